@@ -1,4 +1,4 @@
-// What the agents rely on once etcd's own auth is on. No caller here has a certificate.
+// These tests cover what the agents rely on once etcd's own auth is on. No caller here has a certificate.
 
 import { expect } from 'vitest';
 import { orError } from '../../shared/etcd/client.ts';
@@ -12,7 +12,7 @@ const both = contract(modelEtcd, realEtcd);
 const ROOT = { user: 'root', password: 'first' };
 const { signal } = new AbortController();
 
-/** Has the calls to these members use a login, as their agent's record would. Returns the function that changes it. */
+/** Makes calls to these members use a login, as their agent's record would. Returns a function that sets it. */
 function holdLogin(lab: EtcdLab, members: Member[]) {
   const peers = members.map(({ host, id, placement }) => ({ host, id, placement }));
   const bootstrap = { clusterId: members[0].clusterId };
@@ -85,7 +85,7 @@ both('a login is judged, and lasts through a restart, a new password and the end
   expect(await orError(etcd.hash(a, 0, signal))).toMatchObject({ reason: { code: 'login-refused' } });
   hold(changed);
   await lab.until('a gives its hash', () => etcd.hash(a, 0, signal));
-  // 3.4 refuses a token once auth is off.
+  // etcd 3.4 refuses a token once auth is off.
   await lab.turnAuth(a, 'off');
   await lab.until('a gives its hash', () => etcd.hash(a, 0, signal));
 });

@@ -8,14 +8,14 @@ import { MemoryBus } from '../sim/fakes/bus.ts';
 import type { Site } from '../support/site.ts';
 import { type Pace, realPace, type Simulation } from './sides.ts';
 
-/** All that a case may do to the server, beside talking to it. It starts out running, with no log. */
+/** Lets a test control the NATS server, real or fake. The server starts out running, with no log. */
 export interface BusLab extends Pace {
   random: Random;
-  /** A new client, which connects in its own time. */
+  /** Returns a new client, which connects in the background. */
   open(): Bus;
   crash(): Promise<unknown>;
   restart(): Promise<unknown>;
-  /** Only while the server is down. */
+  /** Deletes the server's data. The server must be down. */
   wipe(): Promise<unknown>;
 }
 

@@ -28,11 +28,11 @@ async function withLog(lab: BusLab, count: number) {
 const created = (lab: BusLab, bus: Bus) =>
   lab.until('there is a log', () => bus.log.create().then(() => true));
 
-/** A round trip, after which the server has all that this client sent before. */
+/** Makes a round trip, after which the server has received everything that this client sent before. */
 const flush = (bus: Bus) =>
   bus.request('nobody', {}, LONG_MS).catch((error) => expect(error).toBeInstanceOf(BusError));
 
-/** The values that a subscription gets. The array grows as they come. */
+/** Subscribes, and collects the values in an array that grows as they arrive. */
 async function listen(bus: Bus, subject: string, queue?: string) {
   const heard = [];
   const stop = bus.subscribe(subject, ({ body }) => heard.push(JSON.parse(body)), queue);

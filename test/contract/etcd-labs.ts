@@ -18,27 +18,27 @@ import { versionOf } from '../tools/matrix/programs.ts';
 import { type Pace, realPace, type Simulation } from './sides.ts';
 
 export interface Running {
-  /** The code of the agent's diagnosis, once it has exited. */
+  /** Returns the code of the agent's diagnosis, or undefined while etcd still runs. */
   lastWords(): Promise<string | undefined>;
   kill(): Promise<unknown>;
   freeze(): void;
 }
 
-/** All that a case may do to etcd, beside calling it. */
+/** Lets a test control etcd, real or modelled. */
 export interface EtcdLab extends Pace {
   etcd: Etcd;
-  /** A pair of ports on a host, new each time. */
+  /** Returns a new pair of ports on a host. */
   place(host: string): Placement;
   start(assignment: JoinedAssignment): Running;
   wipe(assignment: JoinedAssignment): Promise<unknown>;
-  /** Overwrites one key with a large value. False if there is no space for it. */
+  /** Overwrites one key with a large value. Returns false if there is no space for it. */
   write(through: Endpoint): Promise<boolean>;
-  /** Uses up the quota, on history that a compaction can drop. */
+  /** Fills the quota with history that a compaction can drop. */
   fill(through: Endpoint): Promise<unknown>;
   /** Adds a user to etcd's own auth, or changes its password. */
   setUser(through: Endpoint, login: Login, role?: 'root'): Promise<unknown>;
   turnAuth(through: Endpoint, state: 'on' | 'off'): Promise<unknown>;
-  /** Makes a founder's data folder from a snapshot, with its revision as it is. */
+  /** Creates a founder's data folder from a snapshot, without raising the revision. */
   restore(assignment: JoinedAssignment, snapshot: Buffer): Promise<unknown>;
 }
 
@@ -96,7 +96,7 @@ async function write({ clientUrl }: Endpoint) {
   return response.ok;
 }
 
-/** Administers auth through the JSON gateway, as root once that has a password. */
+/** Administers auth through the JSON gateway, and logs in as root once root has a password. */
 function authAdmin(): Pick<EtcdLab, 'setUser' | 'turnAuth'> {
   const passwords = new Map<string, string>();
   async function post({ clientUrl }: Endpoint, path: string, body: object, headers = {}) {

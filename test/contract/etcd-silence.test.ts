@@ -21,7 +21,7 @@ both('a call that was given up before the first quorum does not take effect with
   expect((await a.status()).alarms).toEqual([]);
 });
 
-/** Calls one member with and without TLS, closes the client, and then has nothing left to do. */
+/** A program that calls one member with and without TLS, closes the client, and should then exit. */
 const CALLER = `
 import { createSecureContext } from 'node:tls';
 import { EtcdClient } from './services/agent/etcd/client.ts';

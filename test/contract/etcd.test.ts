@@ -15,7 +15,10 @@ const LAGGING = 'can only promote a learner member which is in sync with leader'
 const idsOf = (members: { id: string }[]) => members.map(({ id }) => id).sort();
 const entryOf = (listed, { id }: Member) => listed.find((entry) => entry.id === id);
 
-/** etcd judges its health before the URL, so adding a member twice asks whether adds pass, and changes nothing. */
+/**
+ * Waits until etcd gives this answer to an add. etcd checks its health before the URL, so adding an existing member
+ * shows whether adds are allowed, and changes nothing.
+ */
 const addsGet = (lab: EtcdLab, through: Member, answer: string) =>
   lab.until(`an add gets "${answer}"`, async () => {
     expect(await answerTo(lab, () => lab.etcd.addLearner(through, through.peerUrl))).toBe(answer);
@@ -67,7 +70,7 @@ both('a stranger on the ports of a member is told apart', async (lab) => {
   }
 });
 
-// From 3.5.30 a majority of the enlarged cluster is enough, which for three voters is still all of them.
+// From etcd 3.5.30 a majority of the enlarged cluster is enough, which for three voters is still all of them.
 both('adds are refused for the first 5 s, and while one voter of three is dead', async (lab) => {
   const startedAt = lab.clock.now();
   const [a, b, c] = await byRank(lab, await formed(lab, THREE));
@@ -93,7 +96,7 @@ both('a learner joins alone, serves only its status, and is promoted once it has
   const [elsewhere] = founders(lab, ['c']);
   const b = await a.admit('b');
   expect(entryOf(await a.lists(), b)).toEqual({ id: b.id, name: '', peerUrl: b.peerUrl, learner: true });
-  // A new member's id is a hash of its URL and the second, so a quick repeat clashes on the id first.
+  // A new member's id is a hash of its URL and the current second, so a quick repeat clashes on the id first.
   expect([DUPLICATE, 'member ID already exist']).toContain(
     await answerTo(lab, () => etcd.addLearner(a, b.peerUrl)),
   );
@@ -118,7 +121,8 @@ both('a learner joins alone, serves only its status, and is promoted once it has
 
 both('a dead learner is promoted, which costs a cluster of one its quorum', async (lab) => {
   const [a] = await formed(lab, ['a']);
-  // Caught up means within a tenth of the log. In a short one, the last acknowledgement would decide.
+  // A learner has caught up when it is within a tenth of the log. In a short log, one late acknowledgement would decide
+  // that.
   await Promise.all(Array.from({ length: 40 }, () => lab.write(a)));
   const b = await a.admit('b');
   await b.start();

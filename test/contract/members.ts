@@ -8,7 +8,7 @@ import type { EtcdLab, Running } from './etcd-labs.ts';
 
 const TOKEN = 'contract';
 
-/** One member, on either side. It is its own endpoint. */
+/** One member of a real or modelled cluster. It also serves as the endpoint for calls to that member. */
 export class Member implements Endpoint {
   id: string;
   clusterId: string;
@@ -34,7 +34,7 @@ export class Member implements Endpoint {
     return memberPeerUrl(this.placement);
   }
 
-  /** As much of an assignment as it takes to start etcd. */
+  /** The part of an assignment that is needed to start etcd. */
   get assignment() {
     const { host, placement, founder, initialCluster, settings } = this;
     const identity = { founder, initialCluster };
@@ -75,7 +75,7 @@ export class Member implements Endpoint {
     return this.#lab.until(`${this.host} exits`, () => this.process.lastWords());
   }
 
-  /** The first member list through this member that `holds`. */
+  /** Reads the member list through this member until it satisfies `holds`, and returns it. */
   lists(holds: (listed: MemberListEntry[]) => unknown = () => true) {
     return this.#lab.until(`${this.host} lists ${holds}`, async () => {
       await this.#lab.etcd.read(this);
@@ -110,7 +110,7 @@ export class Member implements Endpoint {
   }
 }
 
-/** The founders of a cluster, none of them started, under the ids that Quorate derives for them. */
+/** Returns the founders of a cluster, not yet started, with the ids that Quorate derives for them. */
 export function founders(lab: EtcdLab, hosts: string[]) {
   const members = hosts.map((host) => new Member(lab, host));
   const ids = members.map(({ peerUrl }) => deriveFounderId(peerUrl, TOKEN));
@@ -120,7 +120,7 @@ export function founders(lab: EtcdLab, hosts: string[]) {
   );
 }
 
-/** A cluster in which every member serves. */
+/** Starts a cluster, and waits until every member serves. */
 export async function formed(lab: EtcdLab, hosts: string[]) {
   const members = founders(lab, hosts);
   for (const member of members) await member.start();
@@ -128,7 +128,7 @@ export async function formed(lab: EtcdLab, hosts: string[]) {
   return members;
 }
 
-/** The members, with the leader first. */
+/** Returns the members, with the leader first. */
 export function byRank(lab: EtcdLab, members: Member[]) {
   return lab.until('a member leads', async () => {
     const { leader } = await lab.etcd.status(members[0]);
@@ -136,7 +136,7 @@ export function byRank(lab: EtcdLab, members: Member[]) {
   });
 }
 
-/** What etcd says to a call: `done`, or its refusal without the prefix. A call that gets no verdict is repeated. */
+/** Returns `done`, or etcd's refusal without its prefix. A call that gets no definite answer is repeated. */
 export function answerTo(lab: EtcdLab, call: () => Promise<unknown>) {
   return lab.until(`etcd answers ${call}`, async () => {
     const result = await orError(call());
@@ -146,7 +146,7 @@ export function answerTo(lab: EtcdLab, call: () => Promise<unknown>) {
   });
 }
 
-/** The kind of error that a call ends in, if any. */
+/** Returns the kind of error that a call ends in, or undefined if it succeeds. */
 export async function failureOf(call: Promise<unknown>) {
   const result = await orError(call);
   return result instanceof EtcdError ? result.kind : undefined;

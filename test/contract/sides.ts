@@ -8,12 +8,12 @@ import { test } from '../support/test.ts';
 
 const PATIENCE_MS = 45_000;
 const POLL_MS = 50;
-/** An election outlasts two deadlines at most. */
+/** An election makes at most this many calls in a row time out. */
 const USUAL_TIMEOUTS = 2;
 
 /**
- * A call that times out costs its client the connection. On a starved machine, all cases dialling again at once make
- * the next calls time out too, so a case that keeps timing out stands back for a random while.
+ * A client loses its connection when a call times out. If all tests on a starved machine reconnect at once, their next
+ * calls time out too, so a test that keeps timing out backs off for a random time.
  */
 const pauseMs = (timeouts: number, random: () => number) =>
   POLL_MS + Math.max(0, timeouts - USUAL_TIMEOUTS) * random() * 2 * TIMING.probeTimeoutMs;
@@ -21,7 +21,7 @@ const pauseMs = (timeouts: number, random: () => number) =>
 function paceOf(clock: Clock, random: () => number) {
   return {
     clock,
-    /** Polls, on this side's clock, until `probe` gives something truthy. A probe that throws is tried again. */
+    /** Polls on this clock until `probe` returns something truthy. A probe that throws is tried again. */
     async until<T>(what: string, probe: () => T | Promise<T>): Promise<T> {
       let cause: unknown;
       let timeouts = 0;
@@ -52,10 +52,10 @@ function simulation(seed: number) {
 }
 export type Simulation = ReturnType<typeof simulation>;
 
-/** A fake draws its delays and its leaders by chance, so one run would show little. */
+/** A fake picks its delays and leaders at random, so one run would show little. */
 const SEEDS = [1, 2, 3, 4, 5];
 
-/** Gives a `test` that runs each case twice: against the simulator's fake, and against the real thing. */
+/** Returns a `test` function that runs each case against the simulator's fake and against the real server. */
 export function contract<Lab>(
   fake: (simulation: Simulation) => Lab,
   real: (site: Site) => Lab | Promise<Lab>,

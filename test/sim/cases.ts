@@ -1,6 +1,8 @@
 import { describe, expect, test } from 'vitest';
 
-/** Each case is a name, a scenario, a faulty part, and the rule whose judge must catch that part. */
+/**
+ * Declares two tests for each case: its scenario passes with the real parts, and breaks the given rule with the mutant.
+ */
 export const describeCases = (cases) =>
   describe.for(cases)('%s', ([, scenario, mutant, rule]) => {
     test('ends well with the real parts', async () => {

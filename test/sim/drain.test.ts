@@ -1,4 +1,4 @@
-// Each story gives a drain a way to be reported done too early. The judge of drains watches them all.
+// In each scenario a drain could be reported as done too early. `judgeDrains` checks that it is not.
 
 import { describe, expect, test } from 'vitest';
 import { subjects } from '../../shared/contracts/subjects.ts';
@@ -63,7 +63,7 @@ test.for(Object.entries(STORIES))('no etcd runs after the drain of %s', async ([
   expect(view).toMatchObject({ health: 'healthy', settled: true });
 });
 
-/** Takes a member's drain back as soon as the drain has been reported done. */
+/** A planner that undoes a member's drain as soon as the drain has been reported as done. */
 const forgetsTheDrain: Substitutes = {
   planner(assessment, newId) {
     const stopped = assessment.members.find(({ drain }) => drain?.halted);
@@ -86,7 +86,7 @@ test('the judge catches an etcd that starts on a drained host', async () => {
 });
 
 describe('a drain that one cluster refuses after another has recorded it', () => {
-  /** Forms x and y on the same hosts. `drainWithRefusal` gives what x shows of c afterwards. */
+  /** Forms x and y on the same hosts. `drainWithRefusal` drains c, and returns x's view of the member there. */
   async function twoClusters() {
     const { world, operator } = stage(1, ['a', 'b', 'c'], ['x', 'y']);
     const send = async (target: string, verb: string, body = {}) => {
@@ -99,7 +99,7 @@ describe('a drain that one cluster refuses after another has recorded it', () =>
     for (const cluster of ['x', 'y']) await send(cluster, 'form', { hosts: ['a', 'b', 'c'], tls: 'off' });
 
     async function drainWithRefusal(body: object) {
-      // An entry of a later version halts y, in the instant after x has recorded the drain.
+      // An entry from a later version of Quorate halts y just after x has recorded the drain.
       const halt = ({ body }) => {
         if (!body.includes('membership.drained') || !world.broker.onAppend.delete(halt)) return;
         const subject = subjects.decision('y');

@@ -3,7 +3,7 @@ import { IDENTITY_FAULTS, IDENTITY_WEIGHTS, jumpClocks } from './identity-faults
 import { DAY_TWO_FAULTS, DAY_TWO_WEIGHTS } from './maintenance-faults.ts';
 import type { World } from './world.ts';
 
-/** What the faults have done that excuses something that would otherwise be a violation. */
+/** The lasting damage that faults have done. It excuses some things that would otherwise be violations. */
 export interface Damage {
   /** Hosts whose data was destroyed, whose machine was replaced, or whose address changed. */
   hosts: Set<string>;
@@ -11,7 +11,7 @@ export interface Damage {
   logLostAt: number | undefined;
 }
 
-/** Starts a fault, and gives what it did and how it ends. Undefined if it does not apply just now. */
+/** Starts a fault. Returns its description and a function that ends it, or undefined if it does not apply now. */
 export type Fault = (world: World, damage: Damage) => [what: string, end?: () => void] | undefined;
 
 const anyService = ({ dice, processes }: World) =>
@@ -22,7 +22,7 @@ const anyEtcd = ({ dice, hosts }: World) =>
     [...hosts.values()].flatMap((host) => [...host.running.values()].map((etcd) => ({ host, etcd }))),
   );
 
-/** A fault that takes a reboot, with `change` made to the machine while it is off. */
+/** Returns a fault that reboots a host, and applies `change` to it while it is off. */
 const whileOff =
   (what: string, change: (host: SimHost, world: World) => unknown, damaging = true): Fault =>
   (world, damage) => {
@@ -180,7 +180,7 @@ const WEIGHTS: Partial<Record<FaultName, number>> = {
   ...IDENTITY_WEIGHTS,
 };
 
-/** Does random harm, and undoes all of it that can be undone. */
+/** Injects random faults, and later undoes those that can be undone. */
 export class Nemesis {
   readonly damage: Damage = { hosts: new Set(), logLostAt: undefined };
   strikes = 0;
@@ -188,7 +188,7 @@ export class Nemesis {
   readonly #weights: Record<FaultName, number>;
   readonly #active = new Set<() => void>();
 
-  /** Each run leaves out some kinds of fault, which lets the others get further. */
+  /** Each run leaves out some kinds of fault, so that the others are explored more deeply. */
   constructor(world: World) {
     this.#world = world;
     this.#weights = this.#someOf(WEIGHTS);
@@ -206,7 +206,7 @@ export class Nemesis {
     Object.assign(this.#weights, this.#someOf(DAY_TWO_WEIGHTS));
   }
 
-  /** It lasts for `ms`, if that is given, and in any case no longer than the storm. */
+  /** Starts a fault. It lasts for `ms`, or for a random time, unless `relent` ends it first. */
   strike(name = this.#world.dice.weighted(this.#weights), ms?: number) {
     const world = this.#world;
     const [what, end] = FAULTS[name](world, this.damage) ?? [];
@@ -226,10 +226,12 @@ export class Nemesis {
     );
   }
 
+  /** Leaves this kind of fault out of the run. */
   spare(name: FaultName) {
     this.#weights[name] = 0;
   }
 
+  /** Ends all active faults. */
   relent() {
     for (const finish of this.#active) finish();
   }

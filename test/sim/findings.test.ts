@@ -1,4 +1,4 @@
-// Bugs that random runs found, each as a story that does not depend on a seed.
+// Each test reproduces a bug that a random run found, in a scenario that does not depend on a seed.
 
 import { expect, test } from 'vitest';
 import { subjects } from '../../shared/contracts/subjects.ts';
@@ -15,7 +15,7 @@ const finding = (name: string, ...told: Parameters<typeof story>) =>
     expect(violations, transcript.join('\n')).toEqual([]);
   });
 
-/** Runs a second controller that does not hear one host, for `ms`. */
+/** Runs a second controller for `ms`, which receives no reports from one host. */
 async function quarrel(world: World, host: string, ms: number) {
   const others = new Set(world.broker.subscriptions);
   world.start('controller-2');
@@ -71,7 +71,7 @@ finding('the one member that stays is not rebuilt', ['a', 'b', 'c'], async ({ wo
   await complete('form', { hosts: ['a', 'b', 'c'] });
   await send('pause');
   await send('remove', { hosts: ['a', 'b'] });
-  // With no quorum, the rehearsal stops short of the rebuild.
+  // With no quorum, the dry run stops before it reaches the rebuild.
   for (const host of ['a', 'b']) world.powerOff(host);
   await world.run(3000);
   await send('replace', { old: 'c', new: 'c' });
@@ -309,14 +309,14 @@ finding(
         if (event.type === 'cluster.health-changed') verdicts.push(event.summary);
     });
     const agent = world.processes.get('a');
-    // Its timers fall due in another order each time.
+    // The agent's timers fall due in a different order each time.
     for (let pausedMs = 3000; pausedMs < 9000; pausedMs += 370) {
       agent.paused = true;
       await world.run(pausedMs);
       agent.resume();
       await world.run(3000);
     }
-    // A starved one is never stopped for long, but each of its timers is late.
+    // A starved agent is never stopped for long, but each of its timers is late.
     for (let round = 0; round < 10; round++) {
       agent.paused = true;
       await world.run(2700);

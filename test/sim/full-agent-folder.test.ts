@@ -4,17 +4,17 @@ import { type Stage, story } from './scenarios.ts';
 const HOSTS = ['a', 'b', 'c'];
 const FULL = 'no space left on device';
 
-/** Tells a story in which the agent of `a` can store nothing. There is room again at its end. */
+/** Runs a scenario in which the agent of `a` can store nothing. There is room again when it ends. */
 async function withFullFolder(tell: (stage: Stage) => Promise<unknown>) {
   let full = false;
   const { violations } = await story(HOSTS, async (stage) => {
     const { world, complete } = stage;
     await complete('form', { hosts: HOSTS, tls: 'off' });
-    // The world takes any logged exception for a bug, since nothing else in the model throws.
+    // The simulator treats any logged exception as a bug, so the expected one must be filtered out.
     const violate = world.violate.bind(world);
     world.violate = (rule, what) => (what.includes(FULL) ? undefined : violate(rule, what));
     full = true;
-    // Each of the two gives every member a new assignment.
+    // Pausing and resuming each give every member a new assignment.
     await complete('pause', {});
     await complete('resume', {});
     await tell(stage);

@@ -1,4 +1,4 @@
-// Operations that meet no fault: what an operator is shown meanwhile, and how often leadership moves.
+// These tests run operations with no faults, and check what an operator is shown and how often leadership moves.
 
 import { describe, expect, test } from 'vitest';
 import { plan } from '../../shared/domain/engine/plan.ts';
@@ -10,7 +10,10 @@ import { World } from './world.ts';
 const HOSTS = [...'abcde'];
 const SEEDS = [1, 3];
 
-/** A cluster `x`, with the alarms of every view that its controller could have shown, and each move of leadership. */
+/**
+ * Forms the cluster `x`. Records each leadership transfer, and the alarms in every view that its controller could have
+ * shown.
+ */
 async function formed(seed: number, founders: string, more = {}) {
   const alarms = new Set<string>();
   const moves: string[] = [];
@@ -42,7 +45,7 @@ async function formed(seed: number, founders: string, more = {}) {
   await send('form', { hosts: [...founders], etcdVersion: '3.5', ...more });
   const [group] = world.network.groups.values();
   const toHost = (host: string, verb: string) => finish(quorate.sendToHost(host, verb, {}));
-  /** Has an election fall to a host. */
+  /** Makes the member on this host the leader. */
   const elect = (host: string) =>
     group.moveLeader(group.leader, [...group.nodes].find((node) => node.host === host).id);
   return { world, alarms, moves, send, toHost, elect };
@@ -59,7 +62,7 @@ async function restore({ world: { quorate, time }, send }: Cluster) {
   await send('restore', { snapshot: id, confirm: (await time.drive(quorate.cluster('x'))).incarnation });
 }
 
-/** Each with its founders, and the most handovers that it may take when `a` leads. */
+/** Each row has a name, the founders, the number of leadership transfers expected when `a` leads, and the operation. */
 const OPERATIONS: [string, string, number, (cluster: Cluster) => Promise<unknown>][] = [
   ['add to one member', 'a', 0, ({ send }) => send('add', { hosts: ['b', 'c'] })],
   ['add to three members', 'abc', 0, ({ send }) => send('add', { hosts: ['d', 'e'] })],

@@ -6,7 +6,7 @@ import type { World } from './world.ts';
 export const DAY_MS = 86_400_000;
 const WATCH_MS = 100;
 
-/** Whether all of a host's members run, so that a copy of it has no right to any of them. */
+/** Returns whether all of a host's members run, so that a copy of the host must not start any of them. */
 function isAtWork({ records, running }: SimHost) {
   const active = [...records.values()].filter(({ retired }) => !retired);
   const runs = ({ assignment: { member, intent }, hasStarted }) =>
@@ -14,7 +14,9 @@ function isAtWork({ records, running }: SimHost) {
   return active.length > 0 && active.every(runs);
 }
 
-/** Boots a copy of a machine's disks at another address. It goes off once the original is no longer at work. */
+/**
+ * Boots a copy of a machine's disks at another address. The copy is powered off once a member on the original stops.
+ */
 export function bootCopy(world: World, original: SimHost, { onBus = true } = {}) {
   const copy = new SimHost(original.name, world.newAddress(), world.network);
   Object.assign(
@@ -40,7 +42,7 @@ export function bootCopy(world: World, original: SimHost, { onBus = true } = {})
   return powerOff;
 }
 
-/** Sets the wall clocks of some services wrong, and gives the function that sets them right. */
+/** Shifts the wall clocks of some services, and returns a function that shifts them back. */
 export function jumpClocks(world: World, names: string[], byMs: number) {
   const step = (ms: number) => {
     for (const name of names) {
@@ -53,7 +55,7 @@ export function jumpClocks(world: World, names: string[], byMs: number) {
   return () => step(-byMs);
 }
 
-/** What makes a machine mistake who it is, what time it is, or which cluster is the present one. */
+/** Faults that mislead a machine about its identity, the time, or which incarnation of a cluster is current. */
 export const IDENTITY_FAULTS = {
   cloneHost(world) {
     const original = world.dice.pick([...world.hosts.values()].filter(isAtWork));

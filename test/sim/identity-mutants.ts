@@ -1,4 +1,4 @@
-// Agents that take their disks and their clocks at their word, as those of the first release did.
+// These mutants are agents that trust their disks and their clocks without checking.
 
 import { BusError } from '../../shared/bus/bus.ts';
 import { EtcdError } from '../../shared/etcd/client.ts';
@@ -21,7 +21,7 @@ export const trustsItsDisk: Substitutes = {
     overriding(real, { listedUrl: () => Promise.reject(new EtcdError('unreachable', 'it does not look')) }),
 };
 
-/** The first order to stand down is lost, so the next comes only after it has started etcd. */
+/** The first order to retire is lost, so the next one arrives only after the agent has started etcd. */
 export const startsUnasked: Substitutes = {
   agentBus(real) {
     let orders = 0;

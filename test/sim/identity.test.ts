@@ -38,7 +38,7 @@ async function restoreOnD(stage: Stage) {
   await stage.world.run(10_000);
 }
 
-/** Runs for a while with these hosts off the bus, and boots those that are off. */
+/** Cuts these hosts off from the bus for a while, and boots those that are off. */
 async function offTheBus({ world }: Stage, hosts: string[], meanwhile: () => unknown = Boolean) {
   for (const host of hosts) world.cutFromBus(host);
   for (const host of hosts) world.boot(host);

@@ -1,11 +1,11 @@
-// Wrong data and deleted files, with the real agents and controller over the modelled etcd.
+// These tests corrupt data and delete files, with the real agents and controller over the modelled etcd.
 
 import { expect, test } from 'vitest';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { Group } from './fakes/raft.ts';
 import { type Stage, story } from './scenarios.ts';
 
-/** Tells a story of a cluster that has run for a while, and gives the flaws that are left in its members' data. */
+/** Runs a scenario on an established cluster, and returns the flaws that are left in its members' data. */
 async function flawsAfter(hosts: string, tell: (stage: Stage, group) => Promise<unknown>, spares = '') {
   let group: Group;
   const { violations, transcript } = await story([...hosts, ...spares], async (stage) => {

@@ -6,7 +6,7 @@ import type { World } from './world.ts';
 const anyGroup = ({ dice, network }: World) =>
   dice.pick([...network.groups.values()].filter(({ leader }) => leader));
 
-/** A fault that is set on one host, and later taken back. */
+/** Returns a fault that is switched on for one random host, and later switched off. */
 const onHost =
   (what: string, set: (host: SimHost, on: boolean, world: World) => unknown): Fault =>
   (world) => {
@@ -15,7 +15,7 @@ const onHost =
     return [`${host.name} ${what}`, () => void set(host, false, world)];
   };
 
-/** What goes wrong with programs, disks and snapshots, and what calls for a recovery. */
+/** Faults in binaries, disks and snapshots, and faults that call for a recovery. */
 export const DAY_TWO_FAULTS = {
   replaceBinary: onHost(`has its etcd replaced by ${NEW}`, ({ programs }, on) =>
     Object.assign(programs, { installed: on ? [NEW] : [NEW, OLD] }),
@@ -58,7 +58,7 @@ export const DAY_TWO_FAULTS = {
       for (const name of lost) world.powerOff(name);
       return [`${lost} go off`, () => lost.map((name) => world.boot(name))];
     }
-    // They may keep a quorum among themselves, which nobody else can see.
+    // The lost hosts may keep a quorum among themselves, which nobody else can see.
     const pairs = lost.flatMap((a) =>
       [...world.hosts.keys()].flatMap((b) => (lost.includes(b) ? [] : [[a, b]])),
     );

@@ -1,4 +1,4 @@
-// Faulty parts, each of which breaks one promise of a rollout, a snapshot, a restore or a release.
+// Each of these mutants breaks one guarantee of a rollout, a snapshot, a restore or a release.
 
 import type { Restorer } from '../../services/agent/snapshots/restorer.ts';
 import type { Assignment } from '../../shared/contracts/assignment.ts';
@@ -11,7 +11,7 @@ import { NEW } from './fakes/programs.ts';
 import { overriding } from './mutants.ts';
 import type { Substitutes } from './world.ts';
 
-/** A planner that tries one rule of its own first. */
+/** Returns a planner that tries `rule` before the real rules. */
 const withRule = (rule: (assessment: Assessment) => ClusterEvent[] | undefined | false): Substitutes => ({
   planner(assessment, newId) {
     const events = rule(assessment);
@@ -23,7 +23,7 @@ const withRestorer = (change: (real: Restorer) => Partial<Restorer>): Substitute
   machine: (real) => ({ ...real, restorer: { ...real.restorer, ...change(real.restorer) } }),
 });
 
-/** An agent that mistakes one intent for another. */
+/** Returns an agent that mistakes one intent for another. */
 const mistaking = (meant: Assignment['intent'], taken: Assignment['intent']): Substitutes => ({
   agentBus: (real) =>
     overriding(real, {
@@ -35,7 +35,7 @@ const mistaking = (meant: Assignment['intent'], taken: Assignment['intent']): Su
     }),
 });
 
-/** A member has had its turn as soon as it has stopped. */
+/** This planner treats a member's rollout step as done as soon as the member has stopped. */
 export const hurriesOn = withRule(({ cluster: { step }, members }) => {
   const member = members.find(({ incarnation, own }) => incarnation === step?.action.member && !own?.process);
   return (
@@ -112,7 +112,7 @@ export const readsPositionsBackwards = withRestorer((real) => ({
   },
 }));
 
-/** A recovery that has begun takes no notice of a read that succeeds. */
+/** A recovery that has begun ignores a read that succeeds. */
 export const ignoresAQuorum: Substitutes = {
   planner: (assessment, newId) =>
     plan(assessment.cluster.successor ? { ...assessment, observations: [] } : assessment, newId),

@@ -1,4 +1,5 @@
-// Each operation on a running cluster as a short story. `day-two-mutants.ts` has the parts that make each one fail.
+// Each operation on a running cluster has a short scenario here. `maintenance-mutants.ts` has the parts that make each
+// one fail.
 
 import { NEW } from './fakes/programs.ts';
 import { type Stage, story } from './scenarios.ts';
@@ -6,7 +7,7 @@ import { type Stage, story } from './scenarios.ts';
 const THREE = ['a', 'b', 'c'];
 const FIVE = [...THREE, 'd', 'e'];
 
-/** A story that begins with a cluster on `members`, which has taken some writes. */
+/** Returns a scenario that begins with a cluster on `members`, which has taken some writes. */
 const running = (members: string[], tell: (stage: Stage) => Promise<unknown>, spare: string[] = []) =>
   story([...members, ...spare], async (stage) => {
     await stage.complete('form', { hosts: members, tls: 'off' });
@@ -23,7 +24,7 @@ export const slowRestart = running(FIVE, async ({ world, complete }) => {
   await complete('restart', {});
 });
 
-/** The leader has led for so long that nothing excuses its agent for not knowing. */
+/** The leader has led for so long that its agent must know that it leads. */
 export const defrag = running(THREE, async ({ world, complete }) => {
   await world.run(4000);
   await complete('defrag', {});

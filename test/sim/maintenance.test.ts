@@ -2,7 +2,10 @@ import { describe, expect, test } from 'vitest';
 import * as mutants from './maintenance-mutants.ts';
 import * as scenarios from './maintenance-scenarios.ts';
 
-/** Each story, a line that its transcript must have, and its faulty parts with the rule that each breaks. */
+/**
+ * Each row has a name, a scenario, a line that its transcript must have, and its mutants with the rule that each
+ * breaks.
+ */
 const CASES = [
   [
     'a restart of slow members',

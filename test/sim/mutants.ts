@@ -1,4 +1,4 @@
-// Faulty parts, each of which puts one old failure back in from outside the product.
+// A mutant is a faulty part that is substituted from outside the product. Each of these brings back one known failure.
 
 import { plan } from '../../shared/domain/engine/plan.ts';
 import { isWanted, memberRef } from '../../shared/domain/model/state.ts';
@@ -6,13 +6,13 @@ import type { Etcd } from '../../shared/etcd/client.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Substitutes } from './world.ts';
 
-/** `real` with some of its methods replaced. */
+/** Returns `real` with some of its methods replaced. */
 export const overriding = <T extends object>(real: T, methods: Partial<T>): T =>
   new Proxy(real, {
     get: (_, key) => methods[key] ?? (typeof real[key] === 'function' ? real[key].bind(real) : real[key]),
   });
 
-/** A member counts as there only once its client port answers, which takes a majority. */
+/** A member counts as started only once its client port answers, which needs a majority. */
 export const waitsForAReply: Substitutes = {
   etcd: (real) =>
     overriding<Etcd>(real, { probePeer: (to) => real.status(to).then(() => real.probePeer(to)) }),
@@ -32,7 +32,7 @@ export const ignoresTheMount: Substitutes = {
   machine: (real) => ({ ...real, check: async () => undefined }),
 };
 
-/** A member that is on its way out is not followed to a new address, although its vote is still needed. */
+/** The planner ignores the new address of a leaving member, although its vote is still needed. */
 export const forgetsLeavers: Substitutes = {
   planner(assessment, newId) {
     const leaving = assessment.members
@@ -67,13 +67,13 @@ export const hasNoGuard: Substitutes = {
   planner: (assessment, newId) => plan(assessment, newId, () => undefined),
 };
 
-/** A read that is slow to answer is taken for one that has, so the executor's last check sees nothing. */
+/** A slow read is treated as a successful one, so the executor's last check finds nothing wrong. */
 export const takesSilenceForAnswers: Substitutes = {
   etcd: (real, clock) =>
     overriding<Etcd>(real, { read: (through) => Promise.race([real.read(through), sleep(clock, 100)]) }),
 };
 
-/** A voter that does not answer is taken for gone. */
+/** A voter that does not answer is treated as gone for good. */
 export const dropsTheSilent: Substitutes = {
   planner(assessment, newId) {
     const silent = assessment.members.find((member) => member.because === 'unreachable' && isWanted(member));
@@ -82,7 +82,7 @@ export const dropsTheSilent: Substitutes = {
   },
 };
 
-/** Whatever is in a data folder, or is not, passes for the member's own raft log. */
+/** Any data folder, even an empty one, is treated as holding the member's own raft log. */
 export const trustsAnyDisk: Substitutes = {
   machine: (real) => ({ ...real, inspect: async ({ identity }) => ({ kind: 'written', ...identity }) }),
 };

@@ -1,5 +1,5 @@
-// The five failures that Quorate exists to end, and the step that the guard exists to stop, each as a short story
-// under all the judges. With the real parts they pass; `mutants.ts` has the parts that make each one fail.
+// These scenarios cover the five failures that Quorate exists to prevent, and the steps that the guard must stop. Each
+// runs under all the judges and passes with the real parts. `mutants.ts` has the parts that make each one fail.
 
 import type { Receipt } from '../../shared/sdk/options.ts';
 import { judgeOutcome } from './judges/outcome.ts';
@@ -33,7 +33,7 @@ export const slowQuorum = story(['a', 'b', 'c'], async ({ world, complete }) => 
   await complete('form', { hosts: ['a', 'b', 'c'], witnesses: ['c'], tls: 'off' });
 });
 
-/** The cluster is out of the joiner's reach, then without a quorum, for `outageMs` in all. */
+/** The joiner first cannot reach the cluster and then finds it without a quorum, for `outageMs` in all. */
 export const slowJoin = (outageMs: number) =>
   story(['a', 'b'], async ({ world, send, complete }) => {
     await complete('form', { hosts: ['a'], tls: 'off' });
@@ -56,7 +56,7 @@ export const missingDisk = story(['a', 'b', 'c'], async ({ world, send }) => {
 export const stuckLeaving = story(['a', 'b', 'c'], async ({ world, send, complete }) => {
   await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
   await send('pause');
-  // Followers leave in their order, so the quorum comes to rest on the vote of the second.
+  // Followers leave in order, so the quorum ends up depending on the second one's vote.
   const [group] = world.network.groups.values();
   const [first, moved] = ['a', 'b', 'c'].filter((host) => host !== group.leader.host);
   await send('remove', { hosts: [first, moved] });
@@ -75,7 +75,7 @@ export const earlyGate = story(['boot', 'a', 'b'], async ({ world, operator, sen
   await world.run(10_000);
 });
 
-/** A removal that was safe when it was asked for, and no longer is when its turn comes. */
+/** A removal is safe when it is requested, but no longer when it is carried out. */
 export const unsafeRemoval = story(['a', 'b', 'c'], async ({ world, send, complete }) => {
   await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
   await send('pause');

@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
 import { Child } from '../support/process.ts';
 
-/** An even seed, which looks after a running cluster, takes twice as long as an odd one. */
+/** An even seed runs maintenance on a cluster, and takes twice as long as an odd one. */
 const FIXED = Array.from({ length: 300 }, (_, index) => index + 1).filter(
   (seed) => seed % 2 === 1 || seed <= 100,
 );
 /**
- * Each of these has failed once. A seed's story drifts as the product changes, and is lost when the generator
- * does, so the lasting record of each bug is in `findings.test.ts`.
+ * Each of these seeds has failed once. What a seed does changes with the product and with the generator, so the lasting
+ * record of each bug is in `findings.test.ts`.
  */
 const KEPT = [
   128, 146, 172, 238, 249, 424, 498, 640, 1012, 1054, 1068, 1362, 1612, 2299, 2652, 2676, 2818, 2984, 3287,
@@ -18,7 +18,7 @@ const KEPT = [
   116540, 117966, 121948,
 ];
 
-/** Nearly all that a run allocates dies young. */
+/** A large young generation is faster, since nearly all that a run allocates is short-lived. */
 const FAST = ['--max-semi-space-size=32', '--min-semi-space-size=32', '--single-threaded-gc'];
 
 // Bundled and in a process of its own, the simulator runs much faster than under vitest's module loader.

@@ -18,7 +18,7 @@ import type { Theme } from './maintenance.ts';
 import { Operator } from './operator.ts';
 import { type Substitutes, World } from './world.ts';
 
-/** A world with every judge watching it, its control plane started and its hosts still off. */
+/** Creates a world with every judge attached, its control plane started and its hosts still off. */
 export function stage(seed: number, hosts: string[], clusters: string[], substitutes?: Substitutes) {
   const planner = judgingVerdicts((rule, what) => world.violate(rule, what), substitutes?.planner);
   const world = new World(seed, hosts, { ...substitutes, planner });
@@ -41,7 +41,7 @@ export function stage(seed: number, hosts: string[], clusters: string[], substit
   return { world, operator, nemesis };
 }
 
-/** Most runs are one short, dense burst, which finds races for the least work. Long ones let damage pile up. */
+/** Most runs are one short, dense burst, which finds races at the least cost. Long runs let damage pile up. */
 const SIZES = {
   short: {
     hosts: [3, 4, 4],
@@ -76,15 +76,17 @@ const SIZES = {
     twoClusters: 0.04,
   },
 };
-/** etcd adds no member until its voters have been connected for 5 s, and a short storm would be over by then. */
+/** etcd adds no member until its voters have been connected for 5 s, and a short burst would be over by then. */
 const MATURE_MS = 6000;
 const FORMED_MS = 1500;
 
-/** Every other seed looks after a running cluster. */
+/** Even seeds run maintenance operations on a running cluster. */
 const themeOf = (seed: number, lots: Dice): Theme | undefined =>
   seed % 2 === 0 ? lots.weighted({ rollout: 4, restore: 2, recover: 2, all: 2 }) : undefined;
 
-/** One run: random commands under random faults, then calm. The seed alone decides all that happens. */
+/**
+ * Runs random commands under random faults, then ends the faults and checks the outcome. The seed decides everything.
+ */
 export async function simulate(seed: number, substitutes?: Substitutes) {
   const lots = new Dice(~seed);
   const theme = themeOf(seed, lots);
@@ -98,15 +100,15 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
   operator.attentive = seed % 5 === 0;
   const tls = lots.weighted({ off: 50, on: 40, brief: 10 });
   operator.security = tls === 'brief' ? { certTtlMs: Math.round(lots.between(5000, 30_000)) } : { tls };
-  // Such a certificate has expired at once by a clock that is an hour off.
+  // A short-lived certificate has already expired on a clock that is an hour off.
   if (tls === 'brief') nemesis.spare('skew');
   if (theme) {
     operator.theme = theme;
     nemesis.addDayTwo();
-    // Clusters are formed on the first, so these have something to downgrade from.
+    // Clusters are formed on the first version listed, so some runs have a version to downgrade from.
     const installed = dice.chance(0.4) ? [NEW, OLD] : [OLD, NEW];
     for (const { programs } of world.hosts.values()) programs.installed = [...installed];
-    // Enough for three chunks.
+    // A snapshot of this size needs three chunks.
     if (dice.chance(0.05)) world.network.snapshotPages = 600;
   }
   if (dice.chance(0.3)) world.start('controller-2');
@@ -140,7 +142,7 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
     at += dice.between(0, size.commandEveryMs * 2)
   )
     time.after(at, () => operator.act());
-  // Races live in the few milliseconds after an entry of the log, so some faults are aimed there.
+  // Races happen in the few milliseconds after a log entry, so some faults are aimed there.
   const aim = dice.pick([0.02, 0.06, 0.12]);
   world.broker.onAppend.add(() => lots.chance(aim) && time.after(lots.between(0, 8), strike));
   await world.run(stormMs);

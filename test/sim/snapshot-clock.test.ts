@@ -12,7 +12,7 @@ function tools({ world, operator }: Stage) {
   const taken: string[] = [];
   world.watchers.push({ stored: ({ snapshot }) => taken.push(snapshot.id) });
   return {
-    /** The ids of all that were ever stored, oldest first. */
+    /** The ids of all snapshots that were ever stored, oldest first. */
     taken,
     view: () => world.time.drive(operator.view('x')),
     listed: async () => (await world.time.drive(world.quorate.snapshots.list('x'))).map(({ id }) => id),
@@ -67,7 +67,7 @@ test.for(STEPS)('the schedule keeps its pace, and retention the newest, through 
       await world.run(38_500);
       expect(taken.length - before).toBeOneOf([3, 4, 5]);
       await world.run(10_000, () => world.storage.of('x').length === 2);
-      // No day has passed, so there is no daily one to keep.
+      // No day has passed, so there is no daily snapshot to keep.
       expect(await listed()).toEqual(taken.slice(-2).reverse());
     }
   }),

@@ -14,7 +14,7 @@ async function run(hosts: string[], tell: (stage: Stage) => Promise<unknown>, su
   return transcript.join('\n');
 }
 
-/** Stores more than a page of snapshots, `s1` being the oldest. Gives their ids, newest first. */
+/** Stores more than a page of snapshots, of which `s1` is the oldest. Returns their ids, newest first. */
 function stock({ world }: Stage) {
   for (let n = 1; n <= 1005; n++) {
     const facts = { takenAt: new Date(n * 1000).toISOString(), bytes: 0, sha256: '', serial: n };
@@ -67,7 +67,7 @@ test('the SDK lists each snapshot once, although the last of a page is deleted b
   );
 });
 
-/** Retention has chosen the snapshot, and deletes it `delayMs` after a command to restore it has found it. */
+/** Restores a snapshot that retention deletes `delayMs` after the command has found it. Returns the outcome. */
 async function restoreAgainstRetention(delayMs: number) {
   let onFound: () => void;
   let remove: (id: string) => Promise<void>;

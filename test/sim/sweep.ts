@@ -1,4 +1,5 @@
-// Random faults may miss a moment. This kills each service at each of its effects in each day-two operation, in turn.
+// Random faults may miss a moment, so the sweep kills each service at each of its side effects in each maintenance
+// operation.
 
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { NEW, OLD, REJECTED_FLAG } from './fakes/programs.ts';
@@ -8,7 +9,7 @@ import { type Stage, story } from './scenarios.ts';
 const HOSTS = ['a', 'b', 'c'];
 const DEAD_MS = 300;
 
-/** Each sets the scene, and gives the command and how it must end. */
+/** Each function prepares the cluster, and returns the command's verb, its body and how it must end. */
 const OPERATIONS: Record<string, (stage: Stage, confirm: string) => Promise<[string, object, string?]>> = {
   snapshot: async () => ['snapshot-save', {}],
   restart: async () => ['restart', {}],
@@ -32,7 +33,9 @@ const OPERATIONS: Record<string, (stage: Stage, confirm: string) => Promise<[str
   release: async ({ world }) => ['release', { exportSeq: world.broker.entries.length }],
 };
 
-/** One operation, with `victim` killed at one boundary between its effects. Not `sprung`: it had fewer. */
+/**
+ * Runs one operation, and kills `victim` at one boundary between its side effects. `sprung` is false if it had fewer.
+ */
 async function interrupt(operation: string, victim: string, boundary: number) {
   let sprung = false;
   const run = await story(HOSTS, async (stage) => {
@@ -69,7 +72,9 @@ async function interrupt(operation: string, victim: string, boundary: number) {
   return { ...run, sprung };
 }
 
-/** Tries every `stride`th boundary. Stops at the first crash after which a rule is broken, and says whether there was none. */
+/**
+ * Tries every `stride`th boundary, and stops at the first crash after which a rule is broken. Returns true if none was.
+ */
 export async function sweep(stride: number, tell: (line: string) => void) {
   for (const operation of Object.keys(OPERATIONS)) {
     let crashes = 0;
@@ -81,7 +86,7 @@ export async function sweep(stride: number, tell: (line: string) => void) {
           return false;
         }
         if (!sprung) break;
-        // Lets Ctrl-C through.
+        // Yielding to the event loop lets Ctrl-C through.
         await new Promise(setImmediate);
       }
     }

@@ -1,4 +1,4 @@
-// Operations that must neither end too early nor wait for what cannot come.
+// These tests check that operations neither end too early nor wait for something that cannot happen.
 
 import { expect, test } from 'vitest';
 import { story } from './scenarios.ts';

@@ -26,7 +26,7 @@ import { signer } from './fakes/signer.ts';
 import { Storage, type StorageWatcher } from './fakes/store.ts';
 import { Time } from './fakes/time.ts';
 
-/** Parts to put in place of the real ones, to show that the judges catch what goes wrong then. */
+/** Parts that replace the real ones, to show that the judges catch what then goes wrong. */
 export interface Substitutes {
   planner?: Planner;
   etcd?(real: Etcd, clock: Process): Etcd;
@@ -64,14 +64,17 @@ function describe({ seq, subject, body }: Entry) {
 /** The real controller, projector and agents, on virtual time, over the in-memory bus and the modelled etcd. */
 export class World {
   readonly time = new Time();
-  /** Picks commands and faults. Delays and ids have dice of their own, so that a seed keeps its story as the product changes. */
+  /**
+   * Picks commands and faults. Delays and ids come from `noise`, so that a seed keeps its scenario as the product
+   * changes.
+   */
   readonly dice: Dice;
   readonly noise: Dice;
   readonly broker: Broker;
   readonly network: Network;
   readonly storage: Storage;
   readonly hosts = new Map<string, SimHost>();
-  /** The latest run of each service, by its name: a host's, `controller-1`, `projector`. */
+  /** The latest process of each service, by name: a host's name, `controller-1` or `projector`. */
   readonly processes = new Map<string, Process>();
   /** The hosts and services that cannot reach the bus. */
   readonly offBus = new Set<string>();
@@ -122,7 +125,7 @@ export class World {
     this.#notes.push([this.time.now, who, what]);
   }
 
-  /** Written out only when it is read, which for most runs is never. */
+  /** Formats the transcript on demand, since most runs never read it. */
   transcript() {
     return this.#notes.map(
       ([at, who, what]) =>
@@ -163,7 +166,7 @@ export class World {
     this.#buses.set(name, bus);
   }
 
-  /** Runs a service that the world keeps no track of, such as the agent on a copy of a machine. */
+  /** Runs a service that the world does not track, such as the agent on a copy of a machine. */
   spawn(name: string, host: SimHost | undefined) {
     const process = new Process(name, this.time);
     process.skewMs = this.skews.get(name) ?? 0;
@@ -218,7 +221,7 @@ export class World {
     return { debug: ignore, info: ignore, warn: ignore, error };
   }
 
-  /** From now on a client writes to every cluster, a few times a second. */
+  /** Starts a client that writes to every cluster a few times a second. */
   startWriting() {
     for (const group of this.network.groups.values())
       if (group.write()) for (const watcher of this.watchers) watcher.acknowledged?.(group);

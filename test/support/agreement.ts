@@ -3,7 +3,7 @@ import type { ClusterView } from '../../shared/sdk/index.ts';
 import type { Site } from './site.ts';
 import { until } from './until.ts';
 
-/** `etcdctl member list` shows exactly the members of this view, all as voters. */
+/** Checks that `etcdctl member list` shows exactly the members of this view, all as voters. */
 export async function expectEtcdAgrees(site: Site, view: ClusterView) {
   const voters = view.members
     .map(({ id, host, peerUrl, clientUrl }) => ({ id, host, peerUrl, clientUrl, learner: false }))
@@ -15,7 +15,7 @@ export async function expectEtcdAgrees(site: Site, view: ClusterView) {
   });
 }
 
-/** A write through the first of these endpoints can be read through the last. */
+/** Checks that a write through the first of these endpoints can be read through the last. */
 export async function expectServes(site: Site, endpoints: string[]) {
   const value = Math.random().toString(36);
   // Any one call may fall into an election.

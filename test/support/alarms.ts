@@ -1,10 +1,10 @@
 import type { ClusterView } from '../../shared/contracts/views.ts';
 
-/** Waits of an operation that goes well, whose hints say more than that there is nothing to do. */
+/** These reasons are normal in a healthy operation, although their hints do not begin with "Nothing to do". */
 const ROUTINE =
   /^(assignment-pending|controller-due|etcd-settling|catching-up|join-first|host-drained|even-)/;
 
-/** What in a view would make an operator think that something is wrong. */
+/** Returns the parts of a view that would make an operator think that something is wrong. */
 export function alarmsIn({ health, summary, members, operations, warnings }: ClusterView): string[] {
   const reasons = [
     ...members.flatMap(({ reason }) => reason ?? []),

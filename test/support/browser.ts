@@ -9,7 +9,7 @@ import { test as base } from './test.ts';
 import { until } from './until.ts';
 
 const NAMES = ['chromium', 'chromium-browser', 'google-chrome'];
-/** Without these, Chromium calls home as it starts. */
+/** Without these flags, Chromium makes network requests of its own as it starts. */
 const FLAGS = [
   '--disable-gpu',
   '--disable-quic',
@@ -91,7 +91,7 @@ export const rowOf = (section: Locator, name: string) =>
 export const laneOf = (page: Page, host: string) =>
   page.locator('.lane').filter({ has: page.getByRole('list', { name: `Stages of ${host}`, exact: true }) });
 
-/** Waits until the words of what `locator` finds, with one space between them, have `wanted`. */
+/** Waits until the text of `locator`, with its whitespace collapsed, contains or matches `wanted`. */
 export function shows(locator: Locator, wanted: string | RegExp) {
   const probe = async () => {
     const text = (await locator.allInnerTexts()).join(' ').replace(/\s+/g, ' ').trim();
@@ -112,7 +112,7 @@ export async function pressByKeyboard(target: Locator) {
   await keyboard.press('Enter');
 }
 
-/** Runs in the page: the texts whose contrast with what lies behind them is below WCAG's 4.5. */
+/** Runs in the page, and returns the texts whose contrast with their background is below WCAG's 4.5. */
 function faintTexts() {
   const canvas = new OffscreenCanvas(1, 1).getContext('2d', { willReadFrequently: true });
   const luminanceOf = (layers: string[]) => {
@@ -138,7 +138,7 @@ function faintTexts() {
     .map((it) => it.textContent);
 }
 
-/** What is on the page can be read in light and in dark, and fits a small phone, a tablet and a desk. */
+/** Checks that the page is legible in light and dark mode, and fits a small phone, a tablet and a desktop. */
 export async function expectLegible(page: Page) {
   const papers = new Set<string>();
   for (const colorScheme of ['dark', 'light'] as const) {

@@ -9,7 +9,7 @@ import type { Child } from './process.ts';
 import type { Site } from './site.ts';
 import { until } from './until.ts';
 
-/** The paths that .dockerignore lets into an image's build. */
+/** Returns the paths that .dockerignore lets into an image's build. */
 export const buildContext = () =>
   [...readFileSync('.dockerignore', 'utf8').matchAll(/^!(.+)/gm)].flatMap(([, path]) =>
     readdirSync(dirname(path))
@@ -19,7 +19,7 @@ export const buildContext = () =>
       .map((name) => join(dirname(path), name)),
   );
 
-/** What the Dockerfile's last stage says of the containers that run it. */
+/** Reads the user, the variables and the set-up command from the Dockerfile's last stage. */
 function readImage() {
   const stage = readFileSync('compose/Dockerfile', 'utf8')
     .split(/^FROM /m)
@@ -33,8 +33,9 @@ function readImage() {
 }
 
 /**
- * Does what `docker compose up` would, with a machine for each container: the file's commands, variables, volumes,
- * names and order, as the Dockerfile's user. No image is built, and the programs are the checkout's and the tests'.
+ * Imitates `docker compose up` with a `Machine` for each container. It follows the file's commands, variables, volumes,
+ * names and order, and runs as the Dockerfile's user. No image is built: the programs come from the checkout and the
+ * tests.
  */
 export async function composeUp(site: Site, network: Network, file: string, more: Binds = {}) {
   const { services } = parse(
@@ -55,7 +56,7 @@ export async function composeUp(site: Site, network: Network, file: string, more
   for (const machine of Object.values(machines)) {
     await machine.write('/etc/hosts', `127.0.0.1 localhost\n${hosts.join('')}`);
     await machine.addProgram('quorate', 'exec node /usr/local/quorate/dist/cli/quorate.cjs "$@"');
-    // The folders are already covered by the volumes, of which the read-only ones are another's to set up.
+    // The volumes are already mounted over the folders, and another service sets up the read-only ones.
     await machine.run(
       `ln -s ${DEPOT}/etcd ${DEPOT}/nats-server /usr/local/bin`,
       `${image.setUp.replace('--create-home', '--no-create-home --no-log-init')} || true`,
@@ -91,9 +92,9 @@ export async function composeUp(site: Site, network: Network, file: string, more
 
   return {
     exec: (name: string, ...argv: string[]) => outputOf(exec(name, ...argv)),
-    /** Runs a service that has ended once more, as the next `up` does. It must succeed. */
+    /** Runs a finished service again, as the next `up` does. It must succeed. */
     repeat: (name: string) => outputOf(exec(name, ...services[name].command)),
-    /** SIGTERM to the command, then the end of all that is left. Returns how the command ended. */
+    /** Sends SIGTERM to the command, kills whatever is left, and starts it again. Returns how the command ended. */
     async restart(name: string) {
       const [command] = await machines[name].processes(/^quorate \d+ node /);
       await machines[name].run(`kill -TERM ${command.split(' ')[1]}`);

@@ -13,11 +13,11 @@ const OF_THE_DOWN = ['etcd-exited', 'etcd-unresponsive', 'member-unreachable', '
 
 const hostsIn = (names = '') => names.split(/, | and /).filter(Boolean);
 
-/** The hosts that a summary says are in a state, as in "a and b are down". */
+/** Returns the hosts that a summary says are in a state, as in "a and b are down". */
 const called = (state: string, summary: string) =>
   hostsIn(new RegExp(`[:;] ([^:;]+) (?:is|are) ${state}[.;]`).exec(summary)?.[1]);
 
-/** How a view disagrees with itself. It is judged only by what its reader sees. */
+/** Returns the ways in which a view contradicts itself. It uses only what a reader of the view sees. */
 export function contradictionsIn(view: ClusterView): string[] {
   const { health, available, failureTolerance, summary, members, leader, warnings } = view;
   const found: string[] = [];
@@ -28,7 +28,7 @@ export function contradictionsIn(view: ClusterView): string[] {
   const majority = (voters.length >> 1) + 1;
   const up = voters.filter((it) => it.health === 'up').length;
   const down = voters.filter((it) => it.health === 'down').length;
-  // A view does not list foreign voters, and lists a member until its removal is in the log.
+  // A view does not list unmanaged voters, and lists a member until its removal is in the log.
   const listsTheVoters =
     !/changed outside|does not account/.test(summary) &&
     !warnings.some(({ code }) => code.startsWith('drift-') || code.startsWith('log-')) &&

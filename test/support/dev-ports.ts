@@ -3,7 +3,7 @@ import { createServer } from 'node:net';
 import type { Site } from './site.ts';
 import { until } from './until.ts';
 
-/** Just below the blocks that sites reserve. */
+/** This port lies just below the blocks that sites reserve. */
 const LOCK_PORT = 9999;
 
 /**

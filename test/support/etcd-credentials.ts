@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { TLS_FILES } from '../../services/agent/host/keyring.ts';
 
-/** The folders that hold agents' folders, of the sites that are open. */
+/** For each open site, the folder that holds its agents' folders. */
 export const agentRoots = new Set<string>();
 /** The folders with the files of etcds that run without Quorate, by client port. */
 export const bareFolders = new Map<number, string>();
@@ -15,12 +15,12 @@ function assignmentIn(path: string) {
   try {
     return JSON.parse(readFileSync(path, 'utf8')).assignment;
   } catch {
-    // A draft that has been renamed since, or a record that a test has damaged.
+    // The file is a temporary one that has been renamed since, or a record that a test has damaged.
     return undefined;
   }
 }
 
-/** The files of the member on a port, or else of one of its peers. */
+/** Returns the TLS folder of the member on a port, or else that of one of its peers. */
 function folderFor(port: number) {
   const isThere = ({ placement }) => placement.clientPort === port || placement.peerPort === port;
   const found = [...agentRoots]
@@ -38,8 +38,8 @@ function folderFor(port: number) {
 }
 
 /**
- * The files with which a test may call the member at a URL. They are borrowed from that member's own agent, so
- * that they can be had while the control plane is dead, and put nothing in the log.
+ * Returns the TLS files with which a test can call the member at a URL. They are borrowed from that member's agent, so
+ * they are available while the control plane is down, and add nothing to the log.
  */
 export function filesFor(url: string) {
   if (!url.startsWith('https:')) return undefined;
@@ -50,7 +50,7 @@ export function filesFor(url: string) {
   );
 }
 
-/** As `etcd3` takes them. */
+/** Returns those files' contents in the form that `etcd3` takes. */
 export function credentialsFor(url: string) {
   const files = filesFor(url);
   if (!files) return undefined;
@@ -66,14 +66,14 @@ export function etcdctlFlags(endpoints: string[]) {
   return [`--endpoints=${endpoints.join(',')}`, ...tls];
 }
 
-/** The body of an answer over TLS. It rejects if either side refuses the other. */
+/** Returns the body of an HTTPS response. It rejects if either side refuses the other. */
 export const httpsGet = (url: string, files: { ca: string; cert?: string; key?: string }, more = {}) =>
   new Promise<string>((resolve, reject) => {
     const pems = Object.fromEntries(Object.entries(files).map(([use, path]) => [use, readFileSync(path)]));
     get(url, { ...pems, agent: false, ...more }, (response) => resolve(text(response))).on('error', reject);
   });
 
-/** Asks a peer port as a peer would. */
+/** Sends a GET to a peer port, with a peer's certificate. */
 export function peerGet(url: string) {
   const { peerCa: ca, peer: cert, key } = filesFor(url);
   return httpsGet(url, { ca, cert, key });

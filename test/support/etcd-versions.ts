@@ -6,16 +6,16 @@ import { folderFor, serversOf, versionOf } from '../tools/matrix/programs.ts';
 /** The newest release of each minor version that is maintained. */
 export const NEWEST = { '3.5': '3.5.37', '3.6': '3.6.18', '3.7': '3.7.5' };
 
-/** The last release that panics at the entries which 3.5 has logged. */
+/** The last release that panics on the entries which 3.5 has logged. */
 export const EARLY_3_7 = '3.7.3';
 
-/** etcd 3.4 and its etcdctl, from Debian bookworm. The first call on a machine fetches them into the cache. */
+/** Returns etcd 3.4 and its etcdctl, from Debian bookworm. The first call on a machine fetches them into the cache. */
 export async function etcd34() {
   const { etcd, etcdctl } = await serversOf('bookworm');
   return { etcd, etcdctl, version: await versionOf(etcd) };
 }
 
-/** An early etcd 3.5 and its tools, from Debian trixie. It needs no Go. */
+/** Returns an early etcd 3.5 and its tools, from Debian trixie. It does not need Go. */
 export async function etcd35() {
   const { etcd, etcdctl } = await serversOf('trixie');
   const etcdutl = join(dirname(etcdctl), 'etcdutl');
@@ -23,7 +23,10 @@ export async function etcd35() {
   return { etcd, etcdctl, etcdutl, version: await versionOf(etcd) };
 }
 
-/** A release such as `3.6.14`, or the newest of `3.6`, and its tools. The first call on a machine builds them with Go. */
+/**
+ * Returns a release such as `3.6.14`, or the newest of `3.6`, with its tools. The first call on a machine builds them
+ * with Go.
+ */
 export async function etcdRelease(wanted: string) {
   const version: string = NEWEST[wanted] ?? wanted;
   const folder = folderFor(`etcd-${version}`);
@@ -36,5 +39,5 @@ export async function etcdRelease(wanted: string) {
   return { etcd, etcdctl, etcdutl, version };
 }
 
-/** The newest build of a minor version that the tests have. */
+/** Returns the newest build of a minor version that the tests have. */
 export const newestOf = (minor: string) => (minor === '3.4' ? etcd34() : etcdRelease(minor));

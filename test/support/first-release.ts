@@ -12,7 +12,7 @@ const { env } = process;
 const folder = folderFor(`quorate-${COMMIT}`);
 const cli = join(folder, 'dist/cli/quorate.cjs');
 
-/** Why this checkout cannot give the first release, if it cannot. */
+/** Returns why this checkout cannot build the first release, or undefined if it can. */
 export async function objectionToFirstRelease() {
   if (existsSync(cli)) return undefined;
   return run('git', ['cat-file', '-e', `${COMMIT}^{commit}`], { env }).then(
@@ -22,7 +22,10 @@ export async function objectionToFirstRelease() {
   );
 }
 
-/** The CLI of the first release. The first call on a machine builds it into the cache, with the dependencies of its own lock file. */
+/**
+ * Returns the path of the first release's CLI. The first call on a machine builds it into the cache, with the
+ * dependencies of its own lock file.
+ */
 export async function firstRelease() {
   if (existsSync(cli)) return cli;
   await withScratch(env, async (scratch) => {

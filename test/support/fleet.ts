@@ -16,7 +16,7 @@ const PATIENCE_MS = 180_000;
 export const clusterName = (index: number) => `c${String(index).padStart(4, '0')}`;
 export const hostsOf = (index: number) => [0, 1, 2].map((n) => hostName(3 * index + n));
 
-/** A real `quorate server` with clusters of three on the agents of `test/tools/fleet`, and three hosts to spare. */
+/** A real `quorate server` with clusters of three on the agents of `test/tools/fleet`, and three spare hosts. */
 export class ModelledFleet {
   readonly site: Site;
   readonly size: number;
@@ -58,7 +58,7 @@ export class ModelledFleet {
     await site.startServer();
     for (let first = 0; first < 3 * size; first += HOSTS_IN_A_PROCESS)
       this.agents.push(await this.launch('hosts', first, Math.min(HOSTS_IN_A_PROCESS, 3 * size - first)));
-    // They stand for other machines, so they get only what the control plane leaves of this one.
+    // These processes stand for other machines, so they get only the CPU time that the control plane leaves.
     for (const { pid } of this.agents) setPriority(pid, 10);
     this.agents.push(await this.launch('hosts', 3 * size, 3));
     await this.allOnline();
@@ -78,7 +78,9 @@ export class ModelledFleet {
     await until('all hosts are online', async () => (await online()) === this.#hosts, PATIENCE_MS, 1000);
   }
 
-  /** Waits for a report of every host. A view would not do: it takes one from before an outage for fresh. */
+  /**
+   * Waits for a report from every host. A view is not enough, since it counts a report from before an outage as fresh.
+   */
   async allConnected() {
     const credentials = await serverCredentials(this.site.dir, 'control-plane');
     const inside = await until('the bus takes a connection', () => plainClient(credentials), PATIENCE_MS);
@@ -101,7 +103,7 @@ export class ModelledFleet {
     return ms;
   }
 
-  /** Gives what reads the events that the log has got since. */
+  /** Returns a function that reads the events which have been logged since this call. */
   async watchLog() {
     const { quorate } = this.site;
     const inside = await plainClient(await serverCredentials(this.site.dir, 'control-plane'));

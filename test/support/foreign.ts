@@ -59,7 +59,7 @@ export class ForeignCluster {
     ]);
   }
 
-  /** Runs etcdctl until it succeeds, and gives what it printed. */
+  /** Runs etcdctl until it succeeds, and returns what it printed. */
   ctl(endpoints: string[], ...args: string[]) {
     return until(`etcdctl ${args.join(' ')} succeeds`, async () => {
       const result = await this.#site.etcdctl(endpoints, ...args);
@@ -86,7 +86,7 @@ export class ForeignCluster {
     return member;
   }
 
-  /** The file that `etcdctl snapshot save` writes. */
+  /** Runs `etcdctl snapshot save`, and returns the path of the file. */
   async save(name = 'foreign.db') {
     await this.ctl(this.endpoints.slice(0, 1), 'snapshot', 'save', join(this.root, name));
     return join(this.root, name);

@@ -6,7 +6,7 @@ const VARIABLES: Record<Program, string> = {
   'nats-server': 'QUORATE_TEST_NATS_SERVER',
 };
 
-/** Gets the servers once, before the workers start; they inherit the variables. */
+/** Fetches the servers once, before the workers start. The workers inherit the variables. */
 export default async function setup(): Promise<void> {
   // A variable that is already set wins, so that the same tests can run against other versions.
   const unset = (Object.keys(VARIABLES) as Program[]).filter((program) => !process.env[VARIABLES[program]]);

@@ -14,11 +14,11 @@ export const idsOf = (view: ClusterView) =>
 export const followersOf = (view: ClusterView) =>
   view.members.map(({ host }) => host).filter((host) => host !== view.leader);
 
-/** Healthy, settled, led and with nothing to warn of: where every fault must end. */
+/** Returns whether a cluster is healthy and settled, with a leader and no warnings. Every fault must end that way. */
 export const isWhole = (view: ClusterView) =>
   view.health === 'healthy' && view.settled && view.leader !== null && view.warnings.length === 0;
 
-/** The verdicts in the log since the first `healthy`: a founder that is slow to start can put others before it. */
+/** Returns the logged verdicts from the first `healthy` on, since a slow founder can cause others before it. */
 export async function verdicts(site: Site, cluster: string) {
   const events = await site.events(cluster);
   const all = events.flatMap((event) => (event.type === 'cluster.health-changed' ? event.health : []));
@@ -28,7 +28,7 @@ export async function verdicts(site: Site, cluster: string) {
 export const verdictLogged = (site: Site, cluster: string, health: string) =>
   until(`the log's last verdict is ${health}`, async () => (await verdicts(site, cluster)).at(-1) === health);
 
-/** The causes of the repairs that Quorate has started, oldest first. */
+/** Returns the causes of the repairs that Quorate has started, oldest first. */
 export async function repairs(site: Site, cluster: string) {
   const events = await site.events(cluster);
   return events.flatMap((event) =>
@@ -50,7 +50,7 @@ export async function signalHost(site: Site, host: string, signal: 'SIGSTOP' | '
   for (const pid of pids) process.kill(pid, signal);
 }
 
-/** Ends a host's etcd and has `harm` done to its data folder, before its agent can start it again. */
+/** Kills a host's etcd, and applies `harm` to its data folder before the agent can start it again. */
 export async function harmData(
   site: Site,
   cluster: string,
@@ -60,7 +60,7 @@ export async function harmData(
   const folder = await site.dataFolder(host, cluster);
   const agent = site.services.get(host);
   agent.signal('SIGSTOP');
-  // An etcd that the agent was just starting shows only a moment later, so each look kills anew.
+  // An etcd that the agent was just starting appears only a moment later, so each poll kills again.
   await until(`etcd on ${host} is gone`, async () => {
     await site.signalEtcd(host, 'SIGKILL');
     return (await site.etcdPids(host)).length === 0;
@@ -69,7 +69,10 @@ export async function harmData(
   agent.signal('SIGCONT');
 }
 
-/** Waits for `count` more reports from each host. Each one wakes the controller, so what it has not done by then it declined. */
+/**
+ * Waits for `count` more reports from each host. Each report wakes the controller, so what it has not done by then, it
+ * has decided not to do.
+ */
 export async function heartbeats(site: Site, hosts: string[], count: number) {
   const nats = await connect(plainLogin(site, 'control-plane'));
   const subjectOf = (host: string) =>
@@ -80,7 +83,9 @@ export async function heartbeats(site: Site, hosts: string[], count: number) {
   ).finally(() => nats.close());
 }
 
-/** Waits until a cluster is whole with a new member on `host`, and checks that etcd agrees and no other id changed. */
+/**
+ * Waits until a cluster is healthy with a new member on `host`, and checks that etcd agrees and no other id changed.
+ */
 export async function rebuilt(site: Site, before: ClusterView, host: string) {
   const view = await site.viewWhere(
     before.name,

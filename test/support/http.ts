@@ -4,13 +4,13 @@ import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
 import { until } from './until.ts';
 
-/** Unlike `fetch`, this sends any `Host` that it is given. */
+/** Sends a request. Unlike `fetch`, it sends any `Host` header that it is given. */
 async function open(url: string, options: RequestOptions = {}): Promise<IncomingMessage> {
   const [response] = await once(request(url, { agent: false, ...options }).end(), 'response');
   return response;
 }
 
-/** One request, with the body parsed if it is JSON. */
+/** Sends one request, and parses the response's body if it is JSON. */
 export async function call(url: string, options?: RequestOptions) {
   const response = await open(url, options);
   const { statusCode: status, headers } = response;
@@ -28,12 +28,12 @@ export async function listen(url: string, headers = {}, options: RequestOptions 
   const messages = [];
   const stream = {
     status: response.statusCode,
-    /** Those with data. */
+    /** The events that had data. */
     messages,
     lastId: undefined as string | undefined,
     ended: false,
     close: () => void response.destroy(),
-    /** The first message whose data `holds`. */
+    /** Waits for the first message whose data satisfies `holds`. */
     heard: (holds: (data) => unknown) =>
       until(`a message has ${holds}`, () => messages.find(({ data }) => holds(data))),
   };
@@ -54,7 +54,7 @@ export async function listen(url: string, headers = {}, options: RequestOptions 
   return stream;
 }
 
-/** A scrape, as values by series. */
+/** Scrapes the metrics, and returns their values by series. */
 export async function metricsOf(url: string): Promise<Record<string, number>> {
   const { body } = await call(`${url}/metrics`);
   return Object.fromEntries(

@@ -23,7 +23,10 @@ export const HOW_TO_GET_IT = `there is no kube-apiserver on PATH or in QUORATE_T
 
 const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';
 
-/** A client of a kube-apiserver on loopback, and the flags, but for etcd's, with which that has to be started. */
+/**
+ * Returns a client for a kube-apiserver on loopback, and the flags to start that server with, apart from those for
+ * etcd.
+ */
 export async function apiserverOn(site: Site) {
   const [port, token] = [site.ports.take(), randomUUID()];
   const [key, tokens] = ['service-accounts.key', 'tokens.csv'].map((name) => join(site.dir, name));
@@ -65,13 +68,13 @@ export async function apiserverOn(site: Site) {
     version: async () => (await call('/version')).gitVersion,
     create: (name: string) => call(CONFIG_MAPS, { metadata: { name } }),
     names: () => namesAt(CONFIG_MAPS),
-    /** From the apiserver's watch cache, with no look at etcd. */
+    /** Reads from the apiserver's watch cache, without asking etcd. */
     cachedNames: () => namesAt(`${CONFIG_MAPS}?resourceVersion=0`),
     watch: async () => createInterface({ input: await open(`${CONFIG_MAPS}?watch=1`) }),
   };
 }
 
-/** Creates ConfigMaps from four clients that never try one twice, and follows them on one watch that is never reopened. */
+/** Creates ConfigMaps from four clients that never retry, and follows them on one watch that is never reopened. */
 export async function startLoad(api: Awaited<ReturnType<typeof apiserverOn>>) {
   const created: string[] = [];
   const watched = new Set<string>();
@@ -80,7 +83,7 @@ export async function startLoad(api: Awaited<ReturnType<typeof apiserverOn>>) {
 
   const watch = await api.watch();
   watch.on('line', (line) => watched.add(JSON.parse(line).object.metadata.name));
-  // The end of the apiserver breaks it. A break before then shows as objects that it never sees.
+  // The watch breaks when the apiserver ends. An earlier break shows up as objects that the watch never sees.
   watch.on('error', Boolean);
 
   async function write() {
@@ -99,7 +102,7 @@ export async function startLoad(api: Awaited<ReturnType<typeof apiserverOn>>) {
 
   return {
     created,
-    /** What the clients met while `change` ran, and for 200 more writes. */
+    /** Returns the clients' requests, failures and longest wait while `change` ran and for 200 more writes. */
     async during(change: () => Promise<unknown>) {
       tally = { requests: 0, failures: [], longestMs: 0 };
       await change();

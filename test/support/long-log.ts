@@ -8,7 +8,9 @@ import { DayTwoScene } from './maintenance-scene.ts';
 export type Unlogged = Omit<Entry, 'seq'>;
 
 const HOSTS = ['a', 'b', 'c'];
-/** So many different lives, so that neighbours in the log are not at the same point of the same story. */
+/**
+ * The number of different cluster histories, so that neighbouring entries are not at the same point of the same one.
+ */
 const LIVES = 10;
 const BUSY_AT_ONCE = 20;
 const BURST = 10;
@@ -22,7 +24,7 @@ class Life extends DayTwoScene {
   #made = 0;
   readonly newId = () => `fade${(++this.#made).toString(16).padStart(12, '0')}`;
 
-  /** Sends a command as the SDK does, with a key, and sees it through. */
+  /** Sends a command with an idempotency key, as the SDK does, and runs it to its end. */
   command(verb: string, body = {}) {
     const { error } = this.send(verb, { id: this.newId(), by: 'operator', ...body });
     if (error) throw new Error(`${verb}: ${error.message}`);
@@ -59,7 +61,7 @@ const EPISODES: ((life: Life, host: string) => void)[] = [
   },
 ];
 
-/** What the real `decide` and `plan` log for one cluster and its hosts. */
+/** Returns what the real `decide` and `plan` log for one cluster and its hosts. */
 function lifeOf(variant: number, entries: number): Entry[] {
   const life = new Life('');
   for (const host of HOSTS) life.boot(host);
@@ -69,14 +71,14 @@ function lifeOf(variant: number, entries: number): Entry[] {
   return life.log;
 }
 
-/** What differs from one cluster to the next: ids, names, addresses and times. */
+/** Matches what differs from one cluster to the next: ids, names, addresses and times. */
 const VARIABLE =
   /(fade[0-9a-f]{12}|agent-[abc]|\bprod\b|(?<="host":"|\.)[abc](?=["., ])|10\.0\.0\.|2030-01-01T00:00:00\.000Z)/;
 
-/** Text and variables take turns. */
+/** Splits an entry into parts that alternate between fixed text and variables. */
 const templateOf = ({ subject, body }: Entry): string[] => `${subject} ${body}`.split(VARIABLE);
 
-/** Fills templates in for one cluster. */
+/** Returns a function that fills templates in for one cluster. */
 function filler(index: number): (template: string[], atMs: number) => Unlogged {
   const salt = randomBytes(5).toString('hex');
   function fill(variable: string, atMs: number): string {
@@ -94,8 +96,8 @@ function filler(index: number): (template: string[], atMs: number) => Unlogged {
 }
 
 /**
- * The log of a fleet whose clusters are formed on three hosts each, and then crash, restart, defragment, take snapshots
- * and change members. A few are busy at a time, for about one operation, and their entries alternate.
+ * Generates the log of a fleet whose clusters are formed on three hosts each, and then crash, restart, defragment, take
+ * snapshots and change members. A few are busy at a time, for about one operation, and their entries alternate.
  */
 export function* longLog(clusters: number, entries: number): Generator<Unlogged> {
   const each = Math.ceil(entries / clusters / BURST) * BURST;
@@ -111,7 +113,7 @@ export function* longLog(clusters: number, entries: number): Generator<Unlogged>
         }
 }
 
-/** Appends the next `count` of `entries`, far faster than one acknowledgement each would allow. */
+/** Appends the next `count` of `entries`. It awaits only an occasional acknowledgement, which is far faster. */
 export async function appendMany(nats: NatsConnection, entries: Iterator<Unlogged>, count: number) {
   for (let left = count - 1; left >= 0; left--) {
     const { subject, body } = entries.next().value;

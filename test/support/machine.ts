@@ -8,17 +8,20 @@ import type { Child } from './process.ts';
 import { programs, type Site } from './site.ts';
 import { test as base } from './test.ts';
 
-/** What each machine has of its own. With /run covered, nothing in it can reach the real systemd. */
+/** Each machine has its own version of these folders. With /run covered, nothing in it can reach the real systemd. */
 const OWN = ['/etc', '/var/lib', '/var/log', '/run', '/usr/local'];
 const PATH = '/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 
-/** Where a machine sees the tests' servers and the checkout's dependencies, whatever their folders let a user see. */
+/**
+ * Where a machine sees the tests' servers and the checkout's dependencies, whatever the permissions of their real
+ * folders.
+ */
 export const DEPOT = '/usr/local/depot';
 
-/** Folders or files of the test's by the paths at which a machine sees them, with `:ro` if it may not write there. */
+/** Maps a path on a machine, with `:ro` if it is read-only, to the test's folder or file that is mounted there. */
 export type Binds = Record<string, string>;
 
-/** An all but empty Linux system on one of a network's hosts, with its own users, folders and processes. */
+/** A nearly empty Linux system on one of a network's hosts, with its own users, folders and processes. */
 export class Machine {
   readonly #site: Site;
   readonly #namespace: string;
@@ -57,7 +60,7 @@ export class Machine {
     return machine;
   }
 
-  /** Where one of its own files lies, as seen from outside. Commands start in its /root. */
+  /** Returns the outside path of one of the machine's files. Commands start in the machine's /root. */
   path(path: string) {
     return join(this.#root, path);
   }
@@ -86,7 +89,7 @@ export class Machine {
       ...OWN.map((folder) => `mount -n --rbind ${shellQuote(this.path(folder))} ${folder}`),
       'mount -n -t tmpfs run /run',
       'echo ready',
-      // As the first process, it reaps the others.
+      // As the first process, this shell reaps the others.
       'while :; do sleep 600 & wait; done',
     ];
     const unshare = ['unshare', '--mount', '--propagation=private', '--pid', '--kill-child', '--mount-proc'];
@@ -103,12 +106,12 @@ export class Machine {
     await this.#init.printed(/^ready$/m);
   }
 
-  /** Kills all that runs on it. */
+  /** Kills everything that runs on the machine. */
   cutPower() {
     return this.#init.stop();
   }
 
-  /** Starts a command there, as root and with only these variables. */
+  /** Starts a command on the machine, as root and with only these variables. */
   launch(argv: string[], env: Record<string, string> = {}) {
     const ns = `/proc/${this.#init.pid}/ns`;
     const enter = ['nsenter', `--net=${ns}/net`, `--mount=${ns}/mnt`, `--pid=${ns}/pid_for_children`];
@@ -129,12 +132,12 @@ export class Machine {
     ]);
   }
 
-  /** Runs shell lines there, which must succeed, and returns their output. */
+  /** Runs shell lines on the machine, and returns their output. They must succeed. */
   run(...lines: string[]) {
     return outputOf(this.launch(['sh', '-ec', lines.join('\n')]));
   }
 
-  /** Its processes, as `USER PID COMMAND`. */
+  /** Returns the machine's processes that match, as `USER PID COMMAND`. */
   async processes(pattern: RegExp) {
     const lines = (await this.run('ps -eww -o user:20=,pid=,args=')).split('\n');
     return lines.map((line) => line.replace(/ +/g, ' ')).filter((line) => pattern.test(line));

@@ -1,4 +1,4 @@
-/** The members that a run of `etcdctl member list` printed, in its order. */
+/** Parses the output of `etcdctl member list`, and keeps its order. */
 export function membersIn({ code, stdout, stderr }: { code: number | null; stdout: string; stderr: string }) {
   if (code !== 0) throw new Error(`etcdctl member list failed: ${stderr}`);
   return stdout

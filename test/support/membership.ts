@@ -4,12 +4,12 @@ import type { AgentSetup, Site } from './site.ts';
 import { until } from './until.ts';
 import { startWriter } from './writer.ts';
 
-/** The cluster of the membership tests. */
+/** The name of the cluster in the membership tests. */
 export const C = 'prod';
 
 export const clientUrl = (site: Site, host: string) => `https://127.0.0.1:${site.firstPort(host)}`;
 
-/** A client that writes to whichever of `hosts` serves, as one with a static list of endpoints would. */
+/** Starts a client that writes to whichever of `hosts` serves, as one with a static list of endpoints would. */
 export function writeThroughout(site: Site, hosts: string[]) {
   const writer = startWriter(
     hosts.map((host) => clientUrl(site, host)),
@@ -26,7 +26,10 @@ export function writeThroughout(site: Site, hosts: string[]) {
   };
 }
 
-/** A server, agents on `members` and `spares`, the cluster formed on `members`, and a client that writes to it. */
+/**
+ * Starts a server and agents on `members` and `spares`, and forms the cluster on `members`. Returns a client that
+ * writes to it.
+ */
 export async function running(site: Site, members: string[], spares: string[] = [], setup?: AgentSetup) {
   if (!site.quorate) await site.startServer();
   const hosts = [...members, ...spares];
@@ -40,7 +43,7 @@ export async function running(site: Site, members: string[], spares: string[] = 
   return writer;
 }
 
-/** etcd's own member list through one host, as `a`, `b (learner)`, or `(learner)` for one that never started. */
+/** Returns etcd's member list through one host, as `a`, `b (learner)`, or `(learner)` for one that never started. */
 export async function listed(site: Site, through: string) {
   const members = await until('etcd lists its members', () => site.memberList([clientUrl(site, through)]));
   return members.map(({ host, learner }) => `${host}${learner ? ' (learner)' : ''}`.trim());
@@ -56,7 +59,7 @@ export async function expectSettled(site: Site, hosts: string[], writer: ReturnT
   expect(await writer.lostAt(view.endpoints[0])).toEqual([]);
 }
 
-/** The first time that an operation waits for a reason with this code: that reason, and the operation's state. */
+/** Waits until an operation waits for a reason with this code. Returns that reason and the operation's state. */
 export function waitingFor(site: Site, { operation }: Pick<Receipt, 'operation'>, code: string, says = /./) {
   return until(`the operation waits for ${code} ${says}`, async () => {
     const { state, waitingFor }: OperationView = await site.quorate.operation(operation);
@@ -73,7 +76,7 @@ export const seenDown = (site: Site, ...hosts: string[]) =>
 
 export const leaderOf = async (site: Site) => (await site.viewWhere(C, ({ leader }) => leader)).leader;
 
-/** The changes to etcd's member list that the log records after `seq`, as `admitted d`, `promoted d`, `departed c`. */
+/** Returns the member list changes that the log records after `seq`, as `admitted d`, `promoted d` or `departed c`. */
 export async function changesSince(site: Site, seq = 0) {
   return (await site.events(C)).flatMap((event) => {
     const change = /^membership\.(admitted|promoted|departed)$/.exec(event.type)?.[1];

@@ -19,11 +19,11 @@ export function publish(mirror: string, server: Server, version: string, built: 
   return path;
 }
 
-/** A script that says that it is this version. Asked anything else, it runs `real`. */
+/** Returns a script that reports this version, and runs `real` for any other arguments. */
 export const fakeOf = (version: string, real = 'true') =>
   `case "$1" in '' | --version) echo "etcd Version: ${version}" ;; *) exec ${real} "$@" ;; esac`;
 
-/** As {@link publish}, with scripts for programs. */
+/** Works like {@link publish}, with scripts in place of the programs. */
 export function publishFakeEtcd(mirror: string, version: string) {
   const built = join(mirror, version);
   mkdirSync(built, { recursive: true });

@@ -16,7 +16,7 @@ function whyNoMounts() {
 
 /** A private view of the file systems, with an fstab, a /run, a /dev and a list of disks of its own. */
 class Mounts {
-  /** Runs the command that follows it inside. */
+  /** A prefix that runs a command inside the namespace. */
   readonly wrapper: string[];
   /** Through this folder, a process that is outside sees the files that are inside. */
   readonly root: string;
@@ -53,7 +53,7 @@ class Mounts {
     return mounts;
   }
 
-  /** Runs shell lines inside, in the site's folder. */
+  /** Runs shell lines inside the namespace, in the site's folder. */
   async run(...lines: string[]) {
     const script = [`cd '${this.#site.dir}'`, ...lines].join('\n');
     const { code, stdout, stderr } = await this.#site.spawn([...this.wrapper, 'sh', '-ec', script]).exited;
@@ -85,7 +85,7 @@ class Mounts {
     );
   }
 
-  /** Lazily, as a process that was just killed may still hold files there. */
+  /** Unmounts lazily, since a process that was just killed may still hold files there. */
   unmount(point: string) {
     return this.run(`umount -n --lazy '${point}'`);
   }
@@ -94,7 +94,10 @@ class Mounts {
 const obstacle = whyNoMounts();
 if (obstacle) console.warn(`Skipping tests of volumes: ${obstacle}.`);
 
-/** `test` with `mounts` for its `site`, whose server runs. Where there can be none, it is skipped and says why. */
+/**
+ * `test` with `mounts`, and a `site` whose server runs. It is skipped, with the reason, where no mount namespace can be
+ * made.
+ */
 export const test = base.extend<{ mounts: Mounts }>({
   mounts: async ({ site, skip }, use) => {
     if (obstacle) skip(obstacle);

@@ -4,7 +4,10 @@ import { test as base } from './test.ts';
 const obstacle = whyNoNetwork();
 if (obstacle) console.warn(`Skipping tests on namespaced hosts: ${obstacle}.`);
 
-/** `test` with a `network` for its `site`, whose server runs. Where there can be none, it is skipped and says why. */
+/**
+ * `test` with a `network`, and a `site` whose server runs. It is skipped, with the reason, where no network can be
+ * made.
+ */
 export const test = base.extend<{ network: Network }>({
   network: async ({ site, skip }, use) => {
     if (obstacle) skip(obstacle);

@@ -14,16 +14,16 @@ const ROUTER = '198.18.0.1';
 const publicAddress = (n: number) => `198.18.${1 + Math.floor(n / 250)}.${1 + (n % 250)}`;
 const privateAddress = (address: string) => address.replace('198.18.', '198.19.');
 
-/** What a cut takes from a host: its peers, the bus, or both. */
+/** What a cut separates a host from: its peers, the bus, or both. */
 export type CutKind = 'etcd' | 'nats' | 'both';
 
 interface Host {
-  /** Where the others reach it. */
+  /** The address at which the other hosts reach it. */
   address: string;
-  /** What its own interface has. Behind NAT that is another address. */
+  /** The address of its own interface, which differs from `address` behind NAT. */
   localAddress: string;
   namespace: string;
-  /** The router's end of its cable. */
+  /** The router's end of the host's veth pair. */
   port: string;
 }
 
@@ -32,7 +32,7 @@ const shell = (namespace: string, ...lines: string[]) =>
   run('ip', 'netns', 'exec', namespace, 'sh', '-ec', lines.join('\n'));
 const uniqueName = () => `quorate-${process.pid}-${randomBytes(3).toString('hex')}`;
 
-/** Why this machine cannot make a {@link Network}, if it cannot. */
+/** Returns why this machine cannot make a {@link Network}, or undefined if it can. */
 export function whyNoNetwork() {
   if (process.platform !== 'linux') return 'network namespaces need Linux';
   if (process.getuid() !== 0) return 'network namespaces need root';
@@ -46,9 +46,9 @@ export function whyNoNetwork() {
 }
 
 /**
- * Hosts for a site's agents: a network namespace each, cabled to a router in one more. Every cable, route and rule
- * lies inside those, so the machine's own network is never touched. Cuts drop packets silently, in both directions.
- * It is removed with its site.
+ * Gives each of a site's hosts a network namespace, linked to a router in one more. Every link, route and rule lies
+ * inside those, so the machine's own network is never touched. Cuts drop packets silently, in both directions. The
+ * network is removed with its site.
  */
 export class Network {
   readonly #site: Site;
@@ -81,7 +81,7 @@ export class Network {
     return network;
   }
 
-  /** The router's namespace. Of the cuts, only those from the bus come between it and a host. */
+  /** The router's namespace. Only a cut from the bus separates it from a host. */
   get router() {
     return this.#router;
   }
@@ -92,7 +92,7 @@ export class Network {
     return host;
   }
 
-  /** Behind `nat` a host cannot bind its address, and, as with many gateways, cannot dial it either. */
+  /** Adds a host. Behind `nat` it cannot bind its address and, as with many gateways, cannot dial it either. */
   async addHost(name: string, { nat = false } = {}) {
     const port = `port${this.#hosts.size}`;
     const host: Host = { ...this.#newAddresses(nat), namespace: `${this.#router}-${name}`, port };
@@ -120,7 +120,7 @@ export class Network {
     return host.address;
   }
 
-  /** Replaces a host's /etc/hosts, which is all that it resolves. Its running processes see the change. */
+  /** Replaces a host's /etc/hosts, its only source of names. Its running processes see the change. */
   setNames(name: string, addresses: Record<string, string>) {
     const lines = Object.entries({ localhost: '127.0.0.1', ...addresses }).map(([it, ip]) => `${ip} ${it}\n`);
     return writeFile(join(this.#etc(name), 'hosts'), lines.join(''));
@@ -149,7 +149,7 @@ export class Network {
     return this.#applyRules();
   }
 
-  /** Put before a command, runs it on a host. `ip netns exec` gives it mounts of its own, which nobody else sees. */
+  /** Returns a prefix that runs a command on a host. `ip netns exec` gives the command private mounts. */
   wrapper(name: string) {
     const mounts = ['hosts', 'resolv.conf', 'nsswitch.conf']
       .filter((file) => existsSync(`/etc/${file}`))
@@ -158,19 +158,19 @@ export class Network {
     return ['ip', 'netns', 'exec', this.host(name).namespace, 'sh', '-ec', script, this.#etc(name)];
   }
 
-  /** What the site needs to run an agent on a host, at the address that the host has now. */
+  /** Returns the set-up with which the site runs an agent on a host, at the host's current address. */
   setup(name: string, more: AgentSetup = {}): AgentSetup {
     const env = { QUORATE_NATS: this.#site.natsUrl.replace('127.0.0.1', ROUTER), ...more.env };
     return { address: this.host(name).address, wrapper: this.wrapper(name), ...more, env };
   }
 
-  /** Starts agents, on new hosts where there are none of those names yet. */
+  /** Starts agents, and first adds any of their hosts that do not exist yet. */
   async startAgents(names: string[], more?: AgentSetup) {
     for (const name of names) if (!this.#hosts.has(name)) await this.addHost(name);
     await Promise.all(names.map((name) => this.#site.startAgents([name], this.setup(name, more))));
   }
 
-  /** etcdctl on a host, against the member there. */
+  /** Runs etcdctl on a host, against the member there. */
   etcdctl(name: string, ...args: string[]) {
     const endpoint = `https://${this.host(name).localAddress}:${this.#site.firstPort(name)}`;
     return this.#site.spawn([...this.wrapper(name), programs.etcdctl, ...etcdctlFlags([endpoint]), ...args])
@@ -208,7 +208,7 @@ export class Network {
     return this.#applyRules();
   }
 
-  /** Replaces the router's whole table in one transaction. Callers take turns, so that the last word stands. */
+  /** Replaces the router's whole table in one transaction. Calls are serialised, so that the last one wins. */
   #applyRules() {
     const chain = (type: string, hook: string, priority: number) =>
       `add chain ip site ${hook} { type ${type} hook ${hook} priority ${priority}; }`;
@@ -233,7 +233,10 @@ export class Network {
     return this.#rulesApplied;
   }
 
-  /** The bus stays on loopback. A socket belongs to the namespace that made it, so one from the router leads there. */
+  /**
+   * Relays from the router to the bus, which stays on loopback. A socket keeps the namespace that made it, so a child
+   * in the router opens the listener and passes it to this process.
+   */
   async #relayBus() {
     const port = Number(new URL(this.#site.natsUrl).port);
     const script = `const server = require('net').createServer().listen(${port}, '${ROUTER}', () =>
@@ -260,7 +263,7 @@ export class Network {
     });
   }
 
-  /** A namespace goes, with all that is in it, once it has no name and the site has ended its processes. */
+  /** The kernel removes a namespace and its contents once it has no name and the site has ended its processes. */
   async #close() {
     this.#relay?.close();
     for (const socket of this.#relayed) socket.destroy();

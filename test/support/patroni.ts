@@ -21,7 +21,7 @@ export const postgres =
 export const HOW_TO_GET_IT = `there is no PostgreSQL in ${DEBIANS} or in QUORATE_TEST_POSTGRES. To get one:
   apt-get install postgresql python3-venv`;
 
-/** A virtual environment with Patroni, which the first call on a machine installs into the cache. */
+/** Returns a virtual environment with Patroni, which the first call on a machine installs into the cache. */
 async function environment() {
   const folder = folderFor(`patroni-${PATRONI_VERSION}`);
   if (existsSync(folder)) return folder;
@@ -37,7 +37,10 @@ async function environment() {
   return folder;
 }
 
-/** A script that becomes Patroni. PostgreSQL refuses to run as root, so root gives its folder to `nobody` first. */
+/**
+ * Returns a script that executes Patroni. PostgreSQL refuses to run as root, so root gives its folder to `nobody`
+ * first.
+ */
 export async function patroniScript(site: Site) {
   const copy = join(site.dir, 'venv');
   await cp(await environment(), copy, { recursive: true, verbatimSymlinks: true });
@@ -48,7 +51,7 @@ export async function patroniScript(site: Site) {
   return `echo $$ > patroni.pid; chown -R nobody .; exec ${asNobody} ${patroni}`;
 }
 
-/** The folder of one Patroni, with a `patroni.yml` that lacks only the section on etcd. */
+/** Creates the folder of one Patroni, with a `patroni.yml` that lacks only the section on etcd. */
 export async function patroniNode(site: Site, name: string) {
   const [folder, port, api] = [join(site.dir, name), site.ports.take(), site.ports.take()];
   const at = (it: number) => ({ listen: `127.0.0.1:${it}`, connect_address: `127.0.0.1:${it}` });
@@ -56,7 +59,7 @@ export async function patroniNode(site: Site, name: string) {
     scope: 'shop',
     name,
     restapi: at(api),
-    // Ten times as many calls to etcd as by default, so that some meet each change.
+    // This makes ten times as many calls to etcd as the default, so that some coincide with each change.
     bootstrap: { dcs: { loop_wait: 1 }, initdb: ['no-sync', { auth: 'trust' }] },
     postgresql: {
       ...at(port),

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { connect } from 'nats';
 import type { Site } from './site.ts';
 
-/** What a stock client makes of a credentials file. */
+/** Returns the options for a standard NATS client, from a credentials file. */
 export function plainLogin(site: Site, name: string) {
   if (!site.secured) return { servers: site.natsUrl };
   const { urls, user, password, ca } = JSON.parse(readFileSync(site.credentials(name), 'utf8'));
@@ -10,8 +10,8 @@ export function plainLogin(site: Site, name: string) {
 }
 
 /**
- * A NATS client that knows nothing of the SDK, as a program in another language would have.
- * As `control-plane` it may do all that anyone may on an open bus, such as append junk.
+ * Connects a NATS client that does not use the SDK, as a program in another language would. As `control-plane` it may
+ * do anything that an open bus allows, such as append junk.
  */
 export async function plainNats(site: Site, name = 'operator') {
   const nats = await connect({ ...plainLogin(site, name), reconnectTimeWait: 50, maxReconnectAttempts: -1 });
@@ -23,7 +23,7 @@ export async function plainNats(site: Site, name = 'operator') {
       const text = typeof body === 'string' ? body : JSON.stringify(body);
       return JSON.parse((await nats.request(subject, text, { timeout: 45_000 })).string());
     },
-    /** The messages on a subject from now on. The array grows as they come. */
+    /** Collects the messages on a subject from now on, in an array that grows as they arrive. */
     async collect(subject: string) {
       const heard = [];
       nats.subscribe(subject, {

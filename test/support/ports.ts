@@ -2,11 +2,11 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 
 const BLOCK_SIZE = 200;
-// Below the range from which the kernel gives out ports for outgoing connections.
+// The blocks lie below the range from which the kernel gives out ports for outgoing connections.
 const FIRST = 10_000;
 const BLOCKS = 100;
 
-/** Reserves a block of ports against other test processes, by listening on its first. */
+/** Reserves a block of ports against other test processes, by listening on its first port. */
 export async function reservePorts() {
   const start = Math.floor(Math.random() * BLOCKS);
   for (let offset = 0; offset < BLOCKS; offset++) {
@@ -16,7 +16,7 @@ export async function reservePorts() {
     if (taken) continue;
     let next = base + 1;
     return {
-      /** The first of `count` ports that nothing else has been given. */
+      /** Takes `count` unused ports in a row, and returns the first. */
       take(count = 1) {
         if (next + count > base + BLOCK_SIZE) throw new Error('this test has used up its block of ports');
         next += count;

@@ -38,7 +38,7 @@ export class Child {
     if (this.running) kill(this.pid, signal);
   }
 
-  /** kill -9 by default. */
+  /** Signals the process, with SIGKILL by default, and waits until it exits. */
   stop(signal: NodeJS.Signals = 'SIGKILL') {
     this.signal(signal);
     return this.exited;

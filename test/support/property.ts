@@ -11,7 +11,7 @@ export function forAll<T>(cases: fc.Arbitrary<T>, check: (value: T) => void, num
 export const forAllAsync = <T>(cases: fc.Arbitrary<T>, check: (value: T) => Promise<void>, numRuns = 300) =>
   fc.assert(fc.asyncProperty(cases, check), { seed: 2379, numRuns });
 
-/** Any text, with more than its share of the characters that parsers, shells and terminals give a meaning. */
+/** Generates any text, with many of the characters that are special to parsers, shells and terminals. */
 export const awkwardText = fc.oneof(
   fc.string({ unit: 'binary' }),
   fc.string({ unit: fc.constantFrom(...'aZ09-_.*> =,:/[]%\'"\\$`;~#!\n\t\u001b\u009b\u202eé') }),

@@ -10,19 +10,25 @@ import { until } from './until.ts';
 
 export const NODES = ['n1', 'n2', 'n3'];
 
-/** A nats-server, or why it cannot be had. `2.15` can hold a replicated log, and that of Debian `trixie` cannot. */
+/**
+ * Returns a nats-server, or why it is unavailable. `2.15` can hold a replicated log, and that of Debian `trixie`
+ * cannot.
+ */
 export const natsOf = (source: string): Promise<{ path?: string; version?: string; obstacle?: string }> =>
   natsServerOf(source).then(
     async (path) => ({ path, version: await versionOf(path) }),
     (error) => ({ obstacle: `the nats-server of ${source} cannot be had: ${error.message}` }),
   );
 
-/** "Three servers" in docs/deployment.md, on loopback: three machines, each with a NATS node and a server. */
+/**
+ * Runs the "Three servers" set-up of docs/deployment.md on loopback: three machines, each with a NATS node and a
+ * server.
+ */
 export class Replicated {
   readonly #site: Site;
   readonly #binary: string;
   readonly #ports: Record<string, { client: number; route: number }>;
-  /** By node, the ports at which it dials the others. */
+  /** For each node, the ports at which it dials the others. */
   readonly #routes: Record<string, number[]>;
   readonly #relayed = new Set<{ ends: string[]; socket: Socket }>();
   #nodeFlags: string[] = [];
@@ -38,12 +44,12 @@ export class Replicated {
   }
 
   url = (node: string) => `tls://127.0.0.1:${this.#ports[node].client}`;
-  /** The first is where {@link Site.credentials} looks. */
+  /** Returns a server's folder. The first server's is where {@link Site.credentials} looks. */
   dir = (node: string) => join(this.#site.dir, node === NODES[0] ? 'server' : `server-${node}`);
   folder = (node: string) => join(this.#site.dir, `config-${node}`);
   node = (node: string) => this.#site.services.get(node);
   server = (node: string) => this.#site.services.get(`server-${node}`);
-  /** For an agent or the CLI, which then go by the URLs in their credentials. */
+  /** With these variables, an agent or the CLI uses the URLs in its credentials. */
   readonly env = { QUORATE_NATS: '' };
 
   async configure() {
@@ -95,7 +101,7 @@ export class Replicated {
     this.#site.quorate ??= await connect({ credentials: this.#site.credentials('operator') });
   }
 
-  /** Nodes and servers, and waits until the log has three current copies. */
+  /** Starts the nodes and servers, and waits until the log has three current copies. */
   async start() {
     await this.startNodes();
     await this.startServers();
@@ -104,14 +110,14 @@ export class Replicated {
 
   cli = (...args: string[]) => this.#site.launch(args, this.env).exited;
 
-  /** A stock client in the control plane's account, for the caller to close. */
+  /** Connects a standard NATS client in the control plane's account. The caller closes it. */
   plain(nodes = NODES) {
     const { user, password, ca } = JSON.parse(readFileSync(this.#site.credentials('control-plane'), 'utf8'));
     const patient = { reconnectTimeWait: 50, reconnectJitterTLS: 10, maxReconnectAttempts: -1 };
     return connectPlainly({ servers: nodes.map(this.url), user, pass: password, tls: { ca }, ...patient });
   }
 
-  /** Calls JetStream's API through a connection of its own, until that gives something. */
+  /** Calls JetStream's API through a new connection each time, until the call returns something truthy. */
   manage<T>(what: string, call: (manager) => Promise<T>, nodes = NODES) {
     return until(what, async () => {
       const nats = await this.plain(nodes);
@@ -120,7 +126,7 @@ export class Replicated {
     });
   }
 
-  /** The stream's leader, once it has two current followers. */
+  /** Waits until the stream has two current followers, and returns its leader. */
   whole(stream = 'QUORATE'): Promise<string> {
     return this.manage('the log has three current copies', async ({ streams }) => {
       const { leader, replicas = [] } = (await streams.info(stream)).cluster;
@@ -135,7 +141,7 @@ export class Replicated {
     await asked.finally(() => nats.close());
   }
 
-  /** Every message of the stream, as it is stored. */
+  /** Returns every message of the stream, as it is stored. */
   rawLog(nodes = NODES) {
     return this.manage(
       'the log is read',
@@ -151,7 +157,7 @@ export class Replicated {
     );
   }
 
-  /** The machine whose server logged the latest decision. */
+  /** Returns the machine whose server logged the latest decision. */
   lastDecider() {
     const latest = (node: string) =>
       Math.max(0, ...[...this.server(node).stderr.matchAll(/"seq":(\d+)/g)].map(([, seq]) => Number(seq)));
@@ -160,9 +166,9 @@ export class Replicated {
     return node;
   }
 
-  /** Before the nodes start: leads each route through a relay, so that {@link cutOff} can silence it. */
+  /** Passes each route through a relay, so that {@link cutOff} can silence it. Call it before the nodes start. */
   async relayRoutes() {
-    // Or the nodes would tell each other of their real ports.
+    // Without this flag the nodes would tell each other their real ports.
     this.#nodeFlags = ['--cluster_advertise', `127.0.0.1:${this.#site.ports.take()}`];
     for (const from of NODES) {
       const others = NODES.filter((to) => to !== from);
@@ -192,7 +198,7 @@ export class Replicated {
     return port;
   }
 
-  /** The node keeps its clients, and hears nothing from the other nodes. Returns what heals it. */
+  /** Cuts a node off from the other nodes, but not from its clients. Returns a function that ends the cut. */
   cutOff(node: string) {
     this.#cutOff = node;
     return () => {

@@ -10,7 +10,7 @@ import { until } from './until.ts';
 const writeScript = (path: string, script: string) =>
   writeFile(path, `#!/bin/sh\nPATH=${shellQuote(process.env.PATH)}\n${script}\n`, { mode: 0o755 });
 
-/** A restore tool that answers questions, and restores only while its gate is open. The gate starts shut. */
+/** Writes a restore tool that answers queries, but restores only while its gate is open. The gate starts shut. */
 export async function gatedTool(path: string, tool: string) {
   const gate = `${path}.open`;
   const script = `case "$*" in *--data-dir=*) until [ -e '${gate}' ]; do sleep 0.05; done ;; esac\nexec '${tool}' "$@"`;
@@ -19,18 +19,18 @@ export async function gatedTool(path: string, tool: string) {
 }
 
 /**
- * Agents whose only restore tools are those in the folder that this returns, whatever the machine has installed.
- * It starts with none.
+ * Creates a folder with no restore tools in it, and a set-up for agents that use only the tools there, whatever the
+ * machine has installed.
  */
 export async function toolFolder(site: Site, etcd = programs.etcd) {
   const dir = join(site.dir, 'tools');
   await mkdir(dir);
-  // A link, since an agent also looks beside its etcd.
+  // etcd is linked into the folder, since an agent also looks for tools beside its etcd.
   await symlink(etcd, join(dir, 'etcd'));
   return { dir, setup: { etcdBin: join(dir, 'etcd'), env: { PATH: dir } } satisfies AgentSetup };
 }
 
-/** A server, and agents that have the etcdutl of 3.5. */
+/** Starts a server, and agents that have the etcdutl of 3.5. */
 export async function startWithTool(site: Site, hosts: string[]) {
   const { dir, setup } = await toolFolder(site);
   const gate = await gatedTool(join(dir, 'etcdutl'), (await etcd35()).etcdutl);
@@ -40,13 +40,13 @@ export async function startWithTool(site: Site, hosts: string[]) {
   return gate;
 }
 
-/** The program that restores snapshots in the release under test. etcdctl lost that command in 3.6. */
+/** Returns the program that restores snapshots in the release under test. etcdctl lost that command in 3.6. */
 export function stockRestoreTool() {
   const etcdutl = join(dirname(programs.etcdctl), 'etcdutl');
   return existsSync(etcdutl) ? etcdutl : programs.etcdctl;
 }
 
-/** A tool that cannot raise a revision, like those before 3.5.10. */
+/** Writes a restore tool that cannot raise a revision, like those before 3.5.10. */
 export async function plainTool(dir: string) {
   const script = `case "$*" in *--help) "$0.real" "$@" | grep -v -e --bump -e --mark ;; *) exec "$0.real" "$@" ;; esac`;
   await symlink((await etcd35()).etcdutl, join(dir, 'etcdutl.real'));
@@ -56,7 +56,7 @@ export async function plainTool(dir: string) {
 export const put = (site: Site, endpoints: string[], key: string, value: string) =>
   until(`${key} is written`, async () => (await site.etcdctl(endpoints, 'put', key, value)).code === 0);
 
-/** A key's value as a quorum has it, with what the answer says of the cluster. */
+/** Reads a key through a quorum. Returns its value, the revision and the cluster's id. */
 export function read(site: Site, endpoint: string, key: string) {
   return until(`${endpoint} serves ${key}`, async () => {
     const { stdout } = await site.etcdctl([endpoint], 'get', key, '--write-out=fields');
@@ -66,7 +66,7 @@ export function read(site: Site, endpoint: string, key: string) {
   });
 }
 
-/** What lies under a host's `--etcd-dir`: its members' folders, those set aside, and anything else. */
+/** Lists what lies under a host's `--etcd-dir`: its members' folders, those set aside, and anything else. */
 export async function foldersOf(site: Site, host: string) {
   const root = join(site.agentDir(host), 'etcd');
   const names = (await readdir(root)).filter((name) => name !== 'set-aside');
@@ -77,7 +77,7 @@ export async function foldersOf(site: Site, host: string) {
   };
 }
 
-/** Runs `recover` once it has stopped taking the outage for an election, and gives its answer. */
+/** Repeats `recover` until it no longer treats the outage as an election, and returns its answer. */
 export const recoverOnceLost = (site: Site, cluster: string, ...args: string[]) =>
   until('recover sees no quorum', async () => {
     const answer = JSON.parse((await site.cli('recover', cluster, '--yes', '--json', ...args)).stdout);

@@ -3,14 +3,14 @@ import { clientUrl } from './membership.ts';
 import type { AgentSetup, Site } from './site.ts';
 import { until } from './until.ts';
 
-/** A busy machine then causes no election, so leadership moves only when an agent moves it. */
+/** With this setting a busy machine causes no election, so leadership moves only when an agent moves it. */
 export const STEADY_LEADER = { 'election-timeout': '5000' };
 
-/** The etcd that runs on a host, if any does. */
+/** Returns the etcd process on a host, if there is one. */
 export const processOn = async (site: Site, host: string) =>
   (await processesWith(` --data-dir=${site.agentDir(host)}/`)).at(0);
 
-/** Notes which etcd runs on each host. The returned function lists the hosts where that one runs no more. */
+/** Notes which etcd runs on each host. The returned function lists the hosts where that has changed. */
 export async function noteProcesses(site: Site, hosts: string[]) {
   const pids = () => Promise.all(hosts.map(async (host) => (await processOn(site, host))?.pid));
   const before = await pids();
@@ -20,7 +20,7 @@ export async function noteProcesses(site: Site, hosts: string[]) {
   };
 }
 
-/** The hosts that have had their turn in the latest rollout, in order. */
+/** Returns the hosts whose step in the latest rollout is done, in order. */
 export async function turnsTaken(site: Site, cluster: string) {
   const events = await site.events(cluster);
   return events
@@ -28,13 +28,13 @@ export async function turnsTaken(site: Site, cluster: string) {
     .flatMap((event) => (event.type === 'rollout.advanced' ? event.host : []));
 }
 
-/** Waits for the turns one by one, so that a slow machine has time for each. */
+/** Waits for the rollout's steps one by one, so that a slow machine has time for each. */
 export async function awaitTurns(site: Site, cluster: string, count: number) {
   for (let turn = 1; turn <= count; turn++)
     await until(`turn ${turn} is over`, async () => (await turnsTaken(site, cluster)).length >= turn);
 }
 
-/** The versions that the members themselves report. */
+/** Returns the versions that the members themselves report. */
 export const versionsOn = (site: Site, hosts: string[]): Promise<string[]> =>
   until('every member says its version', async () => {
     const urls = hosts.map((host) => clientUrl(site, host));
@@ -42,7 +42,7 @@ export const versionsOn = (site: Site, hosts: string[]): Promise<string[]> =>
     return code === 0 && JSON.parse(stdout).map(({ Status }) => Status.version);
   });
 
-/** The set-up of an agent that offers these builds of etcd, and starts the first unless another is named. */
+/** Returns the set-up of an agent that offers these builds of etcd, and starts the first unless another is named. */
 export const offering = ([first, ...others]: { etcd: string }[]): AgentSetup => ({
   etcdBin: first.etcd,
   args: others.flatMap(({ etcd }) => ['--etcd-bin', etcd]),

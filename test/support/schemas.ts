@@ -9,7 +9,7 @@ const ajv = new Ajv({ strict: false, formats: { 'date-time': /^\d{4}-\d\d-\d\dT.
   .addSchema(asyncApi, 'api')
   .addSchema(load('cluster-file.schema.json'), 'file');
 
-/** What the published schema finds wrong with a document of a cluster file. */
+/** Validates a document of a cluster file against the published schema, and returns the errors. */
 export const faultsInFile = (document: unknown) => (ajv.validate('file', document) ? [] : ajv.errors);
 
 const follow = ({ $ref }) =>
@@ -18,7 +18,7 @@ const follow = ({ $ref }) =>
     .slice(1)
     .reduce((at, key) => at[key], asyncApi);
 
-/** What the published description finds wrong with a message on a subject, or with the reply to one. */
+/** Validates a message on a subject, or the reply to one, against the AsyncAPI description, and returns the errors. */
 export function faultsOn(subject: string, message: unknown, part: 'message' | 'reply' = 'message') {
   const fits = (address: string) => new RegExp(`^${address.replace(/\{\w+\}/g, '[^.]+')}$`).test(subject);
   const operation = Object.values(asyncApi.operations).find(({ channel }) => fits(follow(channel).address));

@@ -19,7 +19,7 @@ function matching(filter: string, entries: Entry[]) {
   return entries.filter(({ subject }) => matches(subject));
 }
 
-/** A real projector and its HTTP server, on a bus that shows them a scene. They stop with the test. */
+/** Starts a real projector and its HTTP server, on a fake bus that shows them a scene. They stop with the test. */
 export async function serveScene(scene: Scene, token?: string, options = {}) {
   const stop = newAbortController();
   const moved = new Notifier(systemClock);
@@ -113,7 +113,7 @@ export async function serveScene(scene: Scene, token?: string, options = {}) {
       moved.notify();
       await until('the projector has noticed', () => !mirror.current);
     },
-    /** A query as it would come over NATS. */
+    /** Sends a query as it would arrive over NATS. */
     ask: (subject: string, body: object) =>
       new Promise((reply) => handlers.get(subjects.queries)({ subject, body: JSON.stringify(body), reply })),
   };

@@ -1,15 +1,15 @@
 import { afterAll, test as base, beforeAll } from 'vitest';
 import { Site } from './site.ts';
 
-/** Destroys a cluster, and waits until its members have stood down. */
+/** Destroys a cluster, and waits until its members have retired. */
 export async function destroy(site: Site, cluster: string) {
   const { incarnation } = await site.quorate.cluster(cluster);
   await (await site.quorate.send(cluster, 'destroy', { confirm: incarnation })).wait();
 }
 
 /**
- * A `test` whose `site` is set up once for the file, since services cost more to start than clusters.
- * Whatever a test forms is destroyed after it, so these tests cannot be concurrent.
+ * Returns a `test` whose `site` is set up once for the file, since services cost more to start than clusters. Whatever
+ * a test forms is destroyed after it, so these tests cannot be concurrent.
  */
 export function testOnSharedSite(setUp: (site: Site) => Promise<unknown>) {
   let site: Site;

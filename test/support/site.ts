@@ -34,16 +34,16 @@ export const programs = {
 
 export interface AgentSetup {
   address?: string;
-  /** How many members it has ports for. */
+  /** The number of members that the agent has ports for. */
   pairs?: number;
   etcdBin?: string;
-  /** Another build of Quorate than this checkout's. */
+  /** A build of Quorate to run in place of this checkout's. */
   cli?: string;
-  /** Under the site's folder. The default is the host's name. */
+  /** The name of the agent's folder within the site. The default is the host's name. */
   folder?: string;
   args?: string[];
   env?: NodeJS.ProcessEnv;
-  /** A command that becomes the agent, whose own command line follows it: to enter a namespace, say. */
+  /** A prefix for the agent's command line, for example to enter a namespace. */
   wrapper?: string[];
 }
 
@@ -60,7 +60,7 @@ export class Site {
   quorate: Quorate;
   /** Whether the bus is `server`'s own, which asks for credentials. */
   secured = false;
-  /** A command that becomes `server`, whose own command line follows it: to enter a namespace, say. */
+  /** A prefix for the command line of `server`, for example to enter a namespace. */
   serverWrapper: string[] = [];
   /** The build of Quorate that `server` is started from. */
   serverCli = CLI;
@@ -80,7 +80,7 @@ export class Site {
     return new Site(await realpath(await mkdtemp(join(tmpdir(), 'quorate-'))), await reservePorts());
   }
 
-  /** Nothing of the developer's own set-up, and so no way to find a server that is not this site's. */
+  /** The environment has none of the developer's own settings, so a process can find only this site's server. */
   get env(): NodeJS.ProcessEnv {
     return {
       PATH: process.env.PATH,
@@ -96,12 +96,12 @@ export class Site {
     return join(this.dir, 'secret');
   }
 
-  /** Shared by its controllers. It is the default of `server`. */
+  /** The snapshot folder that the site's controllers share. It is the default of `server`. */
   get snapshotDir() {
     return join(this.dir, 'server', 'snapshots');
   }
 
-  /** The path of someone's credentials. The server writes those of `operator` and `control-plane` by itself. */
+  /** Returns the path of a credentials file. The server writes those of `operator` and `control-plane` by itself. */
   credentials(name: string) {
     const own = name === 'operator' || name === 'control-plane';
     return join(this.dir, own ? 'server' : '', `${name}${own ? '' : '.credentials'}.json`);
@@ -116,7 +116,7 @@ export class Site {
     return this.credentials(name);
   }
 
-  /** Another SDK client, which is closed with the site. */
+  /** Connects another SDK client, which is closed with the site. */
   async connectAs(name: string) {
     const quorate = await connect({ nats: this.natsUrl, credentials: this.credentials(name) });
     this.onClose(() => quorate.close());
@@ -154,7 +154,7 @@ export class Site {
     return child;
   }
 
-  /** `quorate server`, with its own nats-server. Clients are its operator, and each agent has its host's credentials. */
+  /** Starts `quorate server` with its own nats-server. Clients log in as its operator, and each agent as its host. */
   startServer(...more: string[]) {
     this.secured = true;
     const listen = this.natsUrl.replace('nats://', '');
@@ -175,7 +175,7 @@ export class Site {
     return this.#started('server', server, 'ready on');
   }
 
-  /** A bare, open nats-server, for tests that kill the parts one by one. Its store is `<dir>/nats`. */
+  /** Starts a bare, open nats-server, for tests that kill the parts one by one. Its store is `<dir>/nats`. */
   startNats() {
     const { port } = new URL(this.natsUrl);
     const argv = [programs.natsServer, '-js', '-sd', join(this.dir, 'nats'), '-a', '127.0.0.1', '-p', port];
@@ -193,14 +193,17 @@ export class Site {
     );
   }
 
-  /** `quorate server` on a bare nats-server, where anyone may publish anything. Called again, it starts only the former. */
+  /**
+   * Starts `quorate server` on a bare nats-server, where anyone may publish anything. A later call reuses the
+   * nats-server.
+   */
   async startOpenServer(...more: string[]) {
     if (!this.services.has('nats')) await this.startNats();
     const args = ['server', '--dir', join(this.dir, 'server'), '--secret-file', this.secretFile];
     return this.#started('server', this.launch([...args, ...this.#http, ...more]), 'ready on');
   }
 
-  /** nats-server, controller and projector as three processes. */
+  /** Starts nats-server, a controller and a projector as three processes. */
   async startParts() {
     await this.startNats();
     await Promise.all([this.startPart('controller'), this.startPart('projector')]);
@@ -241,7 +244,10 @@ export class Site {
     return this.secured && !existsSync(this.credentials(host));
   }
 
-  /** Grants through the CLI if need be, since {@link launchAgent} cannot wait. */
+  /**
+   * Returns the variables that log a host in. It grants access through the CLI if needed, since {@link launchAgent}
+   * cannot wait.
+   */
   #loginOf(host: string) {
     const grant = [CLI, 'access', 'grant', host, '--role', 'host', '--out', this.credentials(host)];
     if (this.#needsGrant(host)) execFileSync(process.execPath, grant, { env: this.env });
@@ -262,7 +268,7 @@ export class Site {
     return join(this.dir, 'hosts', folder);
   }
 
-  /** The client port of a host's first member. Its peer port is the next. */
+  /** Returns the client port of a host's first member. The peer port is the next one. */
   firstPort(folder: string) {
     return this.#agents.get(folder).firstPort;
   }
@@ -273,7 +279,7 @@ export class Site {
     return this.quorate.cluster(cluster);
   }
 
-  /** The first view of a cluster that `holds`. On timeout the error shows the last one. */
+  /** Waits for a view of a cluster that satisfies `holds`, and returns it. On timeout the error shows the last view. */
   viewWhere(cluster: string, holds: (view: ClusterView) => unknown, timeoutMs?: number) {
     const probe = async () => {
       const view = await this.quorate.cluster(cluster);
@@ -289,7 +295,7 @@ export class Site {
     return events;
   }
 
-  /** The stages that a host's members have reported, in order. */
+  /** Returns the stages that a host's members have reported, in order. */
   async stages(cluster: string, host: string) {
     const own = (await this.events(cluster)).filter(
       (event) => event.type.startsWith('member.') && event.host === host,
@@ -297,7 +303,7 @@ export class Site {
     return own.map(({ type }) => type.slice('member.'.length));
   }
 
-  /** The pids of this site's etcd processes, or of those whose data lies in one agent's folder. */
+  /** Returns the pids of this site's etcd processes, or of those whose data lies in one agent's folder. */
   async etcdPids(folder?: string) {
     const under = folder === undefined ? this.dir : this.agentDir(folder);
     return (await processesWith(` --data-dir=${under}/`)).map(({ pid }) => pid);
@@ -307,7 +313,7 @@ export class Site {
     for (const pid of await this.etcdPids(folder)) kill(pid, signal);
   }
 
-  /** As a power cut would: the agent first, so that it reports nothing. */
+  /** Kills a host as a power cut would. The agent goes first, so that it reports nothing. */
   async killHost(folder: string) {
     await this.services.get(folder).stop();
     await this.signalEtcd(folder, 'SIGKILL');
@@ -321,7 +327,7 @@ export class Site {
     );
   }
 
-  /** An etcd program that waits behind a gate, as on a slow machine. The gate starts shut. */
+  /** Writes an etcd wrapper that starts only once its gate is open, to imitate a slow machine. The gate starts shut. */
   async gatedEtcd(name: string) {
     const folder = join(this.dir, 'gates', name);
     const [path, gate] = [join(folder, 'etcd'), join(folder, 'open')];
@@ -336,14 +342,14 @@ export class Site {
     return this.spawn([programs.etcdctl, ...etcdctlFlags(endpoints), ...args]).exited;
   }
 
-  /** `etcdctl member list`, by name. */
+  /** Returns the members from `etcdctl member list`, sorted by name. */
   async memberList(endpoints: string[]) {
     return membersIn(await this.etcdctl(endpoints, 'member', 'list')).sort((a, b) =>
       a.host.localeCompare(b.host),
     );
   }
 
-  /** The end of what each service logged, for a test that has failed. */
+  /** Returns the end of each service's log, for a test that has failed. */
   transcript() {
     return [...this.services]
       .map(([name, { stderr }]) => `--- ${name}\n${stderr.split('\n').slice(-25).join('\n')}`)

@@ -1,4 +1,4 @@
-// Loaded into a process with --import, shifts its wall clock by CLOCK_SKEW_MS. Its steady clock is left alone.
+// Load this with --import to shift a process's wall clock by CLOCK_SKEW_MS. The monotonic clock is left alone.
 const skewMs = Number(process.env.CLOCK_SKEW_MS);
 const TrueDate = Date;
 const now = () => TrueDate.now() + skewMs;

@@ -4,11 +4,13 @@ const PAGE_BYTES = 4096;
 
 export const sha256Of = (bytes: Uint8Array) => createHash('sha256').update(bytes).digest('hex');
 
-/** The same bytes for the same seed, with no pattern that would hide a chunk in the wrong place. */
+/** Returns the same bytes for the same seed, with no pattern that would hide a misplaced chunk. */
 export const noise = (length: number, seed = 0) =>
   createCipheriv('aes-128-ctr', Buffer.alloc(16, seed), Buffer.alloc(16)).update(Buffer.alloc(length));
 
-/** What passes for a snapshot until etcd opens it: bbolt's first page, noise, and the SHA-256 of both. */
+/**
+ * Returns a file that looks like a snapshot until etcd opens it: bbolt's first page, noise, and the SHA-256 of both.
+ */
 export function snapshotFile(pages = 4, seed = 0) {
   const database = noise(pages * PAGE_BYTES, seed);
   database.writeUInt32LE(0xed0cdaed, 16);

@@ -1,5 +1,5 @@
-// Loaded into a process with --import, shifts its wall clock by the milliseconds in the file CLOCK_SKEW_FILE, which may
-// change while it runs. Its steady clock is left alone.
+// Load this with --import to shift a process's wall clock by the milliseconds in the file CLOCK_SKEW_FILE. The file is
+// read at every use of the clock. The monotonic clock is left alone.
 import { readFileSync } from 'node:fs';
 
 const TrueDate = Date;

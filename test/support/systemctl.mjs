@@ -16,7 +16,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 
 const UNITS = '/etc/systemd/system';
 const JOURNAL = '/var/log/journal';
-/** At a shutdown these go as early as the units' order lets them. */
+/** At shutdown these targets stop as early as the units' order allows. */
 const TARGETS = ['network.target', 'local-fs.target', 'remote-fs.target'];
 
 const pairsIn = (path) =>
@@ -77,7 +77,7 @@ async function stopOne(unit) {
   note(`${stop && stop.status !== 0 ? 'Failed to stop' : 'Stopped'} ${unit}`);
 }
 
-/** Where the units leave the order open, it takes the worst: the agent last. */
+/** Stops units in dependency order. Where that leaves a choice, it takes the worst one and stops the agent last. */
 async function stopAll(units) {
   const left = [...units].sort(
     (a, b) => Number(TARGETS.includes(b)) - Number(TARGETS.includes(a)) || b.localeCompare(a),
@@ -95,7 +95,7 @@ const VERBS = {
   'daemon-reload': () => undefined,
   enable: (unit) => writeFileSync(`${UNITS}/${unit}.enabled`, ''),
   start,
-  /** Only `--property MainPID --value`. */
+  /** Supports only `--property MainPID --value`. */
   show(unit) {
     const pid = active().includes(unit) && readFileSync(`/run/${unit}`, 'utf8');
     console.log(pid && existsSync(`/proc/${pid}`) ? pid : '0');

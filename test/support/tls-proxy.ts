@@ -10,8 +10,8 @@ import { newKeyPair } from '../../shared/pki/keys.ts';
 const PREFIX = '/ops/quorate';
 
 /**
- * A proxy on loopback that adds TLS and a path prefix. Like nginx by default, it sends the upstream's own name as
- * `Host`, and no header that tells of itself. It runs until the test ends.
+ * Starts a proxy on loopback that adds TLS and a path prefix. Like nginx by default, it sends the upstream's own name
+ * as `Host`, and adds no forwarding headers. It runs until the test ends.
  */
 export async function startTlsProxy(port: number, upstream: string) {
   const { privateKey: key, publicKey } = newKeyPair();

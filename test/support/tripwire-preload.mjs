@@ -1,5 +1,5 @@
-// Loaded into an agent with --import; see tripwire.ts. The calls that change a cluster are wrapped where they meet
-// Node's HTTP/2 client, so the agent itself is the one that ships.
+// tripwire.ts loads this into an agent with --import. It intercepts the calls that change a cluster in Node's HTTP/2
+// client, so the agent under test is the unmodified build.
 import { EventEmitter, once } from 'node:events';
 import { request } from 'node:http';
 import http2 from 'node:http2';
@@ -7,7 +7,9 @@ import { text } from 'node:stream/consumers';
 
 const host = process.argv[process.argv.indexOf('--host') + 1];
 
-/** Tells the test, and waits for its word. An answer that is not empty is the error to fail the call with. */
+/**
+ * Reports a call to the test, and waits for its answer. An answer that is not empty is the error to fail the call with.
+ */
 async function pass(call, moment, details) {
   const asking = request({
     host: '127.0.0.1',
@@ -20,7 +22,7 @@ async function pass(call, moment, details) {
   if (failure) throw new Error(failure);
 }
 
-/** Makes the call. Gives what its stream emitted, and the error if it failed. */
+/** Makes the call. Returns what its stream emitted, and the error if it failed. */
 async function send(open, body, timeoutMs) {
   const events = [];
   let error = 'no answer';
@@ -35,7 +37,7 @@ async function send(open, body, timeoutMs) {
   return { events, error };
 }
 
-/** Stands in for a call's stream. The time for which it is held does not count against the call. */
+/** Returns a stand-in for a call's stream. The time for which the call is held does not count against its timeout. */
 function held(call, open) {
   const stream = new EventEmitter();
   let timeoutMs;

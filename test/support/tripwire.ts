@@ -5,11 +5,11 @@ import type { AgentSetup, Site } from './site.ts';
 import { until } from './until.ts';
 
 type Call = 'memberAdd' | 'memberPromote' | 'moveLeader' | 'memberRemove';
-/** `before`: about to be sent. `after`: it took effect, and the agent has yet to see the reply. */
+/** At `before` the call is about to be sent. At `after` it has taken effect, and the agent has yet to see the reply. */
 type Moment = 'before' | 'after' | 'failed';
 
 interface Crossing {
-  /** Whose agent makes the call. */
+  /** The host whose agent makes the call. */
   host: string;
   call: Call;
   moment: Moment;
@@ -18,11 +18,14 @@ interface Crossing {
 
 interface Held extends Crossing {
   release(): void;
-  /** The agent gets an error instead: the call is never sent, or its reply is lost. */
+  /** Gives the agent an error, as if the call was never sent or its reply was lost. */
   fail(): void;
 }
 
-/** Sees every call by which an agent changes a cluster, and stops an agent at a chosen one. Start agents with `setup`. */
+/**
+ * Records every call by which an agent changes a cluster, and can hold an agent at a chosen one. Start agents with
+ * `setup`.
+ */
 export async function tripwire(site: Site) {
   const crossings: Crossing[] = [];
   const holds: { call: Call; moment: Moment; held?: Held }[] = [];
@@ -47,11 +50,11 @@ export async function tripwire(site: Site) {
   const at = (moment: Moment) => crossings.filter((it) => it.moment === moment);
   return {
     setup: { env: { NODE_OPTIONS: `--import=${preload}`, TRIPWIRE_PORT: `${port}` } } satisfies AgentSetup,
-    /** The calls that agents set out to make, in order. */
+    /** Returns the calls that agents set out to make, in order. */
     attempted: () => at('before').map(({ call }) => call),
-    /** The calls that etcd carried out, in order. */
+    /** Returns the calls that etcd carried out, in order. */
     effective: () => at('after').map(({ call }) => call),
-    /** Stops the next agent that gets to this point. The returned function waits until one has. */
+    /** Holds the next agent that gets to this point. The returned function waits until one has. */
     hold(call: Call, moment: Moment) {
       const hold: (typeof holds)[number] = { call, moment };
       holds.push(hold);

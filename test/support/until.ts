@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 
-/** Polls until `probe` gives something truthy, and returns that. A probe that throws is tried again. */
+/** Polls until `probe` returns something truthy, and returns that. A probe that throws is tried again. */
 export async function until<T>(what: string, probe: () => T | Promise<T>, timeoutMs = 45_000, everyMs = 25) {
   const deadline = performance.now() + timeoutMs;
   let last: unknown;

@@ -23,7 +23,7 @@ export const etcdClient = (
     defaultCallOptions: () => ({ deadline: Date.now() + timeoutMs }),
   });
 
-/** A client that writes numbered keys until it is stopped, moving on to the next endpoint after a failure. */
+/** Starts a client that writes numbered keys until it is stopped. After a failure it moves on to the next endpoint. */
 export function startWriter(
   endpoints: string[],
   // Some of the endpoints may be those of members that have yet to be added.
@@ -58,7 +58,7 @@ export function startWriter(
   return {
     acknowledged,
     stop,
-    /** Stops, and gives the acknowledged keys that this endpoint does not have. */
+    /** Stops writing, and returns the acknowledged keys that this endpoint does not have. */
     async lostAt(endpoint: string) {
       await stop();
       const reader = etcdClient(endpoint, 10_000, credentials, auth);

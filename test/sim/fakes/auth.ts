@@ -2,11 +2,11 @@ import { explainDenial } from '../../../services/agent/member/login.ts';
 import type { Login, LoginVerdict } from '../../../shared/contracts/login.ts';
 import { EtcdError, type LoginSource } from '../../../shared/etcd/client.ts';
 
-/** Whether this version asks for a user even for its status. */
+/** Returns whether this version of etcd requires a user even for a status call. */
 export const guardsStatus = (version: string) =>
   version.localeCompare('3.5.28', 'en', { numeric: true }) >= 0;
 
-/** etcd's own auth, as a caller with no certificate meets it. The client deals with tokens, so there are none here. */
+/** Models etcd's own auth for a caller with no certificate. The client deals with tokens, so there are none here. */
 export class Auth {
   enabled = false;
   readonly users = new Map<string, { password: string; isRoot: boolean }>();
@@ -18,7 +18,7 @@ export class Auth {
     return known.isRoot ? 'works' : 'not-root';
   }
 
-  /** Why a call that needs a user is refused, if it is. */
+  /** Returns the error for a call that needs a user, or undefined if the call is allowed. */
   denialTo(source: LoginSource | undefined): EtcdError | undefined {
     if (!this.enabled) return undefined;
     if (!source) return new EtcdError('denied', 'etcdserver: user name is empty');

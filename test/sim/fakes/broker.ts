@@ -26,9 +26,9 @@ export function matcherOf(filter: string) {
 /** A NATS server with one stream, in memory. */
 export class Broker {
   up = true;
-  /** How likely each message is to be lost, doubled or held up. */
+  /** The probability that a message is lost, duplicated or delayed. */
   turbulence = 0;
-  /** Undefined until it has been created. */
+  /** The stream's entries, or undefined until the stream has been created. */
   entries: (Entry & { id?: string; at: number })[] | undefined;
   readonly time: Time;
   readonly dice: Dice;
@@ -41,7 +41,7 @@ export class Broker {
     this.dice = dice;
   }
 
-  /** Says whether anyone was listening. */
+  /** Delivers a message, and returns whether anyone was listening. */
   route(subject: string, body: Payload, reply?: (body: Payload) => void) {
     const queues = new Map<string, Subscription[]>();
     const chosen: Subscription[] = [];
@@ -77,7 +77,7 @@ export class Broker {
     for (const client of this.clients) client.disconnect();
   }
 
-  /** What a power cut does to entries that were acknowledged but not synced. Only while it is down. */
+  /** Drops entries that were acknowledged but not synced, as a power cut would. The broker must be down. */
   loseTail(count: number) {
     this.entries?.splice(Math.max(0, this.entries.length - count));
   }

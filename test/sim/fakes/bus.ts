@@ -39,7 +39,7 @@ export class MemoryBus implements Bus {
   readonly #reachable: () => boolean;
   readonly #listeners = new Set<() => void>();
   readonly #onLoss = new Set<() => void>();
-  /** Counts connections, since what is under way dies with the one that carries it. */
+  /** Numbers the connections, so that messages in flight are lost with the connection that carries them. */
   #session = 0;
   #closed = false;
   readonly #lastArrival = { up: 0, down: 0 };
@@ -98,7 +98,7 @@ export class MemoryBus implements Bus {
     if (this.connected) this.#process.effect(() => this.#carry('up', arrive, kind));
   }
 
-  /** A request that the broker side answers through `answer`. Either direction may be lost. */
+  /** Makes a request that `serve` answers on the broker's side. The request or its answer may be lost. */
   #call<T>(
     timeoutMs: number,
     serve: (answer: (result: T | BusError) => void) => void,

@@ -1,6 +1,6 @@
 import type { CheckpointStore } from '../../../shared/state/checkpoints.ts';
 
-/** A checkpoint that outlives its process, and whatever happens to the log. One is due every few entries. */
+/** Stores a checkpoint that survives its process and any loss of the log. A new one is due every few entries. */
 export class MemoryCheckpoints implements CheckpointStore {
   readonly every: CheckpointStore['every'];
   text = '[]';

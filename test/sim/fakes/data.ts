@@ -1,23 +1,23 @@
 import { createHash } from 'node:crypto';
 
 const EMPTY_BYTES = 20_480;
-/** etcd's default. */
+/** etcd's default quota. */
 const QUOTA_BYTES = 2 * 1024 ** 3;
 const PAGE_BYTES = 1024;
 const DIGEST_BYTES = 32;
 
-/** What one member has on disk of its cluster's data. */
+/** One member's copy of its cluster's data, on disk. */
 export interface Copy {
-  /** Of the last entry that it has. */
+  /** The term of the last entry in this copy. */
   term: number;
   revision: number;
   alarms: string[];
   fences?: string[];
-  /** Only a defrag makes it smaller. */
+  /** The size of the database file, which only a defrag reduces. */
   fileBytes: number;
-  /** The cluster's version as this member last knew it, by its minor number. An older etcd refuses the data. */
+  /** The cluster's minor version as this member last knew it. An older etcd refuses the data. */
   minor: number;
-  /** Its values are not those that were written. Copies with the same flaw have the same hash. */
+  /** Set if the values differ from those that were written. Copies with the same flaw have the same hash. */
   flaw?: string;
   /** etcd keeps this alarm in the database too. */
   corruptAlarm?: boolean;
@@ -31,7 +31,7 @@ export const newCopy = (revision = 1): Copy => ({
   minor: 0,
 });
 
-/** What a snapshot holds. */
+/** The contents of a snapshot. */
 export interface Contents {
   clusterId: string;
   revision: number;
@@ -41,20 +41,20 @@ export interface Contents {
 
 /** A cluster's data, as far as the judges need it: the writes are counted, and have no keys. */
 export class Keyspace {
-  /** Of the last write that was acknowledged. */
+  /** The revision of the last acknowledged write. */
   revision = 1;
   usedBytes = EMPTY_BYTES;
   wasFilled = false;
   minor = 0;
   /** The minor version to which a downgrade is enabled. */
   downgradeTo: number | undefined;
-  /** The ids for which NOSPACE has been raised. */
+  /** The ids of the members for which NOSPACE has been raised. */
   alarms: string[] = [];
   corruptAlarm = false;
-  /** The ids for which an agent has raised CORRUPT. */
+  /** The ids of the members for which an agent has raised CORRUPT. */
   fences: string[] = [];
 
-  /** Sets the cluster's version from those that all its members run. A downgrade ends once they all have the older. */
+  /** Sets the cluster's version from its members' versions. A downgrade ends once all members run the older one. */
   agreeOn(minors: number[]) {
     this.minor = this.downgradeTo ?? Math.min(...minors);
     if (Math.max(...minors) === this.downgradeTo) this.downgradeTo = undefined;
@@ -65,7 +65,7 @@ export class Keyspace {
     return this.downgradeTo === undefined && minor >= this.minor;
   }
 
-  /** Brings the copy of a member that is in touch with the leader up to date. */
+  /** Updates the copy of a member that is connected to the leader. */
   replicate(copy: Copy, term: number) {
     copy.term = term;
     copy.revision = this.revision;
@@ -76,7 +76,7 @@ export class Keyspace {
     copy.fences = this.fences;
   }
 
-  /** Says whether the write is acknowledged. One member that is over its quota stops them all. */
+  /** Returns whether the write is acknowledged. One member that is over its quota stops all writes. */
   write(members: { id: string; copy: Copy }[]) {
     if (this.corruptAlarm) return false;
     if (this.fences.length > 0) return false;
@@ -86,7 +86,7 @@ export class Keyspace {
     return this.alarms.length === 0;
   }
 
-  /** Uses the quota up on keys that are then deleted. */
+  /** Fills the quota with keys that are then deleted. */
   fill() {
     this.usedBytes = QUOTA_BYTES;
     this.wasFilled = true;
@@ -103,7 +103,7 @@ export class Keyspace {
 
 const digestOf = (bytes: Uint8Array) => createHash('sha256').update(bytes).digest();
 
-/** A snapshot has the shape of etcd's: bbolt's magic, version and length, whole pages, and then their SHA-256. */
+/** Builds a snapshot in etcd's format: bbolt's magic, version and length, whole pages, and then their SHA-256. */
 export function snapshotOf(contents: Contents, pageCount = 1): Buffer {
   const pages = Buffer.alloc(pageCount * PAGE_BYTES, ' ');
   for (const [index, word] of [0xed0cdaed, 2, PAGE_BYTES].entries())
@@ -113,7 +113,7 @@ export function snapshotOf(contents: Contents, pageCount = 1): Buffer {
   return Buffer.concat([pages, digestOf(pages)]);
 }
 
-/** Undefined if the snapshot is damaged or cut short. */
+/** Returns a snapshot's contents, or undefined if it is damaged or truncated. */
 export function contentsOf(snapshot: Buffer): Contents | undefined {
   const pages = snapshot.subarray(0, -DIGEST_BYTES);
   if (!digestOf(pages).equals(snapshot.subarray(-DIGEST_BYTES))) return undefined;

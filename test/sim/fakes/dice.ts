@@ -1,6 +1,6 @@
 import type { Random } from '../../../shared/runtime/random.ts';
 
-/** A seeded source of chance (sfc32). All of a run's randomness comes from these. */
+/** A seeded random number generator (sfc32). All of a run's randomness comes from instances of it. */
 export class Dice implements Random {
   readonly #state: Uint32Array;
 
@@ -18,7 +18,7 @@ export class Dice implements Random {
     return result;
   }
 
-  /** Dice whose throws leave these alone. */
+  /** Returns a new generator whose use does not affect this one. */
   fork() {
     return new Dice(this.#next());
   }

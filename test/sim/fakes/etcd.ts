@@ -18,9 +18,9 @@ export interface ChangeCall {
   target: string;
 }
 
-/** What an agent's calls let the judges see. */
+/** Hooks through which the judges see an agent's calls to etcd. */
 export interface EtcdWatcher {
-  /** A change of membership, as it is sent. */
+  /** Called when a membership change is sent. */
   calling?(host: string, call: ChangeCall): void;
   defragmenting?(host: string, node: Node): void;
 }
@@ -29,7 +29,7 @@ const refusal = (text: string | undefined) =>
   text === undefined ? undefined : new EtcdError('refused', `etcdserver: ${text}`);
 const isLearner = (node: Node) => node.known.find(({ id }) => id === node.id)?.learner !== false;
 
-/** An agent's calls to the modelled etcd. */
+/** The client through which an agent calls the modelled etcd. */
 export class ModelEtcd implements Etcd {
   readonly #network: Network;
   readonly #process: Process;
@@ -95,7 +95,7 @@ export class ModelEtcd implements Etcd {
     return this.#call(to.clientUrl, change ? TIMING.callTimeoutMs : TIMING.probeTimeoutMs, guarded, change);
   }
 
-  /** What needs the quorum. A learner serves none of it. */
+  /** Makes a call that needs a quorum. A learner refuses all such calls. */
   #consensus<T>(to: Endpoint, serve: (node: Node) => Answer<T>, change?: ChangeCall) {
     const guarded = (node: Node) => {
       if (isLearner(node)) return refusal('rpc not supported for learner');
@@ -270,7 +270,7 @@ export class ModelEtcd implements Etcd {
     });
   }
 
-  /** Once it has begun it goes on, whatever becomes of the caller. */
+  /** Once a defrag has begun, it continues even if the caller goes away. */
   async defragment(member: Endpoint, signal: AbortSignal) {
     const { time, dice } = this.#network;
     const node = await this.#client(member, (node) => {
@@ -301,7 +301,7 @@ export class ModelEtcd implements Etcd {
     });
   }
 
-  /** Any member that serves gives one, of what it has itself, however far behind it is. */
+  /** Any member that serves gives a snapshot of its own copy, however far behind that is. */
   async *snapshot(of: Endpoint) {
     const take = ({ group: { clusterId }, copy: { revision, alarms } }: Node) =>
       snapshotOf({ clusterId, revision, alarms }, this.#network.snapshotPages);

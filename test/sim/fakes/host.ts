@@ -11,7 +11,7 @@ import { Programs, REJECTED_FLAG } from './programs.ts';
 import { Group, type Node } from './raft.ts';
 
 export interface Folder {
-  /** Whose raft log it holds, once etcd has written one. */
+  /** The cluster and member that the raft log belongs to, once etcd has written one. */
   wal?: { clusterId: string; memberId: string };
   known?: Node['known'];
   copy?: Copy;
@@ -19,17 +19,17 @@ export interface Folder {
 
 export interface RunningEtcd {
   assignment: JoinedAssignment;
-  /** Absent while it boots. */
+  /** Undefined while etcd boots. */
   node?: Node;
-  /** It has been asked to stop. */
+  /** Whether etcd has been asked to stop. */
   stopping?: boolean;
-  /** Its data goes with the process. */
+  /** Whether its files have been deleted, so that the data is lost when the process exits. */
   filesDeleted?: boolean;
   handle: Omit<EtcdProcess, 'exited' | 'stop'>;
   onExit: ((exit: Exit) => void)[];
 }
 
-/** What a host lets the judges see. */
+/** Hooks through which the judges see what happens on a host. */
 export interface HostWatcher {
   wroteBeneathMount?(host: SimHost): void;
   launching?(host: SimHost, assignment: JoinedAssignment, version: string): void;
@@ -38,19 +38,19 @@ export interface HostWatcher {
   serving?(host: SimHost, etcd: RunningEtcd): void;
   stopping?(host: SimHost, etcd: RunningEtcd): void;
   exited?(host: SimHost, etcd: RunningEtcd, exit: Exit): void;
-  /** The host has no program for an assignment, and says so. */
+  /** Called when the host reports that it has no etcd binary for an assignment. */
   unfit?(host: SimHost, assignment: Assignment): void;
   settingAside?(host: SimHost, assignment: Assignment, folder: Folder): void;
 }
 
-/** A machine: a disk for its agent, a data volume, and etcd processes that outlive the agent. */
+/** A simulated machine, with a disk for its agent, a data volume, and etcd processes that outlive the agent. */
 export class SimHost {
   readonly name: string;
   address: string;
   agentId: string;
   on = false;
   mounted = true;
-  /** How long etcd takes to open its peer port, and a new member to catch up. */
+  /** How long etcd takes to open its peer port. `catchUpMs` is how long a new member takes to catch up. */
   bootMs = 50;
   catchUpMs = 20;
   /** How long it takes to restore a snapshot, or to salvage one. */
@@ -59,7 +59,7 @@ export class SimHost {
   roomToDefragment = true;
   readonly programs = new Programs();
   records = new Map<string, MemberRecord>();
-  /** By member incarnation, as is the volume. */
+  /** Certificates and data folders are both keyed by member incarnation. */
   certificates = new Map<string, InstalledCertificates>();
   volume = new Map<string, Folder>();
   readonly running = new Map<string, RunningEtcd>();
@@ -172,7 +172,7 @@ export class SimHost {
     for (const watcher of this.watchers) watcher.serving?.(this, etcd);
   }
 
-  /** Makes a founder's data folder from a snapshot, as etcd's tools do: under new ids, which the token decides. */
+  /** Creates a founder's data folder from a snapshot. As with etcd's tools, the new ids are derived from the token. */
   restore(assignment: JoinedAssignment, contents: Contents, bump: number) {
     const { initialCluster } = assignment.identity;
     const { peerUrl } = initialCluster.find(({ host }) => host === this.name);
@@ -182,7 +182,7 @@ export class SimHost {
     for (const watcher of this.watchers) watcher.seeded?.(this, assignment, contents);
   }
 
-  /** The raft log that etcd creates in an empty folder, or why it exits instead. */
+  /** Returns the raft log that etcd creates in an empty folder, or the reason code with which it exits instead. */
   #firstStart(assignment: JoinedAssignment, peerUrl: string, version: string): Required<Folder> | string {
     const { identity } = assignment;
     const { listeners, routed } = this.network;

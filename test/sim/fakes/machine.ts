@@ -19,7 +19,7 @@ const folderOn = (host: SimHost, { member }: Assignment) =>
   host.mounted ? host.volume.get(member) : undefined;
 const dataFolder = ({ cluster, member }: Assignment) => `/data/${cluster}.${member}`;
 
-/** How a process gets at a host's disks: each access takes a moment, and a write is an effect. */
+/** Gives a process access to a host's disks. Each access takes a moment, and each write is a `Process.effect`. */
 function accessTo(host: SimHost, process: Process) {
   const { time, dice } = host.network;
   return {
@@ -90,7 +90,7 @@ function restorerOf(host: SimHost, process: Process): Restorer {
   };
 }
 
-/** A host as one run of its agent sees it. */
+/** Returns the `Machine` through which one agent process uses a simulated host. */
 export function machineOf(host: SimHost, process: Process): Machine {
   const { look, write, touchVolume } = accessTo(host, process);
   const { programs, running } = host;

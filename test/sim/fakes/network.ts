@@ -3,14 +3,14 @@ import type { Dice } from './dice.ts';
 import type { Group, Node } from './raft.ts';
 import type { Time } from './time.ts';
 
-/** What lies between etcd processes and the agents that call them. */
+/** The simulated network between etcd processes and the agents that call them. */
 export class Network {
   readonly time: Time;
   readonly dice: Dice;
   readonly groups = new Map<string, Group>();
-  /** By client URL and by peer URL. */
+  /** The running etcd processes, by client URL and by peer URL. */
   readonly listeners = new Map<string, Node>();
-  /** The host that has each address. One that is off has none, and is silent where a live one refuses. */
+  /** The host at each address. A host that is off is not listed, so calls to it time out and are not refused. */
   readonly owners = new Map<string, string>();
   /** The agents that listen on the client URL of a member that they have yet to start. */
   readonly noticeListeners = new Map<
@@ -18,9 +18,9 @@ export class Network {
     (notices: Notice[], clientCa: string | undefined, from: string) => void
   >();
   readonly onHangUp = new Set<(node: Node) => void>();
-  /** How likely a call that changes something is to be lost, or to lose its answer. */
+  /** The probability that a call which changes something is lost, is delayed or loses its answer. */
   turbulence = 0;
-  /** How large the snapshots of its clusters are. */
+  /** The number of pages in each snapshot. */
   snapshotPages = 1;
   readonly #cuts = new Set<string>();
 

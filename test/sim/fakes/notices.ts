@@ -4,7 +4,10 @@ import { parseNotices } from '../../../shared/contracts/predecessors.ts';
 import type { SimHost } from './host.ts';
 import type { Process } from './process.ts';
 
-/** A host's part in telling of incarnations that have ended. With TLS, a notice counts only under the same client CA. */
+/**
+ * Models how a host sends and receives notices that an incarnation has ended. With TLS, a notice is accepted only under
+ * the same client CA.
+ */
 export function noticesOf(host: SimHost, process: Process): Pick<Machine, 'notices' | 'hasSetAsideData'> {
   const { time, listeners, noticeListeners, owners, routed } = host.network;
   const caOf = (member: string) => host.records.get(member)?.assignment.spec.pki?.clientCa;

@@ -44,13 +44,13 @@ export class Process implements Clock {
     };
   }
 
-  /** Runs some of its code: now, after its pause, or never. */
+  /** Runs some of the process's code. The code waits while the process is paused, and is dropped if it is dead. */
   wake(run: () => unknown) {
     if (this.alive && (this.paused || this.#backlog.length > 0)) this.#backlog.push(run);
     else if (this.alive) run();
   }
 
-  /** A promise that settles inside this process. */
+  /** Returns a promise that settles only while this process runs. */
   pending<T>(start: (resolve: (value: T) => void, reject: (error: Error) => void) => void) {
     return new Promise<T>((resolve, reject) =>
       start(
@@ -60,7 +60,7 @@ export class Process implements Clock {
     );
   }
 
-  /** Does something that the world outside can see. A trap may spring just before it or just after. */
+  /** Performs a side effect that is visible outside the process. A trap may fire just before or just after it. */
   effect(act: () => void) {
     this.#step();
     if (!this.alive) return;
@@ -68,7 +68,7 @@ export class Process implements Clock {
     this.#step();
   }
 
-  /** Has `spring` called at the given boundary between this process's effects. */
+  /** Calls `spring` after this many boundaries. Each side effect has one boundary before it and one after it. */
   trap(boundaries: number, spring: () => void) {
     this.#trap = { left: boundaries, spring };
   }

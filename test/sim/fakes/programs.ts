@@ -5,14 +5,14 @@ export const [OLD, NEW] = ['3.5.30', '3.6.18'];
 /** A flag that no etcd has. */
 export const REJECTED_FLAG = 'no-such-flag';
 
-/** The etcd programs of one host. */
+/** The etcd binaries of one host. */
 export class Programs {
   installed = [OLD];
   /** The version that each member last ran. */
   readonly pinned = new Map<string, string>();
-  /** The agent's own copies of what its members have run. */
+  /** The versions that the agent has copied, because one of its members has run them. */
   readonly kept = new Set<string>();
-  /** A version that says what it is when it is asked, and exits this long after it is started. */
+  /** A version that answers `--version`, but exits `afterMs` after it is started. */
   broken: { version: string; afterMs: number } | undefined;
 
   get versions() {
@@ -24,13 +24,13 @@ export class Programs {
     this.kept.add(version);
   }
 
-  /** The agent's folder is gone. */
+  /** Models the loss of the agent's folder. */
   forget() {
     this.pinned.clear();
     this.kept.clear();
   }
 
-  /** The version that a start would run, if the host has one that fits. */
+  /** Returns the version that a start would run, or undefined if the host has none that fits. */
   choose({ member, spec: { etcdVersion }, clusterVersion }: Assignment) {
     const offered = [this.pinned.get(member) ?? [], this.versions].flat();
     if (etcdVersion !== undefined) return offered.find((version) => isVersion(version, etcdVersion));

@@ -6,7 +6,7 @@ import { type Copy, Keyspace } from './data.ts';
 import type { Dice } from './dice.ts';
 import type { Time } from './time.ts';
 
-/** How long etcd wants a connection to have lasted before it counts on it for a change of membership. */
+/** How long a connection must have lasted before etcd counts it for a membership change. */
 const SETTLED_MS = 5000;
 
 const majority = (voters: number) => (voters >> 1) + 1;
@@ -21,41 +21,41 @@ export interface Node {
   version: string;
   copy: Copy;
   frozen: boolean;
-  /** It votes meanwhile, and answers no client. */
+  /** While it defragments, a member votes but answers no client. */
   defragmenting?: boolean;
-  /** It has been asked to stop. It takes no new call, and votes until its clients' streams have ended. */
+  /** Whether it has been asked to stop. It then takes no new call, but votes until its clients' streams have ended. */
   closing?: boolean;
   thawedAt?: number;
-  /** It has caught up once, and so serves its client port. */
+  /** Whether it has caught up once, and so serves its client port. */
   ready: boolean;
-  /** How long it takes to catch up, once in touch with a leader. */
+  /** How long it takes to catch up once it is connected to a leader. */
   catchUpMs: number;
   catchingUp?: boolean;
   /** Its own copy of the member list. */
   known: MemberListEntry[];
   clientCa?: string;
-  /** Those in its certificate or, with no TLS, in its command line. */
+  /** Returns the notices in its certificate or, with no TLS, in its command line. */
   notices?(): Notice[];
-  /** It has learnt that it was removed. */
+  /** Called when the member learns that it was removed. */
   expel(): void;
 }
 
-/** The truth about a cluster from one moment until the next change. */
+/** The true state of a cluster from `at` until the next change. */
 export interface Moment {
   at: number;
   members: MemberListEntry[];
-  /** The ids of the leader and of those in touch with it that serve. Empty with no quorum. */
+  /** The ids of the leader and of the serving members connected to it. The list is empty if there is no quorum. */
   inTouch: string[];
   leader: string | undefined;
 }
 
 /**
- * One etcd cluster: who is listed, who leads, and which changes are refused. It has the rules of etcd 3.4,
- * the dangerous ones included: nothing here stops a change that costs the quorum.
+ * Models one etcd cluster: who is listed, who leads, and which changes are refused. It has the rules of etcd 3.4,
+ * including the dangerous ones, so nothing here stops a change that costs the quorum.
  */
 export class Group {
   readonly clusterId: string;
-  /** The incarnation that it was founded as. */
+  /** The incarnation under which the cluster was founded. */
   readonly token: string;
   members: MemberListEntry[];
   leader: Node | undefined;
@@ -70,7 +70,7 @@ export class Group {
   readonly #time: Time;
   readonly #dice: Dice;
   readonly #routed: (a: string, b: string) => boolean;
-  /** When each pair was connected, and when it was last seen to be. etcd is slow to notice a silent peer. */
+  /** When each pair of members connected, and when it lost the connection. etcd is slow to notice a silent peer. */
   readonly #links = new Map<string, { since: number; lostAt?: number }>();
   #electing = false;
 
@@ -102,7 +102,7 @@ export class Group {
     return [...this.nodes].find((node) => node.id === id);
   }
 
-  /** Either side may dial, so one registered address that is still right is enough. */
+  /** Either side may dial, so two members are linked if at least one of their registered addresses is still right. */
   #linked(a: Node, b: Node) {
     const findable = (node: Node) => this.entryOf(node.id)?.peerUrl === node.peerUrl;
     return (
@@ -110,7 +110,7 @@ export class Group {
     );
   }
 
-  /** The ids of the members to which a node has a connection. */
+  /** Returns the ids of the members to which a node has a connection. */
   activePeersOf(node: Node) {
     return this.members
       .map(({ id }) => id)
@@ -165,7 +165,7 @@ export class Group {
     return [...this.nodes].filter((node) => this.inTouch(node) && node.ready);
   }
 
-  /** A client's write. Says whether it is acknowledged. */
+  /** Makes a client's write, and returns whether it is acknowledged. */
   write() {
     const serving = this.#serving();
     const votes = serving.filter(({ id }) => !this.entryOf(id).learner);
@@ -225,14 +225,14 @@ export class Group {
     this.#commit(this.members.map((member) => (member.id === id ? { ...member, ...change } : member)));
   }
 
-  /** The old quorum commits a change, so its members learn even of one that leaves them without a new quorum. */
+  /** The old quorum commits a change, so its members learn of the change even if it leaves them without a quorum. */
   #commit(members: MemberListEntry[]) {
     for (const node of this.nodes) if (this.inTouch(node) && node.ready) node.known = members;
     this.members = members;
     this.settle();
   }
 
-  /** For how long `node` believes that it has been connected to a member. */
+  /** Returns for how long `node` believes that it has been connected to a member, or -1 if it is not connected. */
   #connectedMs(node: Node, id: string) {
     const link = this.#links.get(`${node.id} ${id}`);
     const { now } = this.#time;
@@ -240,7 +240,7 @@ export class Group {
     return !link || now - (link.lostAt ?? now) > SETTLED_MS ? -1 : now - link.since;
   }
 
-  // Each change gives etcd's refusal, or undefined when it has been made.
+  // This and the following changes return etcd's refusal, or undefined if they succeed.
 
   addLearner(through: Node, peerUrl: string) {
     if (this.voters.some(({ id }) => this.#connectedMs(through, id) < SETTLED_MS)) return 'unhealthy cluster';
@@ -257,7 +257,7 @@ export class Group {
     const entry = this.entryOf(id);
     if (!entry) return 'member not found';
     if (!entry.learner) return 'can only promote a learner member';
-    // Having caught up once is enough: whether it still lives is not looked at.
+    // Having caught up once is enough: etcd does not check that the learner is still alive.
     if (entry.name === '') return 'can only promote a learner member which is in sync with leader';
     return void this.#change(id, { learner: false });
   }

@@ -2,7 +2,7 @@ import type { InstalledCertificates } from '../../../services/agent/ports.ts';
 import { type Issued, VALID_FROM } from '../../../shared/contracts/certificates.ts';
 import type { Signer } from '../../../shared/pki/signer.ts';
 
-/** Its certificates are the orders themselves, as JSON, with the time at which each was signed. */
+/** A fake signer. Each certificate is just its order as JSON, with the time at which it was signed. */
 export const signer: Signer = {
   secret: 'modelled',
   keyIdOf: () => 'key',

@@ -12,7 +12,7 @@ export interface Stored {
   held?: boolean;
 }
 
-/** What the storage lets the judges see. */
+/** Hooks through which the judges see snapshots being stored and deleted. */
 export interface StorageWatcher {
   stored?(file: Stored): void;
   dropping?(file: Stored): void;
@@ -23,7 +23,7 @@ export class Storage {
   readonly files: Stored[] = [];
   readonly #removed: Stored[] = [];
   mounted = true;
-  /** What a snapshot may take up. */
+  /** The free space. A snapshot must be smaller than this. */
   roomBytes = Infinity;
   readonly #dice: Dice;
   readonly #watchers: StorageWatcher[];
@@ -62,7 +62,7 @@ export class Storage {
     this.#removed.push(file);
   }
 
-  /** The storage as one run of a controller sees it. */
+  /** Returns the `SnapshotStore` through which one controller process uses this storage. */
   storeFor(process: Process): SnapshotStore {
     const access = <T>(act: () => T, through = (run: () => void) => run()) =>
       process.pending<T>((resolve, reject) =>

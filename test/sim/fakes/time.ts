@@ -6,7 +6,10 @@ interface Timer {
 
 const before = (a: Timer, b: Timer) => a.at < b.at || (a.at === b.at && a.order < b.order);
 
-/** Called from a promise job, a tick comes only when no such job is left: all that can run has then run. */
+/**
+ * Resolves once no promise job is left. That holds because a tick which is queued from a promise job runs after all of
+ * them.
+ */
 const quiet = () => new Promise((resolve) => process.nextTick(resolve));
 
 /** Virtual time. It stands still while code runs, and then jumps to the next timer. */
@@ -23,7 +26,7 @@ export class Time {
     };
   }
 
-  /** Runs for `ms`, or until `done`. Says whether it was done. */
+  /** Runs for `ms`, or until `done` returns true. Returns whether it did. */
   async run(ms: number, done = () => false) {
     const end = this.now + ms;
     await undefined;
@@ -42,7 +45,7 @@ export class Time {
     return true;
   }
 
-  /** Runs until a promise has settled, and gives its result. */
+  /** Runs until a promise has settled, and returns its result. */
   async drive<T>(work: Promise<T>, limitMs = 60_000): Promise<T> {
     let settled = false;
     const mark = () => {

@@ -4,22 +4,25 @@ import type { Operator } from '../operator.ts';
 import type { World } from '../world.ts';
 import { decisionsOn, onLog, wasStalled } from './truth.ts';
 
-/** Between a look and the act that rests on it: a founder's wait for its turn, or an answer that was held up. */
+/**
+ * The time allowed between a check and the action that relies on it, as when a founder waits to start or an answer is
+ * delayed.
+ */
 const LAG_MS = 3000;
 const DAY_MS = 86_400_000;
 const ENDINGS = ['cluster.destroyed', 'cluster.released', 'cluster.restored'];
 
-/** What is wrong with the certificate that a host has for a member, as of `agoMs` by that host's clock. */
+/** Returns what was wrong with a member's certificate `agoMs` ago by its host's clock, or undefined if nothing was. */
 export function flawOf(world: World, host: SimHost, member: string, agoMs = 0) {
   const held = host.certificates.get(member);
   if (!held) return 'no certificate';
   const now = world.processes.get(host.name).wall().getTime();
-  // etcd starts with such a one, which works. It must be gone once the clocks have been right for a while.
+  // etcd can start with such a certificate, but it must be replaced once the clocks have been right for a while.
   if (agoMs === 0 && Date.parse(held.issuedAt) - now > DAY_MS) return 'a certificate from the future';
   return Date.parse(held.expiresAt) <= now - agoMs ? 'an expired certificate' : undefined;
 }
 
-/** etcd starts only with a certificate, and none is signed that the log does not account for. */
+/** Checks that etcd starts only with a certificate, and that the log accounts for every certificate that is signed. */
 export function judgeCertificates(world: World, operator: Operator, damage: Damage) {
   const members = new Map<string, { cluster: string; host: string; leftAt: number }>();
   const successors = new Map<string, { member: string; host: string }[]>();

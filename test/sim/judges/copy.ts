@@ -4,7 +4,10 @@ import { onLog } from './truth.ts';
 
 const RULE = 'a copy of a machine starts nothing and gets nothing';
 
-/** Judges a copy of a machine for as long as it is on, which is only while the original is at work. */
+/**
+ * Checks that a copy of a machine starts nothing and gets nothing. The copy is on only while the original's members
+ * run.
+ */
 export function judgeCopy(world: World, copy: SimHost) {
   const violate = (what: string) => copy.on && world.violate(RULE, `the copy of ${copy.name} ${what}`);
   copy.watchers.push({ launching: () => violate('starts etcd') });

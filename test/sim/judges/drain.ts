@@ -6,13 +6,13 @@ import { isReleased, onLog } from './truth.ts';
 
 const RULE = 'no etcd runs on a drained host';
 
-/** From the moment that a caller is told that a drain is done, until somebody asks for an undrain. */
+/** Checks that no etcd runs on a host from when its drain is reported as done until somebody asks for an undrain. */
 export function judgeDrains(world: World, operator: Operator, damage: Damage) {
   /** The agent that was on each drained host. */
   const drained = new Map<string, string>();
-  /** The undrains of each host that have been sent, with the time of their answer. One with no answer may yet land. */
+  /** The undrains that have been sent, each with the time of its answer. One with no answer may still take effect. */
   const undrains = new Map<Command, number>();
-  /** The incarnations of the clusters and members that have ended. Their hosts stop them on hearing of it. */
+  /** The incarnations of the clusters and members that have ended. Their hosts stop them once they learn of it. */
   const ended = new Set<string>();
   const incarnations = new Map<string, string>();
   onLog(world, ({ cluster, incarnation, events = [] }) => {

@@ -4,7 +4,10 @@ import type { World } from '../world.ts';
 import { judgeSplitBrain } from './split-brain.ts';
 import { onLog } from './truth.ts';
 
-/** A cluster bootstraps once, no id starts twice on an empty disk, and nothing is removed or set aside on a guess. */
+/**
+ * Checks that a cluster bootstraps once, that no id starts twice on an empty disk, and that nothing is removed or set
+ * aside on a guess.
+ */
 export function judgeIdentity(world: World, operator: Operator, damage: Damage) {
   judgeSplitBrain(world, damage);
   const born = new Set<string>();
@@ -19,13 +22,19 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
     bootstrapped.add(incarnation);
   });
 
-  /** By etcd id. `dismissed`: a person asked for this very member to go, or it was let go as a learner. */
+  /**
+   * The members by etcd id. `dismissed` means that a person asked to remove this member, or that it was dropped as a
+   * learner.
+   */
   const members = new Map<
     string,
     { member: string; host: string; voter: boolean; dismissed?: boolean; kept?: boolean }
   >();
   const byIncarnation = (member: string) => [...members.values()].filter((it) => it.member === member);
-  /** For all that the log shows it never ran, and a founder's id holds for its first address only. */
+  /**
+   * Whether a member's host moved before the log showed the member running. A founder's id is valid only for its first
+   * address.
+   */
   const hasMovedUnheard = ({ member, host }) =>
     world.hosts.get(host).hasMoved &&
     !world.broker.entries.some(
@@ -45,7 +54,7 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
         members.set(id, { ...members.get(id), member, host, voter: !learner });
       for (const known of byIncarnation(event.member)) {
         if (event.type === 'membership.promoted') known.voter = true;
-        // A learner's promotion may still land after it has been let go.
+        // A learner's promotion may still take effect after the learner has been dropped.
         if (
           event.type === 'membership.unwanted' &&
           (named.includes(known.host) || !known.voter || hasMovedUnheard(known))

@@ -3,10 +3,10 @@ import type { Damage } from '../faults.ts';
 import type { World } from '../world.ts';
 import { decisionsOn, groupWith, momentsSince, onLog } from './truth.ts';
 
-/** How soon an agent that is in good health must have stored `started`. It covers the probation after a crash loop. */
+/** How soon a healthy agent must have stored `started`. It includes the minimum uptime after a crash loop. */
 const STARTED_WITHIN_MS = 5000;
 
-/** Far more decisions on one cluster than any queue of operations needs within a second. */
+/** This is far more decisions on one cluster than any queue of operations needs within a second. */
 const FLOOD = 60;
 const CLOSING = [
   'step.closed',
@@ -16,7 +16,10 @@ const CLOSING = [
   'cluster.released',
 ];
 
-/** Decisions follow each other one by one, come before the calls that they allow, and leave one step open at most. */
+/**
+ * Checks that decisions are numbered in sequence, come before the calls that they allow, and leave at most one step
+ * open.
+ */
 export function judgeDecisions(world: World) {
   const allowed = new Set<string>();
   world.broker.onAppend.add((entry) => {
@@ -49,7 +52,7 @@ export function judgeDecisions(world: World) {
   });
 }
 
-/** Each stage is reported when it is true, and once for each time that it becomes so. */
+/** Checks that each stage is reported when it is true, and once for each time that it becomes true. */
 export function judgeStages(world: World, damage: Damage) {
   const rule = 'stages mean one thing each';
   const starts = new Map<string, number>();
@@ -90,7 +93,7 @@ export function judgeStages(world: World, damage: Damage) {
       world.violate(rule, `${host} is called a voter, and never was one in touch with a quorum`);
     if (type === 'member.removed' && group?.entryOf(memberId))
       world.violate(rule, `${host} is called removed, and is still listed`);
-    // After a loss the log is told things again.
+    // After the log has lost entries, agents report their stages again.
     if (damage.logLostAt !== undefined) return;
     const most =
       type === 'member.removed'

@@ -6,20 +6,20 @@ import type { World } from '../world.ts';
 import { flawOf } from './certificates.ts';
 import { holderOf, isReleased, majority } from './truth.ts';
 
-/** Far longer than a queue of joins, each behind etcd's 5 s rule, takes. */
+/** This is far longer than a queue of joins takes, although each waits for etcd's 5 s rule. */
 const SETTLE_WITHIN_MS = 180_000;
 const LOOK_EVERY_MS = 2000;
-/** Long enough for a heartbeat, a sweep and a steady verdict. */
+/** This is long enough for a heartbeat, a sweep and a steady verdict. */
 const IDLE_MS = 4000;
 const NEEDS_A_PERSON = ['needs-recovery', 'all-moved', 'member-retired', 'drift-missing-member'];
 
-/** Whether etcd could not have a quorum even with every member started that still has its data. */
+/** Returns whether etcd would lack a quorum even if every member that still has its data were started. */
 function isBeyondHelp(world: World, view: ClusterView) {
   const group = world.network.groups.get(view.clusterId);
   const hosts = [...world.hosts.values()];
   const keeperOf = (id: string) =>
     hosts.find(({ volume, records }) =>
-      // One that stood down while its volume was away still has its data, and never starts again.
+      // A member that retired while its volume was missing still has its data, but never starts again.
       [...volume].some(([member, { wal }]) => wal?.memberId === id && !records.get(member)?.retired),
     );
   const ids = group?.voters.map(({ id }) => id) ?? view.members.map(({ id }) => id);
@@ -33,7 +33,7 @@ function isBeyondHelp(world: World, view: ClusterView) {
   );
 }
 
-/** Why a cluster is not yet where it should end up. */
+/** Returns why a cluster has not reached its final state, or undefined if it has. */
 function unfinished(world: World, view: ClusterView | null | undefined) {
   if (view === undefined) return 'no view';
   if (view === null) return undefined;
@@ -79,7 +79,7 @@ async function look(world: World, operator: Operator) {
   const problems = [
     ...uncertified,
     ...views.flatMap((view) => unfinished(world, view) ?? []),
-    // Until a replaced machine has its name, the last report of the old one passes for that of a live host.
+    // Until a replacement machine has registered, the old machine's last report makes the host look online.
     ...(hosts?.length === world.hosts.size &&
     hosts.every(({ name, online }) => online && holderOf(world, name) === world.hosts.get(name).agentId)
       ? []
@@ -102,10 +102,13 @@ function differences(was, is, path = ''): string[] {
   return Object.keys({ ...was, ...is }).flatMap((key) => differences(was[key], is[key], `${path}/${key}`));
 }
 
-/** Once the faults stop: every cluster settles or truly needs a person, the log comes to rest, and replay agrees. */
+/**
+ * Checks the state after the faults stop. Every cluster must settle or really need a person, the log must stop growing,
+ * and a replay must give the same views.
+ */
 export async function judgeOutcome(world: World, operator: Operator) {
   const deadline = world.time.now + SETTLE_WITHIN_MS;
-  // Brief certificates are renewed for ever.
+  // Short-lived certificates are renewed for ever.
   const isRenewal = ({ body }) =>
     'certTtlMs' in operator.security &&
     JSON.parse(body).events?.every(({ type }) => type === 'certificate.installed');
@@ -135,7 +138,8 @@ export async function judgeOutcome(world: World, operator: Operator) {
     world.start('projector');
     replayed = (await look(world, operator)).views;
   }
-  // Clocks are compared with the projector's own, silence is measured from its start, and no log holds the shelves.
+  // Some of a view does not come from the log, and is left out: clock offsets, how long a host has been silent, and
+  // snapshot status.
   const unshelved = (operation) =>
     operation && {
       ...operation,

@@ -6,7 +6,7 @@ import { decisionsOn, groupOf, momentsSince } from './truth.ts';
 
 type Span = Moment & { until: number };
 
-/** Whether at some time in a span the log had no operation open on a cluster. */
+/** Returns whether the log had no operation open on a cluster at some time in a span. */
 function wasIdle(world: World, cluster: string, { at, until }: Span, from: number) {
   let open = 0;
   for (const decision of decisionsOn(world, cluster)) {
@@ -37,16 +37,16 @@ function holds(condition: string, span: Span, idle: () => boolean) {
   }[key]();
 }
 
-/** What callers are told is true: a gate that passes, an operation that is done, and the only way that one can fail. */
+/** Checks that callers are told the truth when a gate passes, when an operation is done, and when one fails. */
 export function judgePromises(world: World, operator: Operator, damage: Damage) {
-  /** The etcd cluster that an operation was on. A name may have been formed several times. */
+  /** Finds the etcd cluster that an operation ran on. Several clusters may have been formed under one name. */
   const groupFor = (cluster: string, operation: string) => {
     const decisions = decisionsOn(world, cluster);
     const incarnation = decisions.find((decision) => decision.operation === operation)?.incarnation;
     return groupOf(world, incarnation);
   };
   const cancelled = new Set<string>();
-  /** The members that have had cause to fail on a launch, by cluster and host. */
+  /** The members that really could not start, by cluster and host. */
   const failedOn = new Set<string>();
   world.watchers.push({
     exited: ({ name }, { assignment }, { code }) => code > 0 && failedOn.add(`${assignment.cluster} ${name}`),

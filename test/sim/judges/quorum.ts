@@ -4,12 +4,15 @@ import type { Operator } from '../operator.ts';
 import type { World } from '../world.ts';
 import { groupOf, groupWith, majority, onLog, seenSince } from './truth.ts';
 
-/** "Just seen": one probe's timeout, and a little for the answer to travel. */
+/** A member counts as just seen for one probe's timeout, plus a little for the answer to travel. */
 const JUST_MS = TIMING.probeTimeoutMs + 50;
-/** The oldest evidence that a controller can hold: a report that was late, and is about to expire, of a probe before that. */
+/**
+ * The age of the oldest observation that a controller can hold: an earlier probe, in a late report that is about to
+ * expire.
+ */
 const STALE_MS = 3000 + TIMING.silenceMs + 3 * TIMING.probeTimeoutMs;
 
-/** Never give up a quorum by choice. */
+/** Checks that Quorate never gives up a quorum by choice. */
 export function judgeQuorum(world: World, operator: Operator) {
   const rule = 'never give up a quorum by choice';
   const votersAfter = (kind: string, id: string, voters: string[]) =>
@@ -66,7 +69,7 @@ export function judgeQuorum(world: World, operator: Operator) {
     },
     stopping(host, { node, assignment, stopping }) {
       const { intent } = host.records.get(assignment.member).assignment;
-      // `judgeRestores` says whether a recovery may stop its survivor.
+      // `judgeRestores` checks whether a recovery may stop its survivor.
       const salvaged = intent === 'stop' && survivors.has(assignment.member);
       if (intent !== 'retire' && !stopping && !salvaged && !world.ended.has(assignment.incarnation))
         judgeInterruption(node, `${host.name} stops its etcd`);
@@ -74,7 +77,7 @@ export function judgeQuorum(world: World, operator: Operator) {
     defragmenting: (host, node) => judgeInterruption(node, `${host} defragments`),
   });
 
-  // The executor's check is the last line. The controller must not even decide on a step that is plainly unsafe.
+  // The executor's check is only a last defence. The controller must not even decide on a step that is plainly unsafe.
   const aliveAt = new Map<string, number>();
   const noteAlive = () => {
     for (const node of world.network.listeners.values())
@@ -93,7 +96,7 @@ export function judgeQuorum(world: World, operator: Operator) {
       group.voters.map(({ id }) => id),
     );
     const alive = after.filter((id) => world.time.now - (aliveAt.get(id) ?? -Infinity) < STALE_MS);
-    // A process that was paused takes what waited in its socket for news.
+    // A process that was paused mistakes the messages that waited in its socket for fresh ones.
     const stalled = [...world.processes.values()].some(
       ({ paused, resumedAt }) => paused || (resumedAt >= 0 && world.time.now - resumedAt < STALE_MS),
     );

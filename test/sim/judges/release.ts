@@ -4,7 +4,7 @@ import type { Damage } from '../faults.ts';
 import type { World } from '../world.ts';
 import { onLog } from './truth.ts';
 
-/** Once a cluster is released, nothing stops its members or moves their data. */
+/** Checks that nothing stops the members of a released cluster or moves their data. */
 export function judgeRelease(world: World, damage: Damage) {
   const released = new Set<string>();
   onLog(world, ({ incarnation, events = [] }) => {
@@ -14,7 +14,7 @@ export function judgeRelease(world: World, damage: Damage) {
   function judge(host: SimHost, { member, incarnation }: Assignment, what: string) {
     const { wal } = host.volume.get(member) ?? {};
     const listed = wal && world.network.groups.get(wal.clusterId).entryOf(wal.memberId);
-    // A log that has lost the release may go on to end a member whose agent never heard of it.
+    // If the log has lost the release, Quorate may still end a member whose agent never learnt of it.
     const known = damage.logLostAt === undefined || host.records.get(member).assignment.intent === 'release';
     if (released.has(incarnation) && listed && known)
       world.violate('a released member is left alone', `${host.name} ${what}`);

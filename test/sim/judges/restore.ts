@@ -5,7 +5,7 @@ import type { Command, Operator } from '../operator.ts';
 import type { World } from '../world.ts';
 import { groupOf, isHeard, majority, onLog } from './truth.ts';
 
-/** A probe of the member, a report of it, and the controller's turn. */
+/** The time needed to probe a member, to report it, and for the controller to act. */
 const NOTICED_MS = 2500;
 const SAMPLE_MS = 250;
 
@@ -14,13 +14,13 @@ interface Restore {
   oldIncarnation: string;
   founders: { member: string; host: string }[];
   command: Command | undefined;
-  /** Of a recovery: the latest revision on the disks of the hosts that took part, when it was asked for. */
+  /** For a recovery, the latest revision that the participating hosts had on disk when it was requested. */
   owed: number | undefined;
   rewinds: boolean;
   swapped?: boolean;
 }
 
-/** For how long each cluster has had a quorum that every controller could hear of. */
+/** Returns a function that says for how long a cluster has had a quorum that every controller could know of. */
 function watchVisibleQuorums(world: World) {
   const since = new Map<Group, number>();
   const sample = () => {
@@ -42,10 +42,13 @@ function watchVisibleQuorums(world: World) {
     group.history.at(-1)?.inTouch.length ? world.time.now - (since.get(group) ?? Infinity) : 0;
 }
 
-/** A restore touches nothing old until its data is there, loses no more than it must, and makes a cluster apart. */
+/**
+ * Checks that a restore touches nothing old until its data is in place, loses no more than it must, and creates a
+ * separate cluster.
+ */
 export function judgeRestores(world: World, operator: Operator, damage: Damage) {
   const visibleForMs = watchVisibleQuorums(world);
-  /** By the new incarnation. */
+  /** The restores, by their new incarnation. */
   const restores = new Map<string, Restore>();
   const seededIncarnations = new Set<string>();
   const seeded = new Set<string>();

@@ -4,14 +4,17 @@ import type { Damage } from '../faults.ts';
 import type { World } from '../world.ts';
 import { momentsSince, onLog, runningIn, wasStalled } from './truth.ts';
 
-/** An agent looks who leads, checks the quorum and acts, each within a probe's timeout. */
+/** An agent finds the leader, checks the quorum and acts, each within a probe's timeout. */
 const LEADING_MS = 3500;
 
-/** A rollout interrupts one voter at a time, changes a version only if it is an upgrade or a downgrade, and ends as it says. */
+/**
+ * Checks that a rollout interrupts one voter at a time, changes versions only in an upgrade or a downgrade, and has
+ * done what it reports.
+ */
 export function judgeRollouts(world: World, damage: Damage) {
-  /** The latest of each cluster. */
+  /** The latest rollout of each cluster. */
   const rollouts = new Map<string, { id; kind; version; tuning; allowDowntime; at: number }>();
-  /** For each member that has had a step: its rollout, and the versions that upgrades have taken it to and from. */
+  /** For each member that has had a step, its latest rollout and the versions that upgrades have moved it between. */
   const turns = new Map<string, { rollout: string; versions: string[] }>();
   const versions = new Map<string, string>();
   const launchedAt = new Map<string, number>();
@@ -26,13 +29,13 @@ export function judgeRollouts(world: World, damage: Damage) {
         launchedAt.get(assignment.member) >= at &&
         isDeepStrictEqual(assignment.spec.settings, tuning.settings) &&
         handle.version === (version ?? handle.version);
-      // An upgrade passes over a member that has the version already.
+      // An upgrade skips a member that has the version already.
       if (!asked && handle.version !== version)
         world.violate('done means done', `a ${kind} ended, and ${assignment.host} does not run as it asked`);
     }
   }
 
-  /** A member that runs again cannot serve while the others are down, and their turns may be what mends them. */
+  /** A restarted member cannot serve while the others are down, and their own steps may be what repairs them. */
   function excuseIfQuorumless(member: string) {
     const [id, turn] = [...interrupted].find(([, it]) => it.member === member) ?? [];
     if (!turn || [undefined, turn.node].includes(turn.node.group.nodeOf(id))) return;
@@ -109,7 +112,7 @@ export function judgeRollouts(world: World, damage: Damage) {
     },
     launching({ name, programs }, { member }, version) {
       const last = versions.get(member) ?? version;
-      // The agent's own copy goes with its machine.
+      // The agent's copy of the binary is lost with its machine.
       const hadNoChoice = damage.hosts.has(name) && !programs.pinned.has(member);
       if (version !== last && !turns.get(member)?.versions.includes(version) && !hadNoChoice)
         world.violate('only an upgrade changes a version', `${name} goes from ${last} to ${version}`);

@@ -3,9 +3,11 @@ import type { Damage } from '../faults.ts';
 import type { World } from '../world.ts';
 import { groupOf, onLog } from './truth.ts';
 
-/** A snapshot that is called saved is there and up to date, and retention leaves what a person would miss. */
+/**
+ * Checks that a snapshot reported as saved is stored and up to date, and that retention keeps what a person would miss.
+ */
 export function judgeSnapshots(world: World, damage: Damage) {
-  /** The revision that had been acknowledged when each was ordered. */
+  /** The revision that had been acknowledged when each snapshot was ordered. */
   const owed = new Map<string, number>();
   onLog(world, ({ cluster, incarnation, events = [] }) => {
     for (const { type, order, snapshot } of events) {

@@ -5,12 +5,15 @@ import { isHeard, momentsSince, onLog, wasStalled } from './truth.ts';
 
 const RULE = 'an old member does not serve if it can learn of its successor';
 const SAMPLE_MS = 250;
-/** Longer than an agent waits before it starts a member from disk, and than a controller takes to call the roll. */
+/** This is longer than an agent waits before it starts a member from disk, and than a controller's roll call takes. */
 const INFORMED_MS = 8000;
 /** A successor's agent finds an old member that has a quorum within this time. */
 const FENCED_MS = 2500;
 
-/** After a restore, an old member whose host can reach the bus or a new member is not started and takes no write. */
+/**
+ * Checks that after a restore an old member neither starts nor takes a write if its host can reach the bus or a new
+ * member.
+ */
 export function judgeSplitBrain(world: World, damage: Damage) {
   /** The successor of each incarnation that has been restored. */
   const successors = new Map<string, string>();
@@ -57,7 +60,9 @@ export function judgeSplitBrain(world: World, damage: Damage) {
     damage.logLostAt === undefined &&
     world.time.now - (sources.get(`${by} ${host} ${incarnation}`)?.since ?? Infinity) > INFORMED_MS;
 
-  /** The runs of agents under which an etcd has run. One that restarts it after a crash does not wait again. */
+  /**
+   * The agent processes under which an etcd has run. Such an agent restarts etcd after a crash without waiting again.
+   */
   const restarting = new WeakSet<object>();
   world.watchers.push({
     exited: ({ name }) => world.processes.has(name) && restarting.add(world.processes.get(name)),

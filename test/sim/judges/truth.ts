@@ -1,4 +1,5 @@
-// What was really so, read from the model and the raw log. Nothing here uses the planner or the fold that it judges.
+// These helpers read the true state from the model and the raw log. None uses the planner or the fold, which are under
+// test.
 
 import type { Entry } from '../../../shared/contracts/log.ts';
 import type { Group, Moment } from '../fakes/raft.ts';
@@ -6,7 +7,7 @@ import type { World } from '../world.ts';
 
 export const majority = (voters: number) => Math.floor(voters / 2) + 1;
 
-/** The states that a cluster was in between `from` and now, each with the time at which it ended. */
+/** Returns the states that a cluster was in between `from` and now, each with the time at which it ended. */
 export function momentsSince(group: Group | undefined, from: number): (Moment & { until: number })[] {
   const history = group?.history ?? [];
   const first = Math.max(
@@ -18,7 +19,7 @@ export function momentsSince(group: Group | undefined, from: number): (Moment & 
     .map((moment, index) => ({ ...moment, until: history[first + index + 1]?.at ?? Infinity }));
 }
 
-/** Those of `ids` that were in touch with a quorum at some time since `from`. */
+/** Returns those of `ids` that were connected to a quorum at some time since `from`. */
 export function seenSince(group: Group, ids: string[], from: number) {
   const moments = momentsSince(group, from);
   return ids.filter((id) => moments.some(({ inTouch }) => inTouch.includes(id)));
@@ -31,13 +32,13 @@ function messageIn(entry: Entry & { at?: number }) {
   return messages.get(entry);
 }
 
-/** The decisions on a cluster that the log holds now, each with the virtual time `at` which it was appended. */
+/** Returns the log's decisions on a cluster, each with the virtual time `at` which it was appended. */
 export function decisionsOn({ broker }: World, cluster: string) {
   const home = `quorate.evt.cluster.${cluster}`;
   return (broker.entries ?? []).filter(({ subject }) => subject === home).map(messageIn);
 }
 
-/** The agent that the log has under a host's name. */
+/** Returns the id of the agent that the log has registered under a host's name. */
 export function holderOf({ broker }: World, host: string): string | undefined {
   const own = (broker.entries ?? []).filter(({ subject }) => subject === `quorate.evt.host.${host}`);
   return own.map(messageIn).findLast(({ type }) => type === 'host.registered')?.agent;
@@ -50,7 +51,7 @@ export function onLog(world: World, listener: (message: Record<string, never>) =
 export const groupWith = ({ network }: World, id: string) =>
   [...network.groups.values()].find((group) => group.entryOf(id) || group.removed.has(id));
 
-/** The etcd processes of one incarnation of a cluster. */
+/** Returns the etcd processes of one incarnation of a cluster. */
 export const runningIn = ({ hosts }: World, incarnation: string) =>
   [...hosts.values()].flatMap(({ running }) =>
     [...running.values()].filter(({ assignment }) => assignment.incarnation === incarnation),
@@ -59,11 +60,11 @@ export const runningIn = ({ hosts }: World, incarnation: string) =>
 export const groupOf = ({ network }: World, incarnation: string | undefined) =>
   [...network.groups.values()].find(({ token }) => token === incarnation);
 
-/** Whether a service has come out of a pause lately, and so may act on what it saw before. */
+/** Returns whether a service was paused recently, and so may act on what it saw before. */
 export const wasStalled = ({ processes, time }: World, name: string, withinMs: number) =>
   processes.get(name).resumedAt > Math.max(0, time.now - withinMs);
 
-/** Whether a service runs, and what it sends and is sent gets through at once. */
+/** Returns whether a service runs and its messages get through at once, in both directions. */
 export function isHeard(world: World, name: string) {
   const process = world.processes.get(name);
   const host = world.hosts.get(name);
@@ -76,7 +77,7 @@ export function isHeard(world: World, name: string) {
   );
 }
 
-/** Whether the log, or any agent, has it that an incarnation was released. */
+/** Returns whether the log or any agent records that an incarnation was released. */
 export const isReleased = ({ broker, hosts }: World, incarnation: string) =>
   (broker.entries ?? [])
     .map(messageIn)

@@ -4,7 +4,7 @@ import { clusterVerdict } from '../../../shared/domain/health/verdict.ts';
 import { clusterView } from '../../../shared/domain/views/cluster.ts';
 import { contradictionsIn } from '../../support/contradictions.ts';
 
-/** Wraps a planner, so that each verdict which a controller comes to, and so each that it logs, is judged as a view. */
+/** Wraps a planner, and checks the view of every verdict that a controller reaches for contradictions. */
 export function judgingVerdicts(
   violate: (rule: string, what: string) => void,
   planner: Planner = plan,

@@ -1,4 +1,4 @@
-// Builds all that the long tests would build as they go, where it would starve those that run meanwhile.
+// Builds in advance the servers that the long tests need, since a build during a run would starve the other tests.
 
 import { EARLY_3_7, etcdRelease, NEWEST } from '../../support/etcd-versions.ts';
 import { natsServerOf } from '../matrix/programs.ts';

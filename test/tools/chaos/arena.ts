@@ -16,7 +16,7 @@ export const HOSTS = ['a', 'b', 'c', 'd', 'e'];
 /** `quorate server` with its own secured bus, and a second controller beside it. */
 export const PARTS = ['server', 'controller'];
 
-/** Joins a Unix socket to each host's client port. Its argument lists them, each as path, address and port. */
+/** A script that relays a Unix socket to each host's client port. Its argument lists each path, address and port. */
 const RELAY = `const net = require('net');
 for (const [path, address, port] of JSON.parse(process.argv[1])) {
   net.createServer((client) => {
@@ -26,7 +26,10 @@ for (const [path, address, port] of JSON.parse(process.argv[1])) {
 }
 console.log('relaying');`;
 
-/** Not the agent's own search, which is on trial. It blocks, since on a busy machine a fault would else come seconds late. */
+/**
+ * Lists all processes without the agent's own search, which is under test. It is synchronous, since on a busy machine a
+ * fault would otherwise come seconds late.
+ */
 const processes = () =>
   readdirSync('/proc')
     .filter((name) => /^\d+$/.test(name))
@@ -42,14 +45,14 @@ const processes = () =>
       }
     });
 
-/** The control plane, and five hosts with an agent each. It knows which of them it has killed. */
+/** Runs the control plane and five hosts with an agent each, and records which of them it has killed. */
 export class Arena {
   readonly site: Site;
   readonly versions: Versions;
   readonly clocks: Clocks;
   readonly disks = new Disks();
   network: Network;
-  /** What clients show to etcd, once the cluster is formed. */
+  /** The TLS credentials of etcd's clients, once the cluster is formed. */
   credentials: EtcdOptions['credentials'];
   /** Every run of every service, oldest first. */
   readonly runs: { name: string; child: Child; killed: boolean }[] = [];
@@ -63,7 +66,7 @@ export class Arena {
   }
 
   async open() {
-    // Not cut short by the signal: a namespace that appeared after the clean-up would stay.
+    // The signal does not abort this, since a namespace that appeared after the clean-up would stay.
     this.network = await Network.create(this.site);
     for (const host of HOSTS) await this.network.addHost(host);
     const { site } = this;
@@ -81,7 +84,7 @@ export class Arena {
     await abortable(this.#relayClients(), this.#signal);
   }
 
-  /** It holds the log, the snapshots and the checkpoints of both parts of the control plane. */
+  /** This disk holds the log, the snapshots and the checkpoints of both parts of the control plane. */
   get serverDisk() {
     return join(this.site.dir, 'server');
   }
@@ -90,13 +93,13 @@ export class Arena {
     return join(this.site.agentDir(host), 'etcd');
   }
 
-  /** Deletes the data of former members, as a person would in time. Here it takes up memory. */
+  /** Deletes the data of former members, as a person eventually would, because here it takes up memory. */
   async clearSetAside() {
     for (const host of HOSTS)
       await rm(join(this.dataDisk(host), 'set-aside'), { recursive: true, force: true });
   }
 
-  /** Has a new client certificate issued, which shows that one works that is signed now. */
+  /** Gets a new client certificate, which shows that a newly signed one works. */
   async renewCredentials() {
     ({ credentials: this.credentials } = await this.site.quorate.etcdOptions(CLUSTER, {
       signal: this.#signal,
@@ -147,11 +150,11 @@ export class Arena {
 
   async powerOff(host: string) {
     await this.kill(host);
-    // The agent may have started another in its last moment.
+    // The agent may have started another etcd just before it died.
     for (const pid of this.pidsOfEtcd(host)) kill(pid, 'SIGKILL');
   }
 
-  /** The nats-server that the server has started on this campaign's folder. */
+  /** Returns the pids of the nats-server that the server has started on this campaign's folder. */
   pidsOfBus() {
     const config = ` --config ${this.serverDisk}/`;
     return processes().flatMap(({ pid, commandLine }) => (commandLine.includes(config) ? pid : []));
@@ -178,7 +181,7 @@ export class Arena {
     return this.etcds().flatMap((etcd) => (etcd.host === host ? etcd.pid : []));
   }
 
-  /** Where a client in this process reaches a host's member. */
+  /** Returns the endpoint at which a client in this process reaches a host's member. */
   endpoint(host: string) {
     return `unix:${this.#socket(host)}`;
   }
@@ -198,7 +201,7 @@ export class Arena {
     return this.site.spawn(['ip', 'netns', 'exec', this.network.router, ...relay]).printed('relaying');
   }
 
-  /** Ends everything, then looks afresh for what is still there. */
+  /** Ends everything, and returns what is left behind. */
   async close(): Promise<Leftovers> {
     const { dir } = this.site;
     await this.site.close();

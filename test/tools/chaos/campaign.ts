@@ -13,11 +13,14 @@ import type { Run } from './run.ts';
 import { Steps } from './steps.ts';
 
 const FAULTS_A_ROUND = 50;
-/** One each for a restore, an upgrade, a recovery and the release. */
+/** A restore, an upgrade, a recovery and the release need one round each. */
 const FEWEST_ROUNDS = 4;
-/** A release takes a moment, and nothing renews the members' certificates afterwards. */
+/** The release round is short, since a release is quick and nothing renews the members' certificates afterwards. */
 const RELEASE = { faults: 10, stormMs: 10_000 };
-/** For several joins in a row, each behind etcd's 5 s rule and a restart's backoff, and then a rollout, on a busy machine. */
+/**
+ * This is enough on a busy machine for several joins, each delayed by etcd's 5 s rule and a restart's backoff, and a
+ * rollout.
+ */
 const CALM_MS = 240_000;
 
 export interface Bounds {
@@ -26,10 +29,10 @@ export interface Bounds {
   minutes: number;
 }
 
-/** So short that members renew their certificates, and retention deletes snapshots, under faults. */
+/** These times are so short that certificates are renewed, and snapshots are deleted, while faults are active. */
 const SPEC = { certTtlMs: 360_000, snapshots: { everyMs: 5000, keep: 3 } };
 
-/** Fails the campaign unless `work` ends in time: the operator would outwait any outage. */
+/** Fails the campaign unless `work` ends in time. The operator by itself would wait out any outage. */
 function within<T>(run: Run, what: string, work: Promise<T>): Promise<T> {
   const timer = setTimeout(() => run.abort(new Error(`${what} took over ${CALM_MS / 1000} s`)), CALM_MS);
   return abortable(work, run.signal).finally(() => clearTimeout(timer));
@@ -54,7 +57,10 @@ export function planOf({ faults, minutes }: Omit<Bounds, 'seed'>) {
   );
 }
 
-/** Faults and commands, then a calm and a check. Gives the complaints. */
+/**
+ * Runs one round: it sends commands under faults, waits for the cluster to settle, and checks it. Returns the
+ * complaints.
+ */
 async function play(cast: Cast, steps: Steps, plan: { theme: Theme; faults: number; stormMs: number }) {
   const { arena, history, operator, clients, dice, signal, say } = cast;
   const { theme } = plan;
@@ -114,7 +120,7 @@ async function play(cast: Cast, steps: Steps, plan: { theme: Theme; faults: numb
   return [];
 }
 
-/** Rounds of faults and commands, each followed by a calm and a check. Gives the complaints of the first that fails. */
+/** Forms the cluster and runs all rounds. Returns the complaints of the first round that fails. */
 export async function campaign(run: Run, bounds: Bounds): Promise<string[]> {
   const { arena, signal, say } = run;
   await arena.open();

@@ -1,11 +1,11 @@
 import { startWriter } from '../../support/writer.ts';
 import { type Arena, HOSTS } from './arena.ts';
 
-/** The clients that write throughout a campaign, and the writes that the cluster owes them. */
+/** The clients that write throughout a campaign, and the writes that the cluster must keep. */
 export class Clients {
   /** The values that every member must hold, by key. */
   readonly owed: Record<string, string> = {};
-  /** How many writes have been collected, owed or not. */
+  /** How many writes have been collected, whether or not they must be kept. */
   count = 0;
   readonly #arena: Arena;
   #writers: ReturnType<typeof startWriter>[];
@@ -15,7 +15,7 @@ export class Clients {
     this.#writers = this.#start();
   }
 
-  /** One client for each host, which starts there and moves on when a write fails. */
+  /** Starts one client for each host. Each writes there first, and moves on when a write fails. */
   #start() {
     const { credentials } = this.#arena;
     const endpoints = HOSTS.map((host) => this.#arena.endpoint(host));
@@ -25,8 +25,8 @@ export class Clients {
   }
 
   /**
-   * The keys that have been acknowledged since the last call. New clients take over, since gRPC waits ever longer before
-   * it dials a host that had no member.
+   * Returns the keys that have been acknowledged since the last call. It also replaces the clients, since gRPC waits
+   * ever longer before it dials a host that had no member.
    */
   async collect() {
     const retiring = this.#writers;
@@ -37,7 +37,7 @@ export class Clients {
     return keys;
   }
 
-  /** Makes these keys owed from now on. A writer's key ends in its value. */
+  /** Requires the cluster to keep these keys from now on. A writer's key ends in its value. */
   demand(keys: string[]) {
     for (const key of keys) this.owed[key] = key.split('/').at(-1);
   }

@@ -14,7 +14,7 @@ export class Clocks {
     this.set(names, 0);
   }
 
-  /** The variables that put a process on the clock of this name. */
+  /** Returns the variables that make a process use the clock with this name. */
   env(name: string) {
     return { NODE_OPTIONS: `--import=${PRELOAD}`, CLOCK_SKEW_FILE: join(this.#folder, name) };
   }

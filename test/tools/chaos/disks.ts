@@ -5,10 +5,10 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 
 const run = promisify(execFile);
-/** Only what is in use takes memory. */
+/** Only the part of a disk that is in use takes memory. */
 const SIZE_BYTES = 4 * 1024 ** 3;
 const PAGE = Buffer.alloc(4096);
-/** Set in the run that has a mount namespace of its own. */
+/** This variable is set in the process that has a mount namespace of its own. */
 const INSIDE = 'QUORATE_TEST_OWN_MOUNTS';
 
 export const hasOwnMounts = () => process.env[INSIDE] !== undefined;
@@ -19,7 +19,10 @@ export function whyNoMounts() {
   return status === 0 ? undefined : `no mount namespace can be made (${stderr.trim()})`;
 }
 
-/** Runs this program again in a mount namespace of its own, so that the machine never sees its disks. Gives its exit code. */
+/**
+ * Runs this program again in a private mount namespace, so that the machine never sees its disks. Returns its exit
+ * code.
+ */
 export async function runWithOwnMounts() {
   const argv = ['--mount', '--propagation=private', process.execPath, ...process.argv.slice(1)];
   const child = spawn('unshare', argv, { stdio: 'inherit', env: { ...process.env, [INSIDE]: '1' } });
@@ -39,7 +42,7 @@ export class Disks {
     this.#points.push(point);
   }
 
-  /** Shrinks it to what is in use, and writes a file into what is left, as another program would. */
+  /** Shrinks a disk to what is in use, and writes a file into what is left, as another program would. */
   async fill(point: string) {
     for (let tries = 1; ; tries++) {
       const { blocks, bfree, bsize } = await statfs(point);
@@ -47,7 +50,7 @@ export class Disks {
         await this.#resize(point, (blocks - bfree + 8 * 2 ** tries) * bsize);
         break;
       } catch (error) {
-        // More has been written since the look, and it cannot be made smaller than that. etcd takes 64 MiB at a time.
+        // The disk cannot shrink below what has been written since `statfs`. etcd allocates 64 MiB at a time.
         if (tries === 14) throw error;
       }
     }
@@ -67,7 +70,7 @@ export class Disks {
     return run('mount', ['-n', '-o', `remount,size=${bytes}`, 'chaos', point]);
   }
 
-  /** Lazily, since the processes that use them may not have ended yet. */
+  /** Unmounts lazily, since the processes that use the disks may not have ended yet. */
   async close() {
     for (const point of this.#points.splice(0).reverse()) await run('umount', ['-n', '--lazy', point]);
   }

@@ -6,31 +6,34 @@ import { type Arena, HOSTS, PARTS } from './arena.ts';
 import type { Run } from './run.ts';
 import type { OpenStep, Steps } from './steps.ts';
 
-/** With more, no quorum would last long enough for a change to begin, and so none would be hit halfway. */
+/** With more faults at once, no quorum would last long enough for a change to begin, so none would be interrupted. */
 const MOST_AT_ONCE = 3;
-/** How often the next fault lies in wait for a step, and for how long: enough for etcd's 5 s rule to let one through. */
+/** How often the next fault waits for a step to open, and for how long. The wait outlasts etcd's 5 s rule. */
 const AMBUSH = { chance: 0.15, patienceMs: 7000 };
 const gapMs = (dice: Dice) => dice.between(50, 500);
-/** Most end before anybody has drawn a conclusion. Some outlast the silence window and a step's lease. */
+/** Most faults end before anything reacts to them. Some outlast the silence window and a step's lease. */
 const lengthMs = (dice: Dice) => (dice.chance(0.08) ? dice.between(6000, 10_000) : dice.between(200, 2000));
 
 const [HOUR_MS, DAY_MS] = [3_600_000, 86_400_000];
-/** A wrong time zone, and a clock that has come up with nonsense. */
+/** These steps imitate a wrong time zone, and a clock that is wrong after a boot. */
 const STEPS_MS = [HOUR_MS, 200 * DAY_MS];
 
 /** A kind of fault that has yet to occur is this much more likely, so that a short campaign has many kinds. */
 const NOVELTY = 5;
-/** Against 1 for a kind of fault on a host. Any more, and the control plane would seldom be up to take a step. */
+/**
+ * A fault on a host has the weight 1. With a higher weight than this, the control plane would seldom be up to take a
+ * step.
+ */
 const CONTROL_PLANE_WEIGHT = 0.45;
 
 export interface Fault {
   kind: string;
-  /** A host, or empty for a part of the control plane. */
+  /** A host's name, or empty for a part of the control plane. */
   target: string;
-  /** What it takes hold of. Faults overlap unless they need the same thing. */
+  /** The resources that the fault occupies. Faults may overlap unless they need the same one. */
   holds: string[];
   begin(dice: Dice): unknown;
-  /** There is none where putting it right is Quorate's job. */
+  /** A fault that Quorate must repair by itself has no `end`. */
   end?(): unknown;
 }
 
@@ -43,7 +46,7 @@ function serviceFaults(arena: Arena, name: string, what: string, target: string)
   ];
 }
 
-/** Only one at a time, since the clocks of several processes may be stepped together. */
+/** Only one clock fault is active at a time, since the clocks of several processes may be stepped together. */
 const clockFaults = ({ clocks }: Arena, names: string[], what: string, target: string): Fault[] =>
   Object.entries({ ahead: 1, behind: -1 }).map(([direction, sign]) => ({
     kind: `${what} ${direction}`,
@@ -114,7 +117,7 @@ function hostFaults(arena: Arena, host: string, pids: number[]): Fault[] {
       holds: [`folder of ${host}`],
     }),
   ];
-  // A fault that could hit nothing would only pad the count.
+  // With no etcd on the host, the other faults would hit nothing and only pad the count.
   if (pids.length === 0) return always;
   const etcd = { target: host, holds: [`etcd of ${host}`] };
   const whole = { target: host, holds: [host, ...etcd.holds] };
@@ -158,7 +161,7 @@ export async function storm(run: Run, dice: Dice, steps: Steps, { count, ms, all
     active.delete(fault);
   }
 
-  /** Where a step has just opened, the fault spares the hosts that have no part in it. */
+  /** Picks a fault. If a step has just opened, it spares the hosts that have no part in that step. */
   function choose(step: OpenStep | undefined) {
     const held = [...active.keys()].flatMap(({ holds }) => holds);
     const free = possibleFaults(arena)

@@ -2,9 +2,11 @@ import type { ClusterView, Snapshot } from '../../../shared/sdk/index.ts';
 
 export interface OperationRecord {
   kind: string;
-  /** As a person would type it. */
+  /** The command as a person would type it. */
   text: string;
-  /** `reverted`: a member failed on it, and was put back. `failed`: it ended in an error that no operation should end in. */
+  /**
+   * `reverted` means that a member failed and was rolled back. `failed` means an error that no operation should end in.
+   */
   outcome: 'open' | 'done' | 'refused' | 'superseded' | 'reverted' | 'failed';
   detail?: string;
 }
@@ -26,15 +28,15 @@ export interface Testimony {
   version: string;
 }
 
-/** How things stood after the faults had ended, and Quorate had been given time. */
+/** The state after the faults had ended and Quorate had been given time. */
 export interface Calm {
-  /** Null if no projector answered. */
+  /** The view is null if no projector answered. */
   view: ClusterView | null;
   operations: OperationRecord[];
   etcds: { host: string; pid: number }[];
   /** The services that ended without having been killed. */
   exits: string[];
-  /** If the cluster was to be released: how things stood before that. */
+  /** The state before the release, if the cluster was to be released. */
   released?: Pick<Calm, 'view' | 'etcds'>;
   /** Whether the server says that it knows no such cluster. */
   gone?: boolean;
@@ -45,13 +47,16 @@ export interface Check extends Calm {
   clusterId: string;
   /** Whether this round has restored or recovered the cluster, which gives it another id. */
   replaced?: boolean;
-  /** The version that this round has upgraded it to. */
+  /** The version that this round has upgraded the cluster to. */
   version?: string;
   /** A snapshot that was saved for this check, and the one that was given as the newest straight afterwards. */
   snapshots?: { saved: Snapshot; newest: Snapshot };
-  /** Every write that had been acknowledged before the first member was asked, but for those that a restore undid or a recovery could not have. */
+  /**
+   * Every write that was acknowledged before the first member was read, except those that a restore undid or a recovery
+   * could not have kept.
+   */
   acknowledged: Record<string, string>;
-  /** How many of those are new since the check before. */
+  /** How many of those writes are new since the previous check. */
   fresh: number;
   testimonies: Testimony[];
 }
@@ -62,7 +67,7 @@ export interface Leftovers {
   folders: string[];
 }
 
-/** What a campaign did and saw. It holds no opinion: the judges read it. */
+/** A record of what a campaign did and saw, which the judges evaluate. */
 export interface History {
   /** `during` is the step that the log showed open. */
   faults: { kind: string; target: string; during?: string }[];

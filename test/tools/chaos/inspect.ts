@@ -10,7 +10,7 @@ import type { Calm, Testimony } from './history.ts';
 import { judgeCalm } from './judges.ts';
 import type { Run } from './run.ts';
 
-/** Well under the 4 MB that a reply may have. */
+/** A page of this size is well under the 4 MB limit of a reply. */
 const KEYS_A_PAGE = 10_000;
 
 async function observe({ arena, history, signal }: Run, released: Calm['released']): Promise<Calm> {
@@ -26,7 +26,7 @@ async function observe({ arena, history, signal }: Run, released: Calm['released
   return { ...answer, released, operations, etcds: arena.etcds(), exits: await arena.exits() };
 }
 
-/** How things stand once there is nothing left to wait for, or at the deadline. It restarts nothing. */
+/** Returns the state once there is nothing left to wait for, or at the deadline. It restarts nothing. */
 export async function awaitCalm(run: Run, deadline: number, released: Calm['released']) {
   for (;;) {
     const calm = await observe(run, released);
@@ -35,7 +35,7 @@ export async function awaitCalm(run: Run, deadline: number, released: Calm['rele
   }
 }
 
-/** Reads every key. Unless that is `serializable`, the member has also applied all that came before it. */
+/** Reads every key. Unless the read is `serializable`, the member first applies all earlier writes. */
 async function readAll(client: Etcd3, serializable = false) {
   const values: Record<string, string> = {};
   const end = Buffer.of(0);
@@ -83,7 +83,9 @@ async function hear(arena: Arena, host: string, at: number | undefined): Promise
   }
 }
 
-/** Asks each member in turn, all for their hash at one revision. A call that fails is repeated; an answer stands. */
+/**
+ * Reads each member in turn, and takes all hashes at one revision. A failed call is repeated, but an answer is final.
+ */
 export async function hearMembers({ arena, signal }: Run, hosts: string[]) {
   const testimonies: Testimony[] = [];
   for (const host of hosts) {

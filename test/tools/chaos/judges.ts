@@ -1,13 +1,13 @@
 import type { Calm, Check, Leftovers, ListedMember } from './history.ts';
 
-// Each judge gives its complaints, and so nothing for a good record. None of them looks at anything but the record.
+// Each judge looks only at the record, and returns a list of complaints that is empty if the record is good.
 
 const EXAMPLES = 5;
 
-/** What a full disk or a wrong clock causes, and what must go once that has been put right. */
+/** A full disk or a wrong clock causes these warnings, which must go away once the fault has ended. */
 const PASSING_WARNING = /^(agent-error|(server-)?disk-full|log-unwritable)$|clock/;
 
-/** The view that the members are compared with. A released cluster must stay as it was last shown. */
+/** Returns the view that the members are compared with. A released cluster must stay as it was last shown. */
 const shownIn = ({ view, released }: Calm) => released?.view ?? view;
 
 function recovered({ view, released, gone }: Calm) {
@@ -26,7 +26,7 @@ function recovered({ view, released, gone }: Calm) {
 const operationsEnded = ({ operations }: Calm) =>
   operations.flatMap(({ kind, text, outcome, detail }) => {
     if (outcome === 'open') return `"${text}" has not ended`;
-    // A member that has no room for its next start is put back, as it should be.
+    // A member that has no room for its next start is rolled back, as it should be.
     if (outcome === 'reverted' && /no space left|disk/.test(detail ?? '')) return [];
     if (outcome === (kind === 'bad setting' ? 'done' : 'reverted')) return `"${text}" ended as ${outcome}`;
     return outcome === 'failed' ? `"${text}" failed: ${detail}` : [];
@@ -100,7 +100,7 @@ const upgraded = ({ version, testimonies }: Check) =>
     .filter((it) => version !== undefined && it.version !== version)
     .map((it) => `${it.host} runs etcd ${it.version} after the upgrade to ${version}`);
 
-/** The schedule may have taken another since, which then holds at least as much. */
+/** The schedule may have taken another snapshot since, which then holds at least as much. */
 function newestIsNewest({ snapshots }: Check) {
   if (!snapshots) return [];
   const { saved, newest } = snapshots;
@@ -108,7 +108,7 @@ function newestIsNewest({ snapshots }: Check) {
   return [`snapshot ${newest.id} is given as the newest, and holds less than ${saved.id}`];
 }
 
-/** What time may yet put right. */
+/** Runs the judges whose complaints may still go away with time. */
 export const judgeCalm = (calm: Calm) =>
   [recovered, operationsEnded, servicesLasted, oneEtcdEach, releasedRunOn].flatMap((judge) => judge(calm));
 

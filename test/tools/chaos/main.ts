@@ -20,7 +20,7 @@ const LARGEST_SEED = 2 ** 32 - 1;
 const MOST_MINUTES = 24 * 60;
 
 const print = (...lines: string[]) => process.stdout.write(`${lines.join('\n')}\n`);
-/** With the time of day, by which a line is found in the services' logs. */
+/** Prints a line with the time of day, so that it can be matched with the services' logs. */
 const say = (topic: string, text: string) =>
   print(`${new Date().toISOString().slice(11, 23)}  ${topic.padEnd(14)}${text}`);
 const versionOf = (program: string) =>
@@ -46,7 +46,7 @@ async function main(bounds: Bounds, record: string | undefined) {
     `etcd ${versions.first.version} and ${versions.next.version}, nats-server ${versionOf(programs.natsServer)}, Node ${process.versions.node}`,
   );
 
-  // However it ends, it ends by way of the clean-up below.
+  // However the campaign ends, the clean-up below runs.
   const ending = newAbortController();
   const { signal } = ending;
   const abort = (error: unknown) => ending.abort(error);
@@ -108,5 +108,5 @@ const { record, ...flags } = new Command('npm run chaos --')
   .opts<Bounds & { record?: string }>();
 
 const code = await main({ ...flags, seed: flags.seed ?? randomInt(LARGEST_SEED) }, record);
-// Waits that were given up would hold the process until their own timeouts.
+// Abandoned waits would otherwise keep the process alive until their own timeouts.
 process.stdout.write('', () => process.exit(code));

@@ -7,10 +7,10 @@ import type { OperationRecord } from './history.ts';
 import type { Run } from './run.ts';
 
 const FEWEST_MEMBERS = 2;
-/** With this many open, most would be superseded before they had taken a step. */
+/** With this many operations open, most new ones would be superseded before they had taken a step. */
 const BUSY = 2;
 const ROLLOUTS = ['restart', 'setting', 'bad setting', 'defrag', 'upgrade'];
-/** The control plane says that it cannot take a command just now, and a person would send it again. */
+/** With these codes the control plane cannot take a command just now, and a person would send it again. */
 const OUTAGES = ['unreachable', 'server-disk-full', 'log-unwritable', 'log-unavailable'];
 const RETRY_MS = 500;
 const ENDINGS = { superseded: 'superseded', cancelled: 'superseded', 'rollout-failed': 'reverted' } as const;
@@ -46,7 +46,7 @@ function choose(
 ): Command | undefined {
   const members = [...new Set(view.members.filter(({ leaving }) => !leaving).map(({ host }) => host))];
   const others = HOSTS.filter((host) => !members.includes(host));
-  // All may be leaving, since the view hides a successor behind the member that it follows on the same host.
+  // All members may be leaving, since the view shows a leaving member and not its successor on the same host.
   const member = dice.pick(members) ?? dice.pick(view.members).host;
   const other = dice.pick(others);
   const eagerness = view.operations.length < BUSY ? 1 : 0.15;
@@ -75,7 +75,7 @@ function choose(
     cancel: () => onCluster('cancel', 'cancel'),
     wait: () => undefined,
   };
-  // So that even a short campaign has these under faults.
+  // These go first, so that even a short campaign runs them under faults.
   const untried = (['defrag', 'restart'] as const).find(
     (it) => !past.some(({ kind, outcome }) => kind === it && outcome !== 'refused'),
   );
@@ -84,7 +84,8 @@ function choose(
     add: other ? 4 * eagerness : 0,
     remove: members.length > FEWEST_MEMBERS ? members.length * 0.7 * eagerness : 0,
     replace: other ? 3 * eagerness : 0,
-    // Of two voters this removes one. If the other is killed before it has synced that commit, only a recovery helps.
+    // With two voters, a rebuild removes one. If the other is killed before it has synced that commit, only a recovery
+    // helps.
     rebuild:
       view.members.filter(({ stage, leaving }) => stage === 'voter' && !leaving).length > 2
         ? 2 * eagerness
@@ -126,7 +127,7 @@ export class Operator {
     }
   }
 
-  /** Saves a snapshot, and asks for it to be restored. Gives the record of that, whose outcome is yet to come. */
+  /** Saves a snapshot and asks for it to be restored. Returns the operation's record, whose outcome is set later. */
   async beginRestore() {
     const { signal } = this.#run;
     const { id } = await this.#quorate.snapshots.save(CLUSTER, { signal });
@@ -145,7 +146,7 @@ export class Operator {
     await this.ending(await this.#insist(() => onCluster('upgrade', 'upgrade', { to, allowDowntime: true })));
   }
 
-  /** It is refused for the first seconds, in which the loss of the quorum could be an election. */
+  /** A recovery is refused for the first seconds, in which the loss of the quorum could be an election. */
   async beginRecovery() {
     const { view } = await this.#look();
     const body = { confirm: view.incarnation, acceptRewind: true };
@@ -153,7 +154,7 @@ export class Operator {
     return this.#insist(() => ({ ...onCluster('recover', 'recover', body), text: 'recover' }));
   }
 
-  /** It is refused while an agent does not answer, or the cluster is not seen to be settled. */
+  /** A release is refused while an agent does not answer, or the cluster is not seen to be settled. */
   release() {
     let exportSeq: number | undefined;
     const send: Command['send'] = async (quorate, id, signal) => {
@@ -199,7 +200,7 @@ export class Operator {
     }
   }
 
-  /** Takes back what only a person can: the pause and the drains. */
+  /** Resumes the cluster and undrains its hosts, which only a person can do. */
   async letGo() {
     const { view, drained } = await this.#look();
     if (view.paused) await this.#send(onCluster('resume', 'resume'));
@@ -213,7 +214,7 @@ export class Operator {
         this.#quorate.cluster(CLUSTER, { signal }),
         this.#quorate.hosts({ signal }),
       ]);
-      // A drain whose controller died halfway may have reached only one of the two.
+      // If a controller died halfway through a drain, only the host or only its member may be marked as drained.
       const isDrained = (name: string) =>
         hosts.some((it) => it.name === name && it.drained) ||
         view.members.some((it) => it.host === name && it.drained);
@@ -244,7 +245,7 @@ export class Operator {
       say(topic, `${text}: ${outcome}${detail ? ` (${detail})` : ''}`);
     };
     say(topic, text);
-    // One id for every attempt, so that a command whose answer was lost counts once.
+    // Every attempt has the same id, so that a command whose answer was lost counts once.
     const id = this.#dice.id();
     try {
       const receipt = await this.#throughOutages(() => send(this.#quorate, id, signal));

@@ -5,7 +5,7 @@ import { abortable } from '../../../shared/runtime/abort.ts';
 import { type Arena, CLUSTER, HOSTS } from './arena.ts';
 import type { History } from './history.ts';
 
-/** The control plane may be the very thing that has failed. */
+/** Queries need a timeout, since the control plane may be what has failed. */
 const ASKING_MS = 10_000;
 
 function tally(words: string[]) {
@@ -35,7 +35,7 @@ const answerTo = <T>(question: Promise<T> | undefined) =>
     (error) => `no answer: ${errorMessage(error)}`,
   );
 
-/** The view, and the end of what each service logged. */
+/** Returns the view, and the end of each service's log. */
 export async function evidence({ site }: Arena) {
   const view = await answerTo(site.quorate?.cluster(CLUSTER));
   const text = JSON.stringify(view, (key, value) => (key === 'history' ? undefined : value), 2);

@@ -8,7 +8,7 @@ import { keysOn } from './inspect.ts';
 import type { Operator } from './operator.ts';
 import type { Run } from './run.ts';
 
-/** For long enough that old members which started from disk would have elected a leader and taken writes. */
+/** This is long enough for old members that started from disk to elect a leader and take writes. */
 const UNHEARD_MS = 5000;
 
 export interface Cast extends Run {
@@ -22,19 +22,19 @@ export interface Round {
   allows?(fault: Fault): boolean;
   /** Takes the place of the random commands. `storming` says whether faults are still being injected. */
   work?(storming: () => boolean): Promise<unknown>;
-  /** What a person does once the faults have ended, and the pause and the drains have been taken back. */
+  /** Does what a person would once the faults, the pause and the drains have ended. */
   finish?(): Promise<unknown>;
-  /** What the check is to expect. */
+  /** Returns what the round's check must expect. */
   expects?(): Pick<Check, 'replaced' | 'version' | 'released'>;
 }
 
-/** Its snapshot must hold all that has been acknowledged by now. */
+/** Begins a restore. Its snapshot must hold every write that has been acknowledged so far. */
 async function restore({ operator, clients, abort }: Cast): Promise<Round> {
   clients.demand(await clients.collect());
   const record = await operator.beginRestore();
   async function resumeCounting() {
     await operator.ending(record);
-    // Which of these came before the swap cannot be told, since old members serve until they hear of it.
+    // It is unknown which of these writes came before the cut-over, since old members serve until they learn of it.
     const keys = await clients.collect();
     if (record.outcome !== 'done') clients.demand(keys);
   }
@@ -46,7 +46,7 @@ async function upgrade({ arena, operator }: Cast): Promise<Round> {
   const { version } = arena.versions.next;
   await operator.growTo(3);
   await operator.beginUpgrade(version);
-  // Another command may have called it off.
+  // Another command may have cancelled the upgrade.
   return { finish: () => operator.completeUpgrade(version), expects: () => ({ version }) };
 }
 
@@ -59,12 +59,13 @@ async function recover({ arena, operator, clients, dice, signal, say }: Cast): P
   const heldBySurvivors = (serializable: boolean) =>
     Promise.all(survivors.map((host) => keysOn(arena, host, serializable)));
 
-  // After a linearizable read each survivor has all of these, so none of them may be lost.
+  // After a linearizable read each survivor has all of these writes, so none of them may be lost.
   clients.demand(await clients.collect());
   await heldBySurvivors(false);
   await Promise.all(lost.map((host) => arena.powerOff(host)));
   say('power cut', lost.join(', '));
-  // Of the last moments, only what had reached the survivors is owed. All that is acknowledged from now on is.
+  // Of the last writes, only those that reached the survivors must be kept. Every later acknowledged write must be
+  // kept.
   const last = await clients.collect();
   const held = await heldBySurvivors(true);
   clients.demand(last.filter((key) => held.every((keys) => keys.has(key))));
@@ -101,7 +102,10 @@ async function recover({ arena, operator, clients, dice, signal, say }: Cast): P
   };
 }
 
-/** Nothing restarts a released member or renews its certificates, so the faults leave etcd and the clocks alone. */
+/**
+ * Begins a release. Nothing restarts a released member or renews its certificates, so the faults leave etcd and the
+ * clocks alone.
+ */
 async function release({ arena, operator, dice, signal }: Cast): Promise<Round> {
   const view = await arena.site.quorate.cluster(CLUSTER, { signal });
   const released = { view, etcds: arena.etcds() };
@@ -118,7 +122,7 @@ const plain = async (): Promise<Round> => ({});
 export const ROUNDS = { plain, restore, upgrade, recover, release };
 export type Theme = keyof typeof ROUNDS;
 
-/** The themes of a campaign of at least four rounds. The upgrade is halfway, so that both versions get their faults. */
+/** Returns the themes for four or more rounds. The upgrade is halfway, so that both versions run under faults. */
 export function themesOf(rounds: number): Theme[] {
   const cycle: Theme[] = ['restore', 'recover', 'plain'];
   const repeated = Array.from({ length: rounds - 2 }, (_, n) => cycle[n % cycle.length]);

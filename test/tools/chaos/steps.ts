@@ -6,7 +6,7 @@ import type { Run } from './run.ts';
 
 export interface OpenStep {
   text: string;
-  /** Its target and its executor. */
+  /** The hosts of the step's target and of its executor. */
   hosts: string[];
 }
 
@@ -35,7 +35,7 @@ export class Steps {
     }
   }
 
-  /** The next step to open, unless none does in time. */
+  /** Returns the next step that opens, or undefined if none does in time. */
   async next(patienceMs: number): Promise<OpenStep | undefined> {
     const waiting = childController(this.#signal);
     const { signal } = waiting;

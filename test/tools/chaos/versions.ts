@@ -3,7 +3,10 @@ import { etcd35, newestOf } from '../../support/etcd-versions.ts';
 import { programs } from '../../support/site.ts';
 import { versionOf } from '../matrix/programs.ts';
 
-/** The etcd that the cluster is formed on, and the one that it is upgraded to. One of them is the etcd under test. */
+/**
+ * Returns the etcd that the cluster is formed on, and the one that it is upgraded to. One of them is the etcd under
+ * test.
+ */
 export async function versionsToRun() {
   const own = { etcd: programs.etcd, version: await versionOf(programs.etcd) };
   const minor = minorVersion(own.version);

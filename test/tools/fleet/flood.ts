@@ -5,8 +5,9 @@ import { hostCredentials, plainClient, serverCredentials } from './logins.ts';
 const TICK_MS = 10;
 
 /**
- * One cluster gone wild. Until it is ended, a host repeats its member's `voter` event and its report, and an operator
- * pauses and resumes the cluster: `perSecond` of each of the three, without waiting for any answer.
+ * Floods the bus from one cluster until the process is ended. A host repeats its member's `voter` event and its report,
+ * and an operator pauses and resumes the cluster. Each of the three is sent `perSecond` times a second, without waiting
+ * for answers.
  */
 export async function flood(dir: string, cluster: string, host: string, perSecond: number) {
   const [agent, operator, inside] = await Promise.all([

@@ -20,7 +20,9 @@ import { Process } from '../../sim/fakes/process.ts';
 import type { Time } from '../../sim/fakes/time.ts';
 import { hostCredentials, hostName } from './logins.ts';
 
-/** Every modelled delay is at its shortest, so that runs compare and the control plane's share is at its largest. */
+/**
+ * Makes every modelled delay as short as possible, so that runs are comparable and mostly measure the control plane.
+ */
 class Prompt extends Dice {
   override between = (least: number) => least;
   override chance = () => false;
@@ -47,7 +49,7 @@ const thriftyClock: Clock = {
   after: (ms, fire) => systemClock.after(ms === TIMING.probeIntervalMs ? 2 * ms : ms, fire),
 };
 
-/** The controller signs real certificates, all for one key. */
+/** Returns a keyring for the real certificates that the controller signs, all for one key. */
 function keyringOf({ certificates }: SimHost, publicKey: string): Keyring {
   return {
     load: async ({ member }) => certificates.get(member),
@@ -66,12 +68,13 @@ function keyringOf({ certificates }: SimHost, publicKey: string): Keyring {
 }
 
 /**
- * Runs real agents over the simulator's etcd and disks, in real time, each with its own connection and account on a real
- * bus. Each three in a row can reach each other's etcd.
+ * Runs real agents over the simulator's etcd and disks, in real time, each with its own connection and account on a
+ * real bus. Each group of three hosts can reach each other's etcd.
  */
 export async function runHosts(dir: string, first: number, count: number) {
   const credentialsOf = await hostCredentials(dir);
-  // Making this anew is most of what a handshake costs a client, and real hosts do not share a processor for it.
+  // The agents share one TLS context. Creating it is most of a handshake's cost, which real hosts would not pay on one
+  // CPU.
   const context = tls.createSecureContext({ ca: credentialsOf(hostName(first)).ca });
   tls.createSecureContext = () => context;
   const publicKey = derivePublicKey(newKey());

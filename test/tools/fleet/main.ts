@@ -3,7 +3,7 @@ import { echo } from './echo.ts';
 import { flood } from './flood.ts';
 import { runHosts } from './hosts.ts';
 
-// The processes that `test/support/fleet.ts` puts beside a real server. `dir` is the folder of its site.
+// This program runs the processes that `test/support/fleet.ts` starts beside a real server. `dir` is the site's folder.
 const program = new Command('node dist/tools/fleet.js');
 program.command('hosts <dir> <first> <count>').action((dir, first, count) => runHosts(dir, +first, +count));
 program.command('echo <dir>').action(echo);

@@ -31,7 +31,7 @@ const helpTexts = (command) => [
   ...command.commands.flatMap(helpTexts),
 ];
 
-/** The views after each entry of the first release's log, with no agent reporting. */
+/** Returns the views after each entry of the first release's log, with no agent reporting. */
 function fixtureViews() {
   const fleet = new Fleet();
   const input = {

@@ -1,4 +1,4 @@
-// Values that users' logs, certificates and credentials depend on, although no file format spells them out.
+// Users' logs, certificates and credentials depend on these values, although no file format spells them out.
 
 import { createHash, X509Certificate } from 'node:crypto';
 import { serverLogin } from '../../../services/access/bus/accounts.ts';
@@ -14,7 +14,7 @@ const confirm = '0123456789abcdef';
 const schedule = { everyMs: 3_600_000, keep: 5 };
 const publicKey = '-----BEGIN PUBLIC KEY-----AAAA-----END PUBLIC KEY-----';
 
-/** Each command with as few fields as it allows, and with all. The order of keys is not that of the schema. */
+/** Each command is given with as few fields as it allows, and with all. The keys are not in the schema's order. */
 const CLUSTER_COMMANDS = {
   form: [
     { hosts: ['a'] },
@@ -86,7 +86,7 @@ export function commandDigests() {
   ]);
 }
 
-/** The signed part of a CA's certificate from after its serial number: its names, validity, key and extensions. */
+/** Hashes the signed part of a CA's certificate after its serial number: its names, validity, key and extensions. */
 function authorityDigest(pem: string) {
   const { raw, serialNumber } = new X509Certificate(pem);
   const start = raw.indexOf(serialNumber, 'hex') + serialNumber.length / 2;
@@ -94,7 +94,7 @@ function authorityDigest(pem: string) {
   return createHash('sha256').update(raw.subarray(start, end)).digest('hex');
 }
 
-/** All that a server derives from its secret. */
+/** Returns everything that a server derives from its secret. */
 export async function derivedValues() {
   const secret = new Secret('0123456789abcdef0123456789abcdef');
   const signer = createSigner(secret);

@@ -20,7 +20,7 @@ export async function buildWithGo(folder: string, version: string, modules: Reco
   await withScratch(process.env, async (cwd) => {
     const env = { ...process.env, CGO_ENABLED: '0' };
     const go = (...args: string[]) => run('go', args, { env, cwd, timeoutMs: BUILD_TIMEOUT_MS });
-    // `go install` refuses etcd's modules for their `replace` lines, which count for nothing in a dependency.
+    // `go install` refuses etcd's modules because of their `replace` lines, which Go ignores in a dependency.
     await go('mod', 'init', 'build');
     await go('get', '-tool', ...Object.values(modules).map((module) => `${module}@v${version}`));
     for (const [name, module] of Object.entries(modules)) await go('build', '-o', `bin/${name}`, module);

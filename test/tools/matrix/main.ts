@@ -9,7 +9,10 @@ import { table } from '../../../shared/terminal/print.ts';
 import { etcd34, etcdRelease } from '../../support/etcd-versions.ts';
 import { natsServerOf, nodeOf, versionOf } from './programs.ts';
 
-/** By the minor version of etcd. The oldest has the oldest of everything, and the newest the newest. */
+/**
+ * The versions to test with each minor version of etcd. The oldest etcd gets the oldest of everything, and the newest
+ * the newest.
+ */
 const COLUMNS = {
   '3.4': { nats: 'bookworm', node: '20' },
   '3.5': { nats: 'trixie', node: '22' },

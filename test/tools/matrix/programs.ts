@@ -12,7 +12,7 @@ const { env } = process;
 export const folderFor = (name: string) => join(dirname(dirname(cachedPath('etcd', env))), 'matrix', name);
 const onProgress = (line: string) => console.error(line);
 
-/** The archive that this machine's apt gets Debian from. */
+/** Returns the URL of the Debian archive that this machine's apt uses. */
 export async function debianMirror() {
   const fields = ['--no-release-info', '--format', '$(REPO_URI)'];
   const uris = (await run('apt-get', ['indextargets', ...fields], { env })).split('\n');
@@ -21,7 +21,7 @@ export async function debianMirror() {
   return mirror;
 }
 
-/** An environment in which apt knows one suite and has no lists, so that it fetches private ones. */
+/** Returns an environment in which apt knows one suite and has no lists, so that it fetches private ones. */
 async function aptFor(suite: string, scratch: string) {
   const [sources, empty, config] = ['suite.list', 'empty', 'suite.conf'].map((name) => join(scratch, name));
   const keyring = '/usr/share/keyrings/debian-archive-keyring.gpg';
@@ -33,7 +33,7 @@ async function aptFor(suite: string, scratch: string) {
   return { ...env, APT_CONFIG: config };
 }
 
-/** The paths of a Debian suite's servers, fetched into the cache unless they are there. */
+/** Returns the paths of a Debian suite's servers, and first fetches any that are not in the cache. */
 export async function serversOf(suite: string) {
   const cache = { QUORATE_CACHE: folderFor(suite) };
   const programs = Object.keys(PROGRAMS) as Program[];
@@ -47,10 +47,10 @@ export async function serversOf(suite: string) {
   return Object.fromEntries(programs.map((program) => [program, cachedPath(program, cache)]));
 }
 
-/** The tests run the very release that the installer fetches. */
+/** The tests run the same release that the installer fetches. */
 const NATS_2_15 = RELEASES['nats-server'].version;
 
-/** The path of nats-server `2.15`, which is built with Go, or of the one in a Debian suite. */
+/** Returns the path of nats-server `2.15`, which is built with Go, or of the one in a Debian suite. */
 export async function natsServerOf(source: string) {
   if (source !== '2.15') return (await serversOf(source))['nats-server'];
   const folder = folderFor(`nats-${NATS_2_15}`);
@@ -58,7 +58,7 @@ export async function natsServerOf(source: string) {
   return join(folder, 'nats-server');
 }
 
-/** The path of a Node of this major version: the running one, or that of conda-forge. */
+/** Returns the path of a Node of this major version: the running one, or that of conda-forge. */
 export async function nodeOf(major: string) {
   if (process.versions.node.split('.')[0] === major) return process.execPath;
   const folder = folderFor(`node-${major}`);

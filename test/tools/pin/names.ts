@@ -11,7 +11,7 @@ import { serveScene } from '../../support/served-scene.ts';
 import { PUBLISHED } from '../reference/published.ts';
 import { reasonCodes } from '../reference/reasons.ts';
 
-/** A public name, and where it is found. Only the place may hold a space. */
+/** A public name, and the place where it is found. Only the place may contain a space. */
 export type Named = [place: string, name: string];
 
 const at = (place: string, names: unknown[]): Named[] => names.map((name) => [place, `${name}`]);
@@ -38,7 +38,10 @@ const resolved = (document, node) =>
       )
     : node;
 
-/** Fields and fixed values go by their path, so that how a schema is cut into definitions does not matter. */
+/**
+ * Lists a schema's fields and fixed values by path, so that it does not matter how the schema is split into
+ * definitions.
+ */
 export function ofSchema(document, node, path: string): Named[] {
   const schema = resolved(document, node);
   const { properties = {}, items, additionalProperties, anyOf = [], oneOf = [], allOf = [] } = schema;
@@ -84,7 +87,7 @@ async function ofRoutes(): Promise<Named[]> {
   return at('GET', routes);
 }
 
-/** What the SDK exports, types too, and the public members of each. */
+/** Lists what the SDK exports, including types, and the public members of each export. */
 export function ofSdk(): Named[] {
   const entry = 'shared/sdk/index.ts';
   const { config } = ts.readConfigFile('tsconfig.json', ts.sys.readFile);
@@ -108,7 +111,7 @@ export function ofSdk(): Named[] {
   });
 }
 
-/** Every name of the public contract, as the source has it now. */
+/** Lists every name of the public contract in the current source. */
 export async function publicNames(): Promise<Named[]> {
   const file = JSON.parse(PUBLISHED['schemas/cluster-file.schema.json']);
   return [

@@ -9,7 +9,7 @@ export const parsePin = (text: string): Named[] =>
     names.split(' ').map((name): Named => [place, name]),
   );
 
-/** Lines of `place: name name …`, in order and with each name once. */
+/** Formats names as lines of `place: name name …`, sorted and without duplicates. */
 export function pinText(named: Named[]): string {
   const lines: string[] = [];
   for (const entry of [...new Set(named.map((it) => it.join('\n')))].sort()) {
@@ -22,7 +22,7 @@ export function pinText(named: Named[]): string {
   return `${HEAD}${lines.join('\n')}\n`;
 }
 
-/** The names that are pinned and gone. */
+/** Returns the pinned names that no longer exist. */
 export function brokenBy(current: Named[], pinned: Named[]): string[] {
   const present = new Set(current.map((it) => it.join(': ')));
   return pinned.map((it) => it.join(': ')).filter((it) => !present.has(it));

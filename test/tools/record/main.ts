@@ -21,7 +21,7 @@ if (!folder || existsSync(folder)) {
   process.exit(2);
 }
 
-// Nothing is written there. It is a volume apart on any Linux, which makes the agent take a note of it.
+// Nothing is written to this folder. It is on a separate volume on any Linux, so the agent records that volume.
 const etcdDir = '/dev/shm/etcd';
 const options = { host: 'a', dir: resolve(folder, 'agent'), etcdDir } as AgentOptions;
 const { entries, records, snapshots } = await eventfulLife(await openAgentFolder(options));

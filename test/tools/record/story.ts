@@ -3,7 +3,7 @@ import { MODEL_KEY } from '../../sim/fakes/signer.ts';
 import { importSnapshot } from '../../sim/maintenance.ts';
 import { stage } from '../../sim/simulate.ts';
 
-/** A simulated fleet's life, in which every type of event occurs. Host a keeps its records in `agentOfA`'s folder. */
+/** Simulates a fleet so that every type of event occurs. The agent of host `a` has the id `agentOfA`. */
 export async function eventfulLife(agentOfA: string) {
   const { world } = stage(1, ['a', 'b', 'c', 'd'], ['prod', 'old', 'free']);
   const { time, quorate, broker, hosts } = world;
@@ -37,7 +37,7 @@ export async function eventfulLife(agentOfA: string) {
   });
   await tell(quorate.send('old', 'destroy', await confirming('old')));
 
-  // A second cluster is restored, loses its quorum, is recovered, and is let go.
+  // A second cluster is restored, loses its quorum, is recovered, and is released.
   const fromSnapshot = importSnapshot(world, 'free');
   await tell(quorate.send('free', 'form', { hosts: ['a', 'd'], fromSnapshot }));
   await tell(quorate.send('free', 'restore', { snapshot: fromSnapshot, ...(await confirming('free')) }));
@@ -98,7 +98,7 @@ export async function eventfulLife(agentOfA: string) {
   await tell(quorate.send('prod', 'resume', {}));
   await pass();
 
-  // It ends in the middle of things: with an operation open, and with events that a has not delivered.
+  // The recording ends with an operation open, and with events that host `a` has not delivered.
   await tell(quorate.send('prod', 'add', { hosts: ['e'], awaitHosts: true }));
   const entries = broker.entries.map(({ seq, subject, body }) => ({ seq, subject, body }));
   world.cutFromBus('a');

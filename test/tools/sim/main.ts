@@ -5,7 +5,8 @@ import { Coverage } from '../../sim/coverage.ts';
 import { report, simulate } from '../../sim/simulate.ts';
 import { sweep } from '../../sim/sweep.ts';
 
-// The schemas that exist by now are compiled, for speed. One that is made for a single use is not worth it.
+// The schemas that exist by now are compiled, for speed. Compiling a later one, made for a single use, would not pay
+// off.
 z.config({ postProcessor: undefined });
 
 const USAGE =
@@ -34,7 +35,7 @@ if (seeds.length === 0 || !seeds.every(Number.isSafeInteger)) {
   console.error(USAGE);
   process.exit(2);
 }
-// The fakes throw hundreds of errors a run. A seed that is run by itself has their stacks.
+// The fakes throw hundreds of errors a run, so stacks are kept only when a seed is run by itself.
 if (seeds.length > 1) Error.stackTraceLimit = 0;
 
 const totals = { runs: 0, failed: 0, stuck: 0, virtualMs: 0, faults: 0, commands: 0 };
@@ -50,7 +51,7 @@ for (const seed of seeds) {
   else if (failed || seeds.length === 1) console.log(report(run));
   if (failed && !values['keep-going']) break;
   if (totals.runs % 1000 === 0) console.error(`${totals.runs} runs, ${totals.failed} failed`);
-  // Lets Ctrl-C through.
+  // Yielding to the event loop lets Ctrl-C through.
   await new Promise(setImmediate);
 }
 if (totals.runs > 1) console.log(coverage.table());
