@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { expectLegible, rowOf, sectionOn, shows, test, verdictOn } from '../support/browser.ts';
+import { expectLegible, findRow, findSection, shows, test, verdictHeading } from '../support/browser.ts';
 
 test('the page says when the server is dead, frozen or off the bus, and recovers by itself', async ({
   site,
@@ -11,7 +11,7 @@ test('the page says when the server is dead, frozen or off the bus, and recovers
   await site.startAgents(['a']);
   await site.form('prod', ['a']);
   await page.goto(site.httpUrl);
-  const prod = rowOf(sectionOn(page, 'Clusters'), 'prod');
+  const prod = findRow(findSection(page, 'Clusters'), 'prod');
   async function expectLive() {
     await shows(page.getByRole('status', { name: 'Connection' }), /^Live$/);
     await shows(prod, /^prod healthy/);
@@ -19,7 +19,7 @@ test('the page says when the server is dead, frozen or off the bus, and recovers
   }
   async function expectStale(alert: string) {
     await shows(page.getByRole('alert'), alert);
-    await shows(verdictOn(page), 'The fleet’s state is not known');
+    await shows(verdictHeading(page), 'The fleet’s state is not known');
     await shows(prod, /^prod was \w+/);
   }
   await expectLive();
@@ -30,7 +30,7 @@ test('the page says when the server is dead, frozen or off the bus, and recovers
   await site.quorate.send('meanwhile', 'form', { hosts: ['z'], awaitHosts: true });
   await site.startPart('projector');
   await expectLive();
-  await shows(rowOf(sectionOn(page, 'Clusters'), 'meanwhile'), 'forming');
+  await shows(findRow(findSection(page, 'Clusters'), 'meanwhile'), 'forming');
 
   // The socket stays open, so only the silence tells.
   site.services.get('projector').signal('SIGSTOP');
@@ -57,7 +57,7 @@ test('a server with a token shows nothing until it is given, and asks again when
     await page.getByLabel('Token').fill(text);
     await page.keyboard.press('Enter');
   }
-  await shows(verdictOn(page), 'Sign in');
+  await shows(verdictHeading(page), 'Sign in');
   await offer('tökén');
   await shows(page.getByRole('alert'), 'characters that no token has');
   await offer('not-the-token-at-all');
@@ -65,15 +65,15 @@ test('a server with a token shows nothing until it is given, and asks again when
   await expectLegible(page);
 
   await offer(` ${token} `);
-  await shows(verdictOn(page), 'prod is forming');
+  await shows(verdictHeading(page), 'prod is forming');
   await page.reload();
-  await shows(sectionOn(page, 'History'), 'form asked by');
+  await shows(findSection(page, 'History'), 'form asked by');
   const kept = await page.evaluate(() => [document.cookie, localStorage.length, sessionStorage.length]);
   expect([page.url(), ...kept]).toEqual([`${site.httpUrl}/#/clusters/prod`, '', 0, 0]);
 
   await site.services.get('server').stop();
   await writeFile(file, `another-${token}`);
   await site.startOpenServer('--http-token-file', file);
-  await shows(verdictOn(page), 'Sign in');
+  await shows(verdictHeading(page), 'Sign in');
   expect(await page.locator('main').innerText()).not.toContain('prod');
 });

@@ -1,16 +1,23 @@
 import { expect } from 'vitest';
-import { expectLegible, pressByKeyboard, sectionOn, shows, test, verdictOn } from '../support/browser.ts';
+import {
+  expectLegible,
+  findSection,
+  pressByKeyboard,
+  shows,
+  test,
+  verdictHeading,
+} from '../support/browser.ts';
 
 const longest = (end: string) => end.padStart(63, 'w');
 
 test('among 1,000 clusters the worst comes first, and any other can be found', async ({ site, page }) => {
   await site.startOpenServer();
   await page.goto(site.httpUrl);
-  await shows(verdictOn(page), 'No clusters yet');
+  await shows(verdictHeading(page), 'No clusters yet');
   await site.startAgents(['a']);
   await site.form('zulu', ['a']);
-  await shows(verdictOn(page), 'zulu is healthy');
-  await shows(sectionOn(page, 'Hosts'), /a online 127\.0\.0\.1 .*zulu/);
+  await shows(verdictHeading(page), 'zulu is healthy');
+  await shows(findSection(page, 'Hosts'), /a online 127\.0\.0\.1 .*zulu/);
 
   // They wait for a host that never comes, so they cost no etcd.
   const form = (name: string, hosts = ['absent']) =>
@@ -18,15 +25,15 @@ test('among 1,000 clusters the worst comes first, and any other can be found', a
   const unformed = Array.from({ length: 998 }, (_, n) => `app-${n + 1}`);
   while (unformed.length > 0) await Promise.all(unformed.splice(0, 20).map((name) => form(name)));
   await form(longest('w'), [...'1234567'].map(longest));
-  await shows(verdictOn(page), '999 of 1000 clusters are forming');
-  const clusters = sectionOn(page, 'Clusters');
+  await shows(verdictHeading(page), '999 of 1000 clusters are forming');
+  const clusters = findSection(page, 'Clusters');
   const names = clusters.getByRole('rowheader');
   await shows(names, /^app-1 app-2 app-3 .* app-25$/);
 
   await site.killHost('a');
-  await shows(verdictOn(page), 'zulu is in an unknown state');
+  await shows(verdictHeading(page), 'zulu is in an unknown state');
   await shows(names, /^zulu app-1 /);
-  await shows(sectionOn(page, 'Hosts'), 'a offline');
+  await shows(findSection(page, 'Hosts'), 'a offline');
   await expectLegible(page);
 
   await pressByKeyboard(clusters.getByRole('button', { name: 'Show 200 more' }));
@@ -38,7 +45,7 @@ test('among 1,000 clusters the worst comes first, and any other can be found', a
   await page.getByRole('searchbox').fill('APP-987');
   await shows(names, /^app-987$/);
   await pressByKeyboard(names.getByRole('link'));
-  await shows(verdictOn(page), 'app-987 is forming');
+  await shows(verdictHeading(page), 'app-987 is forming');
   await page.goBack();
   await shows(names, /^app-987$/);
 
@@ -46,6 +53,6 @@ test('among 1,000 clusters the worst comes first, and any other can be found', a
   await shows(names, longest('w'));
   await expectLegible(page);
   await names.getByRole('link').click();
-  await shows(sectionOn(page, 'Timeline'), longest('7'));
+  await shows(findSection(page, 'Timeline'), longest('7'));
   await expectLegible(page);
 });

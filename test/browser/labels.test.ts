@@ -2,12 +2,12 @@ import { expect } from 'vitest';
 import { HTTP_LIMITS } from '../../services/projector/http/limits.ts';
 import {
   expectLegible,
-  laneOf,
-  sectionOn,
+  findLane,
+  findSection,
   serveDashboard,
   shows,
   test,
-  verdictOn,
+  verdictHeading,
 } from '../support/browser.ts';
 import { listen } from '../support/http.ts';
 import { Scene } from '../support/scene.ts';
@@ -18,9 +18,9 @@ test('a member’s host link finds that host alone', async ({ site, page }) => {
   scene.boot('a1', '10.0.1.1');
   const { url } = await serveDashboard(site, scene);
   await page.goto(`${url}/#/clusters/prod`);
-  await sectionOn(page, 'Members').getByRole('link', { name: 'a', exact: true }).click();
-  await shows(sectionOn(page, 'Clusters').getByRole('rowheader'), /^prod$/);
-  expect(await sectionOn(page, 'Hosts').getByRole('rowheader').allInnerTexts()).toEqual(['a']);
+  await findSection(page, 'Members').getByRole('link', { name: 'a', exact: true }).click();
+  await shows(findSection(page, 'Clusters').getByRole('rowheader'), /^prod$/);
+  expect(await findSection(page, 'Hosts').getByRole('rowheader').allInnerTexts()).toEqual(['a']);
   expect(await page.getByRole('button', { name: 'Sign out' }).count()).toBe(0);
 });
 
@@ -32,13 +32,13 @@ test('the time for which a drained member has been stopped goes on', async ({ si
   const stoppedAt = Date.parse(scene.cluster.members[2].history.at(-1).at);
   state.skewMs = stoppedAt + 3 * 3_600_000 - Date.now();
   await page.goto(`${url}/#/clusters/prod`);
-  await shows(laneOf(page, 'c'), /stopped for 3 h/);
-  await shows(sectionOn(page, 'Drained'), 'quorate undrain c');
-  expect(await sectionOn(page, 'What is wrong').count()).toBe(0);
+  await shows(findLane(page, 'c'), /stopped for 3 h/);
+  await shows(findSection(page, 'Drained'), 'quorate undrain c');
+  expect(await findSection(page, 'What is wrong').count()).toBe(0);
   state.skewMs += 3_600_000;
-  await shows(laneOf(page, 'c'), /stopped for 4 h/);
-  await sectionOn(page, 'History').getByRole('link', { name: 'c stopped' }).click();
-  await shows(laneOf(page, 'c'), /stopped at /);
+  await shows(findLane(page, 'c'), /stopped for 4 h/);
+  await findSection(page, 'History').getByRole('link', { name: 'c stopped' }).click();
+  await shows(findLane(page, 'c'), /stopped at /);
 });
 
 test('the past tells the zone and the age of its verdict, and leaving it shows the newest events', async ({
@@ -66,10 +66,10 @@ test('the past tells the zone and the age of its verdict, and leaving it shows t
   await expectLegible(page);
 
   const scrolled = () => page.locator('.scroller').evaluate((it) => it.scrollTop);
-  await sectionOn(page, 'History').getByRole('link', { name: 'form asked by' }).click();
+  await findSection(page, 'History').getByRole('link', { name: 'form asked by' }).click();
   await until('the history is scrolled to the past', scrolled);
   await page.getByRole('link', { name: 'Back to now' }).click();
-  await shows(verdictOn(page), 'prod is healthy');
+  await shows(verdictHeading(page), 'prod is healthy');
   await until('the history is at its top', async () => (await scrolled()) === 0);
 });
 
@@ -85,5 +85,5 @@ test('the limit on streams is told as what it is, and the page goes live once th
   await shows(page.getByRole('alert'), /^Too many streams\..*limit of 100 open streams for one caller/);
   await expectLegible(page);
   for (const stream of streams) stream.close();
-  await shows(verdictOn(page), 'prod is healthy');
+  await shows(verdictHeading(page), 'prod is healthy');
 });

@@ -5,13 +5,13 @@ import { expect } from 'vitest';
 import { HTTP_TIMING } from '../../services/projector/http/limits.ts';
 import {
   expectLegible,
+  findSection,
   pressByKeyboard,
-  sectionOn,
   serveDashboard,
   shows,
   signIn,
   test,
-  verdictOn,
+  verdictHeading,
 } from '../support/browser.ts';
 import { call, listen } from '../support/http.ts';
 import { Scene } from '../support/scene.ts';
@@ -22,7 +22,7 @@ const TOKEN = '0123456789abcdef-token';
 const linkOn = (page: Page) => page.getByRole('status', { name: 'Connection' });
 
 async function expectSignedOut(page: Page) {
-  await shows(verdictOn(page), 'Sign in');
+  await shows(verdictHeading(page), 'Sign in');
   await shows(linkOn(page), 'Signed out');
   expect(await page.locator('main').innerText()).not.toContain('prod');
 }
@@ -32,13 +32,13 @@ test('a cookie that expires while the stream is open brings the sign-in back', a
   const { url, state, sync } = await serveDashboard(site, scene, TOKEN);
   await page.goto(`${url}/#/clusters/prod`);
   await signIn(page, TOKEN);
-  await shows(sectionOn(page, 'History'), 'form asked by');
+  await shows(findSection(page, 'History'), 'form asked by');
   await shows(linkOn(page), /^Live$/);
 
   state.skewMs = HTTP_TIMING.sessionMs;
   await expectSignedOut(page);
   await signIn(page, TOKEN);
-  await shows(sectionOn(page, 'History'), 'form asked by');
+  await shows(findSection(page, 'History'), 'form asked by');
 
   // The browser's clock can end the cookie before the server's does.
   await page.context().clearCookies();
@@ -46,7 +46,7 @@ test('a cookie that expires while the stream is open brings the sign-in back', a
   await sync();
   await expectSignedOut(page);
   await signIn(page, TOKEN);
-  await shows(sectionOn(page, 'History'), 'The cluster was paused');
+  await shows(findSection(page, 'History'), 'The cluster was paused');
 });
 
 test('behind a TLS proxy with a prefix, the page signs in, follows the cluster, and signs out for good', async ({
@@ -62,10 +62,10 @@ test('behind a TLS proxy with a prefix, the page signs in, follows the cluster, 
 
   await page.goto(`${proxy.url}#/clusters/prod`);
   await signIn(page, TOKEN);
-  await shows(verdictOn(page), 'There is no cluster prod');
+  await shows(verdictHeading(page), 'There is no cluster prod');
   await site.quorate.send('prod', 'form', { hosts: ['a'], awaitHosts: true });
-  await sectionOn(page, 'History').getByRole('link', { name: 'form asked by' }).click();
-  await shows(verdictOn(page), 'prod was forming');
+  await findSection(page, 'History').getByRole('link', { name: 'form asked by' }).click();
+  await shows(verdictHeading(page), 'prod was forming');
   await page.getByRole('link', { name: 'Back to now' }).click();
   const [cookie, ...others] = await page.context().cookies();
   expect(cookie).toMatchObject({ secure: true, httpOnly: true, sameSite: 'Strict', path: '/ops/quorate/v1' });
@@ -83,7 +83,7 @@ test('behind a TLS proxy with a prefix, the page signs in, follows the cluster, 
   await shows(page.getByRole('alert'), 'its updates do not arrive');
   proxy.buffersStreams = false;
   await page.reload();
-  await shows(verdictOn(page), 'prod is forming');
+  await shows(verdictHeading(page), 'prod is forming');
 
   const headers = { cookie: `${cookie.name}=${cookie.value}` };
   const copy = await listen(`${upstream}/v1/views/stream`, headers);

@@ -4,10 +4,10 @@ import { expect } from 'vitest';
 import { orError } from '../../shared/etcd/client.ts';
 import { guardsStatus } from '../sim/fakes/auth.ts';
 import { type EtcdLab, modelEtcd, realEtcd } from './etcd-labs.ts';
-import { byRank, failureOf, formed, founders, type Member } from './members.ts';
+import { createFounders, formCluster, getErrorKind, type Member, sortLeaderFirst } from './members.ts';
 import { contract } from './sides.ts';
 
-const both = contract(modelEtcd, realEtcd);
+const testBoth = contract(modelEtcd, realEtcd);
 
 const ROOT = { user: 'root', password: 'first' };
 const { signal } = new AbortController();
@@ -23,78 +23,86 @@ function holdLogin(lab: EtcdLab, members: Member[]) {
   };
 }
 
-const readSays = (lab: EtcdLab, member: Member, code: string | undefined) =>
+const waitForReadCode = (lab: EtcdLab, member: Member, code: string | undefined) =>
   lab.until(`a read says ${code}`, async () => (await lab.etcd.read(member))?.code === code);
 
-both(
+testBoth(
   'a read that auth refuses proves a quorum and who answers, and the members are still listed',
   async (lab) => {
     const { etcd } = lab;
-    const [a, b] = await formed(lab, ['a', 'b']);
+    const [a, b] = await formCluster(lab, ['a', 'b']);
     const [{ version }, listed] = [await a.status(), await a.lists()];
     holdLogin(lab, [a, b]);
     await lab.setUser(a, ROOT, 'root');
     await lab.turnAuth(a, 'on');
 
-    await readSays(lab, a, 'login-needed');
+    await waitForReadCode(lab, a, 'login-needed');
     const byId = (members) => members.toSorted((x, y) => x.id.localeCompare(y.id));
     expect(byId(await a.lists())).toEqual(byId(listed));
     const isDenied = (call) =>
-      lab.until(`${call} is denied`, async () => (await failureOf(call())) === 'denied');
+      lab.until(`${call} is denied`, async () => (await getErrorKind(call())) === 'denied');
     await (guardsStatus(version) ? isDenied(() => etcd.status(a)) : a.status());
     await isDenied(() => etcd.hash(a, 0, signal));
     await isDenied(() => etcd.defragment(a, signal));
     await isDenied(() => etcd.remove(a, b.id));
     await isDenied(() => etcd.snapshot(a, signal)[Symbol.asyncIterator]().next());
-    const stranger = { ...a, id: founders(lab, ['c'])[0].id, clientUrl: a.clientUrl, peerUrl: a.peerUrl };
+    const stranger = {
+      ...a,
+      id: createFounders(lab, ['c'])[0].id,
+      clientUrl: a.clientUrl,
+      peerUrl: a.peerUrl,
+    };
     for (const call of [() => etcd.read(stranger), () => etcd.checkLogin(stranger, ROOT)])
-      await lab.until(`${call} meets a stranger`, async () => (await failureOf(call())) === 'stranger');
+      await lab.until(`${call} meets a stranger`, async () => (await getErrorKind(call())) === 'stranger');
 
     await b.process.kill();
-    expect(await failureOf(etcd.read(a))).toBeOneOf(['unreachable', 'refused']);
-    expect(await failureOf(etcd.checkLogin(a, ROOT))).toBeOneOf(['unreachable', 'refused']);
+    expect(await getErrorKind(etcd.read(a))).toBeOneOf(['unreachable', 'refused']);
+    expect(await getErrorKind(etcd.checkLogin(a, ROOT))).toBeOneOf(['unreachable', 'refused']);
   },
 );
 
-both('a login is judged, and lasts through a restart, a new password and the end of auth', async (lab) => {
-  const { etcd } = lab;
-  const [a] = await formed(lab, ['a']);
-  const hold = holdLogin(lab, [a]);
-  const verdictOn = (login) => lab.until('etcd judges a login', () => etcd.checkLogin(a, login));
-  const plain = { user: 'plain', password: 'pässword with spaces' };
-  await lab.setUser(a, ROOT, 'root');
-  await lab.setUser(a, plain);
-  expect(await verdictOn(ROOT)).toBe('auth-off');
-  await lab.turnAuth(a, 'on');
-  expect(await verdictOn(ROOT)).toBe('works');
-  expect(await verdictOn(plain)).toBe('not-root');
-  expect(await verdictOn({ ...ROOT, password: 'other' })).toBe('wrong');
-  expect(await verdictOn({ ...ROOT, user: 'nobody' })).toBe('wrong');
+testBoth(
+  'a login is judged, and lasts through a restart, a new password and the end of auth',
+  async (lab) => {
+    const { etcd } = lab;
+    const [a] = await formCluster(lab, ['a']);
+    const hold = holdLogin(lab, [a]);
+    const verdictOn = (login) => lab.until('etcd judges a login', () => etcd.checkLogin(a, login));
+    const plain = { user: 'plain', password: 'pässword with spaces' };
+    await lab.setUser(a, ROOT, 'root');
+    await lab.setUser(a, plain);
+    expect(await verdictOn(ROOT)).toBe('auth-off');
+    await lab.turnAuth(a, 'on');
+    expect(await verdictOn(ROOT)).toBe('works');
+    expect(await verdictOn(plain)).toBe('not-root');
+    expect(await verdictOn({ ...ROOT, password: 'other' })).toBe('wrong');
+    expect(await verdictOn({ ...ROOT, user: 'nobody' })).toBe('wrong');
 
-  hold(plain);
-  await readSays(lab, a, 'login-refused');
-  hold(ROOT);
-  expect((await a.snapshot()).length).toBeGreaterThan(0);
-  await a.process.kill();
-  await a.start();
-  await lab.until('a gives its hash', () => etcd.hash(a, 0, signal));
+    hold(plain);
+    await waitForReadCode(lab, a, 'login-refused');
+    hold(ROOT);
+    expect((await a.snapshot()).length).toBeGreaterThan(0);
+    await a.process.kill();
+    await a.start();
+    await lab.until('a gives its hash', () => etcd.hash(a, 0, signal));
 
-  const changed = { ...ROOT, password: 'second' };
-  await lab.setUser(a, changed, 'root');
-  await readSays(lab, a, 'login-refused');
-  expect(await orError(etcd.hash(a, 0, signal))).toMatchObject({ reason: { code: 'login-refused' } });
-  hold(changed);
-  await lab.until('a gives its hash', () => etcd.hash(a, 0, signal));
-  // etcd 3.4 refuses a token once auth is off.
-  await lab.turnAuth(a, 'off');
-  await lab.until('a gives its hash', () => etcd.hash(a, 0, signal));
-});
+    const changed = { ...ROOT, password: 'second' };
+    await lab.setUser(a, changed, 'root');
+    await waitForReadCode(lab, a, 'login-refused');
+    expect(await orError(etcd.hash(a, 0, signal))).toMatchObject({ reason: { code: 'login-refused' } });
+    hold(changed);
+    await lab.until('a gives its hash', () => etcd.hash(a, 0, signal));
+    // etcd 3.4 refuses a token once auth is off.
+    await lab.turnAuth(a, 'off');
+    await lab.until('a gives its hash', () => etcd.hash(a, 0, signal));
+  },
+);
 
-both(
+testBoth(
   'with a login a learner gives its status, the leader promotes it, and every other call passes',
   async (lab) => {
     const { etcd } = lab;
-    const [a] = await formed(lab, ['a']);
+    const [a] = await formCluster(lab, ['a']);
     await lab.write(a);
     await lab.setUser(a, ROOT, 'root');
     await lab.turnAuth(a, 'on');
@@ -119,7 +127,7 @@ both(
     await passes(() => etcd.flush(b));
     await lab.until('b sees a', async () => (await etcd.activePeers(b)).includes(a.id));
     await passes(async () => {
-      const [leader, heir] = await byRank(lab, [a, b]);
+      const [leader, heir] = await sortLeaderFirst(lab, [a, b]);
       await etcd.moveLeader(leader, heir.id);
     });
   },

@@ -6,10 +6,10 @@ import { type Random, systemRandom } from '../../shared/runtime/random.ts';
 import { Broker } from '../sim/fakes/broker.ts';
 import { MemoryBus } from '../sim/fakes/bus.ts';
 import type { Site } from '../support/site.ts';
-import { type Pace, realPace, type Simulation } from './sides.ts';
+import { type Poller, realPoller, type Simulation } from './sides.ts';
 
 /** Lets a test control the NATS server, real or fake. The server starts out running, with no log. */
-export interface BusLab extends Pace {
+export interface BusLab extends Poller {
   random: Random;
   /** Returns a new client, which connects in the background. */
   open(): Bus;
@@ -34,7 +34,7 @@ export function memoryBus({ time, dice, process, pace }: Simulation): BusLab {
 export async function natsBus(site: Site): Promise<BusLab> {
   await site.startNats();
   return {
-    ...realPace,
+    ...realPoller,
     random: systemRandom,
     open() {
       const bus = NatsBus.open({ locate: async () => ({ url: site.natsUrl }), name: 'contract' });

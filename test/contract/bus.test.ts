@@ -8,24 +8,24 @@ import { test } from '../support/test.ts';
 import { type BusLab, memoryBus, natsBus } from './bus-labs.ts';
 import { contract } from './sides.ts';
 
-const both = contract(memoryBus, natsBus);
+const testBoth = contract(memoryBus, natsBus);
 
 const [X, Y] = [subjects.decision('x'), subjects.decision('y')];
 const LONG_MS = 30_000;
 
-async function connected(lab: BusLab, count: number) {
+async function connectClients(lab: BusLab, count: number) {
   const buses = Array.from({ length: count }, lab.open);
   await lab.until('the clients are connected', () => buses.every((bus) => bus.connected));
   return buses;
 }
 
-async function withLog(lab: BusLab, count: number) {
-  const buses = await connected(lab, count);
-  await created(lab, buses[0]);
+async function connectAndCreateLog(lab: BusLab, count: number) {
+  const buses = await connectClients(lab, count);
+  await createLog(lab, buses[0]);
   return buses;
 }
 
-const created = (lab: BusLab, bus: Bus) =>
+const createLog = (lab: BusLab, bus: Bus) =>
   lab.until('there is a log', () => bus.log.create().then(() => true));
 
 /** Makes a round trip, after which the server has received everything that this client sent before. */
@@ -56,14 +56,14 @@ function follow<T>(source: AsyncIterable<T>) {
   return reader;
 }
 
-const failsWith = async (call: Promise<unknown>, message = /./) => {
+const expectBusError = async (call: Promise<unknown>, message = /./) => {
   const error = await call.catch((error) => error);
   expect(error).toBeInstanceOf(BusError);
   expect(error.message).toMatch(message);
 };
 
-both('wildcards match whole tokens, in the order of sending, until unsubscribed', async (lab) => {
-  const [sender, receiver] = await connected(lab, 2);
+testBoth('wildcards match whole tokens, in the order of sending, until unsubscribed', async (lab) => {
+  const [sender, receiver] = await connectClients(lab, 2);
   const [one, rest, exact, all] = await Promise.all(
     ['t.*.c', 't.b.>', 't.b', 't.>'].map((it) => listen(receiver, it)),
   );
@@ -80,8 +80,8 @@ both('wildcards match whole tokens, in the order of sending, until unsubscribed'
   expect(exact.heard).toEqual(['t.b']);
 });
 
-both('one subscriber of each queue gets a message, and so does everyone outside a queue', async (lab) => {
-  const [sender, first, second] = await connected(lab, 3);
+testBoth('one subscriber of each queue gets a message, and so does everyone outside a queue', async (lab) => {
+  const [sender, first, second] = await connectClients(lab, 3);
   const [a, b] = [await listen(first, 'work', 'q'), await listen(second, 'work', 'q')];
   const [otherQueue, plain] = [await listen(first, 'work', 'r'), await listen(second, 'work')];
   const sent = Array.from({ length: 60 }, (_, index) => index);
@@ -94,8 +94,8 @@ both('one subscriber of each queue gets a message, and so does everyone outside 
   expect([otherQueue.heard, plain.heard]).toEqual([sent, sent]);
 });
 
-both('a request gets the first reply, and tells silence from nobody being there', async (lab) => {
-  const [asker, responder] = await connected(lab, 2);
+testBoth('a request gets the first reply, and tells silence from nobody being there', async (lab) => {
+  const [asker, responder] = await connectClients(lab, 2);
   responder.subscribe('echo.*', ({ subject, body, reply }) => {
     reply({ subject, body });
     reply('too late');
@@ -103,31 +103,31 @@ both('a request gets the first reply, and tells silence from nobody being there'
   await listen(responder, 'mute');
 
   expect(JSON.parse(await asker.request('echo.a', [1], LONG_MS))).toEqual({ subject: 'echo.a', body: '[1]' });
-  await failsWith(asker.request('nobody', {}, LONG_MS), /^nothing is listening$/);
-  await failsWith(asker.request('mute', {}, 100), /^no answer in time$/);
+  await expectBusError(asker.request('nobody', {}, LONG_MS), /^nothing is listening$/);
+  await expectBusError(asker.request('mute', {}, 100), /^no answer in time$/);
 });
 
 test('an answer that the bus cannot carry becomes a refusal, not silence', async ({ site }) => {
-  const [bus] = await connected(await natsBus(site), 1);
+  const [bus] = await connectClients(await natsBus(site), 1);
   bus.subscribe('long', ({ body, reply }) => reply('x'.repeat(Number(body) - '""'.length)));
   expect(await bus.request('long', 2 ** 20, LONG_MS)).toHaveLength(2 ** 20);
   expect(JSON.parse(await bus.request('long', 2 ** 20 + 1, LONG_MS)).error.code).toBe('too-large');
 });
 
-both('the log must be created, once, and gives entries by sequence and by subject', async (lab) => {
-  const [bus] = await connected(lab, 1);
+testBoth('the log must be created, once, and gives entries by sequence and by subject', async (lab) => {
+  const [bus] = await connectClients(lab, 1);
   const { log } = bus;
-  await failsWith(log.lastSeq());
-  await failsWith(log.get({ seq: 1 }));
-  await failsWith(log.appendAfter(X, 'early', 0));
-  await created(lab, bus);
+  await expectBusError(log.lastSeq());
+  await expectBusError(log.get({ seq: 1 }));
+  await expectBusError(log.appendAfter(X, 'early', 0));
+  await createLog(lab, bus);
   expect(await log.lastSeq()).toBe(0);
   expect(await log.get({ subject: X })).toBeUndefined();
 
   await log.appendAfter(X, 'first', 0);
   await log.appendAfter(X, 'second', 1);
   await log.appendAfter(Y, 'third', 0);
-  await failsWith(log.appendAfter(Y, 'x'.repeat(LIMITS.eventBytes), 3));
+  await expectBusError(log.appendAfter(Y, 'x'.repeat(LIMITS.eventBytes), 3));
   await log.create();
   expect(await log.lastSeq()).toBe(3);
   expect(await log.get({ seq: 1 })).toEqual({ seq: 1, subject: X, body: '"first"' });
@@ -135,8 +135,8 @@ both('the log must be created, once, and gives entries by sequence and by subjec
   expect(await log.get({ seq: 4 })).toBeUndefined();
 });
 
-both('an append is conditional on its own subject, and one racer wins', async (lab) => {
-  const buses = await withLog(lab, 4);
+testBoth('an append is conditional on its own subject, and one racer wins', async (lab) => {
+  const buses = await connectAndCreateLog(lab, 4);
   const { log } = buses[0];
   expect(await log.appendAfter(X, 'ahead', 1)).toBe('conflict');
   expect(await log.appendAfter(X, 'x', 0)).toBe(1);
@@ -151,8 +151,8 @@ both('an append is conditional on its own subject, and one racer wins', async (l
   }
 });
 
-both('an id is appended once, whoever sends it and on whichever subject', async (lab) => {
-  const buses = await withLog(lab, 3);
+testBoth('an id is appended once, whoever sends it and on whichever subject', async (lab) => {
+  const buses = await connectAndCreateLog(lab, 3);
   const { log } = buses[0];
   expect(await Promise.all(buses.map((bus) => bus.log.appendOnce(X, { id: 'one' })))).toEqual([1, 1, 1]);
   expect(await log.appendOnce(X, { id: 'two' })).toBe(2);
@@ -160,10 +160,10 @@ both('an id is appended once, whoever sends it and on whichever subject', async 
   expect(await log.lastSeq()).toBe(2);
 });
 
-both(
+testBoth(
   'a read starts at its sequence, goes on with what comes later, and ends with its signal',
   async (lab) => {
-    const [writer, bus] = await withLog(lab, 2);
+    const [writer, bus] = await connectAndCreateLog(lab, 2);
     const append = (seq: number) => writer.log.appendOnce(seq % 2 ? X : Y, { id: `${seq}` });
     for (let seq = 1; seq <= 10; seq++) await append(seq);
     const stop = new AbortController();
@@ -182,8 +182,8 @@ both(
   },
 );
 
-both('a scan gives the entries of a span that match its filters, in order, and ends', async (lab) => {
-  const [{ log }] = await withLog(lab, 1);
+testBoth('a scan gives the entries of a span that match its filters, in order, and ends', async (lab) => {
+  const [{ log }] = await connectAndCreateLog(lab, 1);
   const [ofX, ofXx] = [subjects.memberEvent('x', 'a', 'voter'), subjects.memberEvent('xx', 'a', 'voter')];
   const appended = [X, ofX, Y, ofXx, subjects.memberEvent('x', 'b', 'failed'), X, ofX, X, Y, ofXx];
   for (const [id, subject] of appended.entries()) await log.appendOnce(subject, { id: `${id}` });
@@ -203,16 +203,16 @@ both('a scan gives the entries of a span that match its filters, in order, and e
   expect(await seqsOf('z', 1, 10)).toEqual([]);
 });
 
-both(
+testBoth(
   'a restart ends reads and requests, drops publishes, and keeps the log and subscriptions',
   async (lab) => {
-    const [bus] = await withLog(lab, 1);
+    const [bus] = await connectAndCreateLog(lab, 1);
     await bus.log.appendOnce(X, { id: 'kept' });
     const { heard } = await listen(bus, 'news');
     let connects = 0;
     bus.onConnect(() => connects++);
     const reader = follow(oneByOne(bus.log.read(1, new AbortController().signal)));
-    const unanswered = failsWith(bus.request('news', 'asked', 10 * LONG_MS), /connection was lost/);
+    const unanswered = expectBusError(bus.request('news', 'asked', 10 * LONG_MS), /connection was lost/);
     await lab.until('both are under way', () => reader.items.length === 1 && heard.length === 1);
 
     await lab.crash();
@@ -220,8 +220,8 @@ both(
     expect(await lab.until('the read ends', () => reader.end)).toBeInstanceOf(BusError);
     expect([bus.connected, connects]).toEqual([false, 0]);
     bus.publish('news', 'dropped');
-    await failsWith(bus.request('news', 'refused', LONG_MS), /^not connected$/);
-    await failsWith(bus.log.appendOnce(X, { id: 'refused' }), /^not connected$/);
+    await expectBusError(bus.request('news', 'refused', LONG_MS), /^not connected$/);
+    await expectBusError(bus.log.appendOnce(X, { id: 'refused' }), /^not connected$/);
 
     await lab.restart();
     await lab.until('the client is back', () => connects === 1 && bus.connected);
@@ -233,10 +233,10 @@ both(
   },
 );
 
-both('tail carries on after a restart, and starts again when the log is another', async (lab) => {
-  const [writer, bus] = await withLog(lab, 2);
+testBoth('tail carries on after a restart, and starts again when the log is another', async (lab) => {
+  const [writer, bus] = await connectAndCreateLog(lab, 2);
   const append = async (...ids: string[]) => {
-    await created(lab, writer);
+    await createLog(lab, writer);
     for (const id of ids) await writer.log.appendOnce(X, { id });
   };
   const stop = new AbortController();

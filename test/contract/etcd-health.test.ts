@@ -2,11 +2,11 @@ import { expect } from 'vitest';
 import { servesReads } from '../../services/agent/etcd/https.ts';
 import { test } from '../support/test.ts';
 import { realEtcd } from './etcd-labs.ts';
-import { founders } from './members.ts';
+import { createFounders } from './members.ts';
 
 test('/health passes with auth on and with a full database, and fails with no quorum', async ({ site }) => {
   const lab = await realEtcd(site);
-  const [a, b] = founders(lab, ['a', 'b']);
+  const [a, b] = createFounders(lab, ['a', 'b']);
   for (const member of [a, b]) {
     member.settings = { 'quota-backend-bytes': `${256 * 1024}` };
     await member.start();

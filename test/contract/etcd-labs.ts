@@ -8,14 +8,14 @@ import { memberPeerUrl, type Placement } from '../../shared/contracts/address.ts
 import type { JoinedAssignment } from '../../shared/contracts/assignment.ts';
 import type { Login } from '../../shared/contracts/login.ts';
 import type { Endpoint, Etcd } from '../../shared/etcd/client.ts';
-import { contentsOf } from '../sim/fakes/data.ts';
+import { parseSnapshot } from '../sim/fakes/data.ts';
 import { ModelEtcd } from '../sim/fakes/etcd.ts';
 import { SimHost } from '../sim/fakes/host.ts';
-import { machineOf } from '../sim/fakes/machine.ts';
+import { createMachine } from '../sim/fakes/machine.ts';
 import { Network } from '../sim/fakes/network.ts';
 import { programs, type Site } from '../support/site.ts';
 import { versionOf } from '../tools/matrix/programs.ts';
-import { type Pace, realPace, type Simulation } from './sides.ts';
+import { type Poller, realPoller, type Simulation } from './sides.ts';
 
 export interface Running {
   /** Returns the code of the agent's diagnosis, or undefined while etcd still runs. */
@@ -25,7 +25,7 @@ export interface Running {
 }
 
 /** Lets a test control etcd, real or modelled. */
-export interface EtcdLab extends Pace {
+export interface EtcdLab extends Poller {
   etcd: Etcd;
   /** Returns a new pair of ports on a host. */
   place(host: string): Placement;
@@ -62,7 +62,7 @@ export function modelEtcd({ time, dice, process, pace }: Simulation): EtcdLab {
         lastWords: async () =>
           host.running.has(assignment.member)
             ? undefined
-            : (await machineOf(host, process).diagnose(assignment, {})).code,
+            : (await createMachine(host, process).diagnose(assignment, {})).code,
         kill: async () => host.exit(etcd, { signal: 'SIGKILL' }),
         freeze() {
           etcd.node.frozen = true;
@@ -83,7 +83,7 @@ export function modelEtcd({ time, dice, process, pace }: Simulation): EtcdLab {
       network.groups.get(clusterId).auth.enabled = state === 'on';
     },
     restore: async (assignment, snapshot) =>
-      hosts.get(assignment.host).restore(assignment, contentsOf(snapshot), 0),
+      hosts.get(assignment.host).restore(assignment, parseSnapshot(snapshot), 0),
   };
 }
 
@@ -108,7 +108,7 @@ function authAdmin(): Pick<EtcdLab, 'setUser' | 'turnAuth'> {
     return { ok: response.ok, ...(await response.json()) };
   }
   const asRoot = (through: Endpoint, path: string, body = {}) =>
-    realPace.until(`etcd takes ${path}`, async () => {
+    realPoller.until(`etcd takes ${path}`, async () => {
       const { token } = await post(through, 'authenticate', {
         name: 'root',
         password: passwords.get('root'),
@@ -134,7 +134,7 @@ export async function realEtcd(site: Site): Promise<EtcdLab> {
   site.onClose(() => etcd.close());
   const folderOf = ({ member }: JoinedAssignment) => join(site.dir, member);
   return {
-    ...realPace,
+    ...realPoller,
     ...authAdmin(),
     etcd,
     place(host) {
@@ -160,7 +160,7 @@ export async function realEtcd(site: Site): Promise<EtcdLab> {
     },
     wipe: (assignment) => rm(folderOf(assignment), { recursive: true }),
     write,
-    fill: (through) => realPace.until('the quota is used up', async () => !(await write(through))),
+    fill: (through) => realPoller.until('the quota is used up', async () => !(await write(through))),
     async restore(assignment, snapshot) {
       const file = `${folderOf(assignment)}.db`;
       await writeFile(file, snapshot);

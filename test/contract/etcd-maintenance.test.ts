@@ -1,14 +1,14 @@
 import { expect } from 'vitest';
 import { test } from '../support/test.ts';
 import { realEtcd } from './etcd-labs.ts';
-import { formed } from './members.ts';
+import { formCluster } from './members.ts';
 
 // The simulator's etcd does not take part: these cases check the calls and fields that etcd3 lacks.
 
 test.concurrent('a hash changes with a write, and names its compaction', async ({ site }) => {
   const lab = await realEtcd(site);
   const { signal } = new AbortController();
-  const [a] = await formed(lab, ['a']);
+  const [a] = await formCluster(lab, ['a']);
   const before = await lab.etcd.hash(a, 0, signal);
   await lab.write(a);
   await lab.write(a);
@@ -20,7 +20,7 @@ test.concurrent('a hash changes with a write, and names its compaction', async (
 
 test.concurrent('from 3.6, the status shows a downgrade until it is cancelled', async ({ site, skip }) => {
   const lab = await realEtcd(site);
-  const [a] = await formed(lab, ['a']);
+  const [a] = await formCluster(lab, ['a']);
   const { server } = await lab.etcd.versions(a);
   skip(server < 6);
   await lab.until('a downgrade is enabled', () => lab.etcd.enableDowngrade(a, server - 1).then(() => true));

@@ -5,19 +5,19 @@ import { build } from 'esbuild';
 import { expect } from 'vitest';
 import { test } from '../support/test.ts';
 import { modelEtcd, realEtcd } from './etcd-labs.ts';
-import { answerTo, failureOf, formed, founders } from './members.ts';
+import { createFounders, formCluster, getAnswer, getErrorKind } from './members.ts';
 import { contract } from './sides.ts';
 
-const both = contract(modelEtcd, realEtcd);
+const testBoth = contract(modelEtcd, realEtcd);
 
-both('a call that was given up before the first quorum does not take effect with it', async (lab) => {
-  const [a, b] = founders(lab, ['a', 'b']);
+testBoth('a call that was given up before the first quorum does not take effect with it', async (lab) => {
+  const [a, b] = createFounders(lab, ['a', 'b']);
   await a.start();
-  expect(await failureOf(lab.etcd.fence(a, 'f'))).toBe('unreachable');
+  expect(await getErrorKind(lab.etcd.fence(a, 'f'))).toBe('unreachable');
 
   await b.start();
   await a.serves();
-  expect(await answerTo(lab, () => lab.etcd.flush(a))).toBe('done');
+  expect(await getAnswer(lab, () => lab.etcd.flush(a))).toBe('done');
   expect((await a.status()).alarms).toEqual([]);
 });
 
@@ -46,7 +46,7 @@ test.concurrent('a frozen member does not keep a process alive that has closed i
   const outfile = join(site.dir, 'caller.cjs');
   const stdin = { contents: CALLER, resolveDir: resolve() };
   await build({ stdin, outfile, bundle: true, platform: 'node', packages: 'external' });
-  const [a] = await formed(await realEtcd(site), ['a']);
+  const [a] = await formCluster(await realEtcd(site), ['a']);
   a.process.freeze();
 
   const endpoint = { id: a.id, clusterId: a.clusterId, clientUrl: a.clientUrl, peerUrl: a.peerUrl };

@@ -2,44 +2,51 @@ import { expect } from 'vitest';
 import { Verifier } from '../../shared/etcd/snapshot-file.ts';
 import { REJECTED_FLAG } from '../sim/fakes/programs.ts';
 import { type EtcdLab, modelEtcd, realEtcd } from './etcd-labs.ts';
-import { answerTo, byRank, failureOf, formed, founders, type Member } from './members.ts';
+import {
+  createFounders,
+  formCluster,
+  getAnswer,
+  getErrorKind,
+  type Member,
+  sortLeaderFirst,
+} from './members.ts';
 import { contract } from './sides.ts';
 
-const both = contract(modelEtcd, realEtcd);
+const testBoth = contract(modelEtcd, realEtcd);
 
 const THREE = ['a', 'b', 'c'];
 const DUPLICATE = 'Peer URLs already exists';
 const UNHEALTHY = 'unhealthy cluster';
 const LAGGING = 'can only promote a learner member which is in sync with leader';
 
-const idsOf = (members: { id: string }[]) => members.map(({ id }) => id).sort();
-const entryOf = (listed, { id }: Member) => listed.find((entry) => entry.id === id);
+const sortedIds = (members: { id: string }[]) => members.map(({ id }) => id).sort();
+const findEntry = (listed, { id }: Member) => listed.find((entry) => entry.id === id);
 
 /**
  * Waits until etcd gives this answer to an add. etcd checks its health before the URL, so adding an existing member
  * shows whether adds are allowed, and changes nothing.
  */
-const addsGet = (lab: EtcdLab, through: Member, answer: string) =>
+const waitForAddAnswer = (lab: EtcdLab, through: Member, answer: string) =>
   lab.until(`an add gets "${answer}"`, async () => {
-    expect(await answerTo(lab, () => lab.etcd.addLearner(through, through.peerUrl))).toBe(answer);
+    expect(await getAnswer(lab, () => lab.etcd.addLearner(through, through.peerUrl))).toBe(answer);
     return true;
   });
 
-both(
+testBoth(
   'with no quorum the peer port answers, under the derived ids, and the client port hangs',
   async (lab) => {
     const { etcd } = lab;
-    const [a, b, c] = founders(lab, THREE);
-    expect(await failureOf(etcd.probePeer(a))).toBe('unreachable');
-    expect((await a.start()).sort()).toEqual(idsOf([a, b, c]));
+    const [a, b, c] = createFounders(lab, THREE);
+    expect(await getErrorKind(etcd.probePeer(a))).toBe('unreachable');
+    expect((await a.start()).sort()).toEqual(sortedIds([a, b, c]));
     const calls = [etcd.status(a), etcd.read(a), etcd.members(a)];
-    expect(await Promise.all(calls.map(failureOf))).toEqual(Array(3).fill('unreachable'));
+    expect(await Promise.all(calls.map(getErrorKind))).toEqual(Array(3).fill('unreachable'));
 
     await b.start();
     const listed = await a.lists();
-    expect(idsOf(listed)).toEqual(idsOf([a, b, c]));
+    expect(sortedIds(listed)).toEqual(sortedIds([a, b, c]));
     // Only the missing client URL shows that a founder has never run.
-    expect(entryOf(listed, c)).toEqual({ id: c.id, name: 'c', peerUrl: c.peerUrl, learner: false });
+    expect(findEntry(listed, c)).toEqual({ id: c.id, name: 'c', peerUrl: c.peerUrl, learner: false });
 
     // A member that has served goes on giving its status and its list when the quorum is gone.
     let hangUps = 0;
@@ -48,19 +55,19 @@ both(
     await b.process.kill();
     await lab.until('the hang-up is noticed', () => hangUps > 0);
     await lab.until('a knows of no leader', async () => (await etcd.status(a)).leader === undefined);
-    expect(await failureOf(etcd.read(a))).toBeDefined();
-    expect(await answerTo(lab, () => etcd.members(a))).toBe('done');
+    expect(await getErrorKind(etcd.read(a))).toBeDefined();
+    expect(await getAnswer(lab, () => etcd.members(a))).toBe('done');
   },
 );
 
-both('a stranger on the ports of a member is told apart', async (lab) => {
-  const [a] = await formed(lab, ['a']);
-  const [other] = founders(lab, ['b']);
+testBoth('another etcd on the ports of a member is told apart', async (lab) => {
+  const [a] = await formCluster(lab, ['a']);
+  const [other] = createFounders(lab, ['b']);
   const at = { host: 'a', clientUrl: a.clientUrl, peerUrl: a.peerUrl };
   const ofAnotherCluster = { ...at, id: a.id, clusterId: other.clusterId };
   const anotherMember = { ...at, id: other.id, clusterId: a.clusterId };
   const isStranger = (call) =>
-    lab.until(`${call} meets a stranger`, async () => (await failureOf(call())) === 'stranger');
+    lab.until(`${call} meets a stranger`, async () => (await getErrorKind(call())) === 'stranger');
 
   await isStranger(() => lab.etcd.probePeer(ofAnotherCluster));
   for (const expected of [ofAnotherCluster, anotherMember]) {
@@ -71,56 +78,61 @@ both('a stranger on the ports of a member is told apart', async (lab) => {
 });
 
 // From etcd 3.5.30 a majority of the enlarged cluster is enough, which for three voters is still all of them.
-both('adds are refused for the first 5 s, and while one voter of three is dead', async (lab) => {
+testBoth('adds are refused for the first 5 s, and while one voter of three is dead', async (lab) => {
   const startedAt = lab.clock.now();
-  const [a, b, c] = await byRank(lab, await formed(lab, THREE));
-  await addsGet(lab, a, DUPLICATE);
+  const [a, b, c] = await sortLeaderFirst(lab, await formCluster(lab, THREE));
+  await waitForAddAnswer(lab, a, DUPLICATE);
   expect(lab.clock.now() - startedAt).toBeGreaterThanOrEqual(5000);
 
   await c.process.kill();
-  await addsGet(lab, a, UNHEALTHY);
-  expect(await answerTo(lab, () => lab.etcd.addLearner(a, founders(lab, ['d'])[0].peerUrl))).toBe(UNHEALTHY);
+  await waitForAddAnswer(lab, a, UNHEALTHY);
+  expect(await getAnswer(lab, () => lab.etcd.addLearner(a, createFounders(lab, ['d'])[0].peerUrl))).toBe(
+    UNHEALTHY,
+  );
 
   await a.changes(
     () => lab.etcd.remove(a, c.id),
-    (listed) => !entryOf(listed, c),
+    (listed) => !findEntry(listed, c),
   );
-  expect(await answerTo(lab, () => lab.etcd.remove(a, c.id))).toBe('member not found');
+  expect(await getAnswer(lab, () => lab.etcd.remove(a, c.id))).toBe('member not found');
   const d = await a.admit('d');
-  expect(idsOf(await b.lists())).toEqual(idsOf([a, b, d]));
+  expect(sortedIds(await b.lists())).toEqual(sortedIds([a, b, d]));
 });
 
-both('a learner joins alone, serves only its status, and is promoted once it has caught up', async (lab) => {
-  const { etcd } = lab;
-  const [a] = await formed(lab, ['a']);
-  const [elsewhere] = founders(lab, ['c']);
-  const b = await a.admit('b');
-  expect(entryOf(await a.lists(), b)).toEqual({ id: b.id, name: '', peerUrl: b.peerUrl, learner: true });
-  // A new member's id is a hash of its URL and the current second, so a quick repeat clashes on the id first.
-  expect([DUPLICATE, 'member ID already exist']).toContain(
-    await answerTo(lab, () => etcd.addLearner(a, b.peerUrl)),
-  );
-  expect(await answerTo(lab, () => etcd.addLearner(a, elsewhere.peerUrl))).toMatch(/^too many learner/);
-  expect(await answerTo(lab, () => etcd.promote(a, b.id))).toBe(LAGGING);
-  expect(await answerTo(lab, () => etcd.promote(a, a.id))).toBe('can only promote a learner member');
-  expect(await answerTo(lab, () => etcd.promote(a, elsewhere.id))).toBe('member not found');
+testBoth(
+  'a learner joins alone, serves only its status, and is promoted once it has caught up',
+  async (lab) => {
+    const { etcd } = lab;
+    const [a] = await formCluster(lab, ['a']);
+    const [elsewhere] = createFounders(lab, ['c']);
+    const b = await a.admit('b');
+    expect(findEntry(await a.lists(), b)).toEqual({ id: b.id, name: '', peerUrl: b.peerUrl, learner: true });
+    // A new member's id is a hash of its URL and the current second, so a quick repeat clashes on the id first.
+    expect([DUPLICATE, 'member ID already exist']).toContain(
+      await getAnswer(lab, () => etcd.addLearner(a, b.peerUrl)),
+    );
+    expect(await getAnswer(lab, () => etcd.addLearner(a, elsewhere.peerUrl))).toMatch(/^too many learner/);
+    expect(await getAnswer(lab, () => etcd.promote(a, b.id))).toBe(LAGGING);
+    expect(await getAnswer(lab, () => etcd.promote(a, a.id))).toBe('can only promote a learner member');
+    expect(await getAnswer(lab, () => etcd.promote(a, elsewhere.id))).toBe('member not found');
 
-  await b.start();
-  expect(await b.status()).toMatchObject({ learner: true, leader: a.id, alarms: [] });
-  expect(await answerTo(lab, () => etcd.read(b))).toMatch(/^rpc not supported for learner/i);
-  expect(await answerTo(lab, () => etcd.members(b))).toMatch(/^rpc not supported for learner/i);
-  expect(await answerTo(lab, () => etcd.moveLeader(a, b.id))).toBe('bad leader transferee');
+    await b.start();
+    expect(await b.status()).toMatchObject({ learner: true, leader: a.id, alarms: [] });
+    expect(await getAnswer(lab, () => etcd.read(b))).toMatch(/^rpc not supported for learner/i);
+    expect(await getAnswer(lab, () => etcd.members(b))).toMatch(/^rpc not supported for learner/i);
+    expect(await getAnswer(lab, () => etcd.moveLeader(a, b.id))).toBe('bad leader transferee');
 
-  await a.changes(
-    () => etcd.promote(a, b.id),
-    (listed) => !entryOf(listed, b).learner,
-  );
-  await b.serves();
-  expect(await b.status()).toMatchObject({ learner: false });
-});
+    await a.changes(
+      () => etcd.promote(a, b.id),
+      (listed) => !findEntry(listed, b).learner,
+    );
+    await b.serves();
+    expect(await b.status()).toMatchObject({ learner: false });
+  },
+);
 
-both('a dead learner is promoted, which costs a cluster of one its quorum', async (lab) => {
-  const [a] = await formed(lab, ['a']);
+testBoth('a dead learner is promoted, which costs a cluster of one its quorum', async (lab) => {
+  const [a] = await formCluster(lab, ['a']);
   // A learner has caught up when it is within a tenth of the log. In a short log, one late acknowledgement would decide
   // that.
   await Promise.all(Array.from({ length: 40 }, () => lab.write(a)));
@@ -135,35 +147,40 @@ both('a dead learner is promoted, which costs a cluster of one its quorum', asyn
   await b.process.kill();
 
   await lab.until('b is a voter', async () => {
-    await failureOf(lab.etcd.promote(a, b.id));
-    return !entryOf(await lab.etcd.members(a), b).learner;
+    await getErrorKind(lab.etcd.promote(a, b.id));
+    return !findEntry(await lab.etcd.members(a), b).learner;
   });
   await lab.until('a knows of no leader', async () => (await lab.etcd.status(a)).leader === undefined);
-  expect(await failureOf(lab.etcd.read(a))).toBeDefined();
+  expect(await getErrorKind(lab.etcd.read(a))).toBeDefined();
 });
 
-both('a live voter is removed just after another froze; it exits, and the quorum is lost', async (lab) => {
-  const members = await formed(lab, THREE);
-  await Promise.all(members.map((member) => addsGet(lab, member, DUPLICATE)));
-  const [a, b, c] = await byRank(lab, members);
-  await a.serves();
+testBoth(
+  'a live voter is removed just after another froze; it exits, and the quorum is lost',
+  async (lab) => {
+    const members = await formCluster(lab, THREE);
+    await Promise.all(members.map((member) => waitForAddAnswer(lab, member, DUPLICATE)));
+    const [a, b, c] = await sortLeaderFirst(lab, members);
+    await a.serves();
 
-  c.process.freeze();
-  expect(await failureOf(lab.etcd.remove(a, b.id))).not.toBe('refused');
-  expect(await b.exits()).toBe('member-removed');
-  expect(idsOf(await lab.until('a gives its list', () => lab.etcd.members(a)))).toEqual(idsOf([a, c]));
-  const calls = [lab.etcd.read(a), lab.etcd.probePeer(c)];
-  expect(await Promise.all(calls.map(failureOf))).toEqual([expect.any(String), 'unreachable']);
-});
+    c.process.freeze();
+    expect(await getErrorKind(lab.etcd.remove(a, b.id))).not.toBe('refused');
+    expect(await b.exits()).toBe('member-removed');
+    expect(sortedIds(await lab.until('a gives its list', () => lab.etcd.members(a)))).toEqual(
+      sortedIds([a, c]),
+    );
+    const calls = [lab.etcd.read(a), lab.etcd.probePeer(c)];
+    expect(await Promise.all(calls.map(getErrorKind))).toEqual([expect.any(String), 'unreachable']);
+  },
+);
 
-both('only the leader hands leadership over, and a founder that was wiped exits', async (lab) => {
-  const members = await formed(lab, THREE);
+testBoth('only the leader hands leadership over, and a founder that was wiped exits', async (lab) => {
+  const members = await formCluster(lab, THREE);
   await lab.until('a follower declines', async () => {
-    const [, follower, heir] = await byRank(lab, members);
-    return (await answerTo(lab, () => lab.etcd.moveLeader(follower, heir.id))) === 'not leader';
+    const [, follower, heir] = await sortLeaderFirst(lab, members);
+    return (await getAnswer(lab, () => lab.etcd.moveLeader(follower, heir.id))) === 'not leader';
   });
   const [heir, , wiped] = await lab.until('the chosen heir leads', async () => {
-    const [leader, chosen, third] = await byRank(lab, members);
+    const [leader, chosen, third] = await sortLeaderFirst(lab, members);
     await lab.etcd.moveLeader(leader, chosen.id);
     return (await leader.status()).leader === chosen.id && [chosen, leader, third];
   });
@@ -172,42 +189,42 @@ both('only the leader hands leadership over, and a founder that was wiped exits'
   await lab.wipe(wiped.assignment);
   wiped.launch();
   expect(await wiped.exits()).toBe('data-lost');
-  expect(idsOf(await heir.lists())).toEqual(idsOf(members));
+  expect(sortedIds(await heir.lists())).toEqual(sortedIds(members));
 });
 
-both('a member serves from a new address before its URL is updated, and keeps its id', async (lab) => {
-  const [a, b, c] = await byRank(lab, await formed(lab, THREE));
+testBoth('a member serves from a new address before its URL is updated, and keeps its id', async (lab) => {
+  const [a, b, c] = await sortLeaderFirst(lab, await formCluster(lab, THREE));
   const registered = c.peerUrl;
   await c.process.kill();
   c.placement = lab.place(c.host);
   await c.start();
-  expect(entryOf(await c.lists(), c).peerUrl).toBe(registered);
+  expect(findEntry(await c.lists(), c).peerUrl).toBe(registered);
 
-  expect(await answerTo(lab, () => lab.etcd.updatePeer(a, c.id, b.peerUrl))).toBe(DUPLICATE);
+  expect(await getAnswer(lab, () => lab.etcd.updatePeer(a, c.id, b.peerUrl))).toBe(DUPLICATE);
   const listed = await a.changes(
     () => lab.etcd.updatePeer(a, c.id, c.peerUrl),
-    (members) => entryOf(members, c).peerUrl === c.peerUrl,
+    (members) => findEntry(members, c).peerUrl === c.peerUrl,
   );
-  expect(entryOf(listed, c)).toMatchObject({ clientUrl: c.clientUrl, learner: false });
+  expect(findEntry(listed, c)).toMatchObject({ clientUrl: c.clientUrl, learner: false });
 });
 
-both('before 3.5.31, updating the URL of a learner lists it as a voter', async (lab) => {
-  const [a] = await formed(lab, ['a']);
+testBoth('before 3.5.31, updating the URL of a learner lists it as a voter', async (lab) => {
+  const [a] = await formCluster(lab, ['a']);
   const { version } = await a.status();
   const b = await a.admit('b');
   b.placement = lab.place('b');
   const entry = await lab.until('the URL is updated', async () => {
-    await failureOf(lab.etcd.updatePeer(a, b.id, b.peerUrl));
+    await getErrorKind(lab.etcd.updatePeer(a, b.id, b.peerUrl));
     return (await lab.etcd.members(a)).find(({ peerUrl }) => peerUrl === b.peerUrl);
   });
   expect(entry.learner).toBe(version.localeCompare('3.5.31', 'en', { numeric: true }) >= 0);
 });
 
-both('a stale initial cluster is fatal at the first start, and at no later one', async (lab) => {
-  const [a] = await formed(lab, ['a']);
+testBoth('a stale initial cluster is fatal at the first start, and at no later one', async (lab) => {
+  const [a] = await formCluster(lab, ['a']);
   const b = await a.admit('b');
   const current = b.initialCluster;
-  const stale = [...current, ...founders(lab, ['gone'])[0].initialCluster];
+  const stale = [...current, ...createFounders(lab, ['gone'])[0].initialCluster];
 
   b.initialCluster = stale;
   b.launch();
@@ -221,8 +238,8 @@ both('a stale initial cluster is fatal at the first start, and at no later one',
   }
 });
 
-both('a member with no quorum gives a snapshot, which is restored under the derived ids', async (lab) => {
-  const [a, b] = await formed(lab, ['a', 'b']);
+testBoth('a member with no quorum gives a snapshot, which is restored under the derived ids', async (lab) => {
+  const [a, b] = await formCluster(lab, ['a', 'b']);
   await lab.until('a write is acknowledged', () => lab.write(a));
   await a.serves();
   await b.process.kill();
@@ -232,20 +249,20 @@ both('a member with no quorum gives a snapshot, which is restored under the deri
   verifier.update(snapshot);
   expect(verifier.finish('it').bytes).toBe(snapshot.length);
 
-  const [c] = founders(lab, ['c']);
+  const [c] = createFounders(lab, ['c']);
   await lab.restore(c.assignment, snapshot);
   expect(await c.start()).toEqual([c.id]);
   await c.serves();
   expect((await c.status()).revision).toBe((await a.status()).revision);
 });
 
-both('NOSPACE lasts through a restore and a defrag, and comes back unless there is room', async (lab) => {
+testBoth('NOSPACE lasts through a restore and a defrag, and comes back unless there is room', async (lab) => {
   const { etcd } = lab;
   const { signal } = new AbortController();
-  const [a, b] = ['a', 'b'].flatMap((host) => founders(lab, [host]));
+  const [a, b] = ['a', 'b'].flatMap((host) => createFounders(lab, [host]));
   const alarmsOn = async (member: Member) => (await member.status()).alarms;
   const disarm = async (member: Member) => {
-    expect(await answerTo(lab, () => etcd.disarm(member, a.id))).toBe('done');
+    expect(await getAnswer(lab, () => etcd.disarm(member, a.id))).toBe('done');
     expect(await alarmsOn(member)).toEqual([]);
   };
   const raised = [{ kind: 'NOSPACE', memberId: a.id }];
@@ -276,8 +293,8 @@ both('NOSPACE lasts through a restore and a defrag, and comes back unless there 
   expect(await lab.write(b)).toBe(true);
 });
 
-both('a flag that etcd does not know ends it, and leaves its data as it was', async (lab) => {
-  const [a] = await formed(lab, ['a']);
+testBoth('a flag that etcd does not know ends it, and leaves its data as it was', async (lab) => {
+  const [a] = await formCluster(lab, ['a']);
   await a.process.kill();
   a.settings = { [REJECTED_FLAG]: '1' };
   a.launch();

@@ -111,7 +111,7 @@ export class Member implements Endpoint {
 }
 
 /** Returns the founders of a cluster, not yet started, with the ids that Quorate derives for them. */
-export function founders(lab: EtcdLab, hosts: string[]) {
+export function createFounders(lab: EtcdLab, hosts: string[]) {
   const members = hosts.map((host) => new Member(lab, host));
   const ids = members.map(({ peerUrl }) => deriveFounderId(peerUrl, TOKEN));
   const initialCluster = members.map(({ host, peerUrl }) => ({ host, peerUrl }));
@@ -121,15 +121,15 @@ export function founders(lab: EtcdLab, hosts: string[]) {
 }
 
 /** Starts a cluster, and waits until every member serves. */
-export async function formed(lab: EtcdLab, hosts: string[]) {
-  const members = founders(lab, hosts);
+export async function formCluster(lab: EtcdLab, hosts: string[]) {
+  const members = createFounders(lab, hosts);
   for (const member of members) await member.start();
   for (const member of members) await member.lists((listed) => listed.every(({ clientUrl }) => clientUrl));
   return members;
 }
 
 /** Returns the members, with the leader first. */
-export function byRank(lab: EtcdLab, members: Member[]) {
+export function sortLeaderFirst(lab: EtcdLab, members: Member[]) {
   return lab.until('a member leads', async () => {
     const { leader } = await lab.etcd.status(members[0]);
     return leader && members.toSorted((a, b) => Number(b.id === leader) - Number(a.id === leader));
@@ -137,7 +137,7 @@ export function byRank(lab: EtcdLab, members: Member[]) {
 }
 
 /** Returns `done`, or etcd's refusal without its prefix. A call that gets no definite answer is repeated. */
-export function answerTo(lab: EtcdLab, call: () => Promise<unknown>) {
+export function getAnswer(lab: EtcdLab, call: () => Promise<unknown>) {
   return lab.until(`etcd answers ${call}`, async () => {
     const result = await orError(call());
     if (!(result instanceof EtcdError)) return 'done';
@@ -147,7 +147,7 @@ export function answerTo(lab: EtcdLab, call: () => Promise<unknown>) {
 }
 
 /** Returns the kind of error that a call ends in, or undefined if it succeeds. */
-export async function failureOf(call: Promise<unknown>) {
+export async function getErrorKind(call: Promise<unknown>) {
   const result = await orError(call);
   return result instanceof EtcdError ? result.kind : undefined;
 }

@@ -6,7 +6,7 @@ import { Time } from '../sim/fakes/time.ts';
 import type { Site } from '../support/site.ts';
 import { test } from '../support/test.ts';
 
-const PATIENCE_MS = 45_000;
+const TIMEOUT_MS = 45_000;
 const POLL_MS = 50;
 /** An election makes at most this many calls in a row time out. */
 const USUAL_TIMEOUTS = 2;
@@ -18,14 +18,14 @@ const USUAL_TIMEOUTS = 2;
 const pauseMs = (timeouts: number, random: () => number) =>
   POLL_MS + Math.max(0, timeouts - USUAL_TIMEOUTS) * random() * 2 * TIMING.probeTimeoutMs;
 
-function paceOf(clock: Clock, random: () => number) {
+function createPoller(clock: Clock, random: () => number) {
   return {
     clock,
     /** Polls on this clock until `probe` returns something truthy. A probe that throws is tried again. */
     async until<T>(what: string, probe: () => T | Promise<T>): Promise<T> {
       let cause: unknown;
       let timeouts = 0;
-      for (const start = clock.now(); clock.now() - start < PATIENCE_MS; ) {
+      for (const start = clock.now(); clock.now() - start < TIMEOUT_MS; ) {
         const askedAt = clock.now();
         try {
           const value = await probe();
@@ -42,15 +42,15 @@ function paceOf(clock: Clock, random: () => number) {
   };
 }
 
-export type Pace = ReturnType<typeof paceOf>;
-export const realPace = paceOf(systemClock, Math.random);
+export type Poller = ReturnType<typeof createPoller>;
+export const realPoller = createPoller(systemClock, Math.random);
 
-function simulation(seed: number) {
+function createSimulation(seed: number) {
   const time = new Time();
   const process = new Process('case', time);
-  return { time, dice: new Dice(seed), process, pace: paceOf(process, () => 0) };
+  return { time, dice: new Dice(seed), process, pace: createPoller(process, () => 0) };
 }
-export type Simulation = ReturnType<typeof simulation>;
+export type Simulation = ReturnType<typeof createSimulation>;
 
 /** A fake picks its delays and leaders at random, so one run would show little. */
 const SEEDS = [1, 2, 3, 4, 5];
@@ -62,7 +62,8 @@ export function contract<Lab>(
 ) {
   return (name: string, run: (lab: Lab) => Promise<void>) => {
     test.concurrent(`${name} (fake)`, async () => {
-      for (const world of SEEDS.map(simulation)) await world.time.drive(run(fake(world)), 10 * PATIENCE_MS);
+      for (const world of SEEDS.map(createSimulation))
+        await world.time.drive(run(fake(world)), 10 * TIMEOUT_MS);
     });
     test.concurrent(`${name} (real)`, async ({ site }) => run(await real(site)));
   };

@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { formWhole, isWhole, memberOn, warningOf } from '../support/health.ts';
+import { findWarning, formWhole, isWhole, memberOn } from '../support/health.ts';
 import { test } from '../support/network-test.ts';
 
 const HOSTS = ['a', 'b', 'c'];
@@ -60,8 +60,8 @@ test('a name that one host cannot resolve is named with that host, at a join and
   // Open connections need no name, so the loss shows once they have to be made again.
   await network.setNames('b', without('c.test'));
   await site.signalEtcd('c', 'SIGKILL');
-  const warned = await site.viewWhere('prod', (view) => warningOf(view, 'name-unresolved'));
-  expect(warningOf(warned, 'name-unresolved')).toMatchObject({
+  const warned = await site.viewWhere('prod', (view) => findWarning(view, 'name-unresolved'));
+  expect(findWarning(warned, 'name-unresolved')).toMatchObject({
     host: 'b',
     message: expect.stringContaining('b cannot resolve c.test'),
   });

@@ -2,14 +2,14 @@ import { cp, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import {
+  findWarning,
   followersOf,
   formWhole,
   heartbeats,
-  idsOf,
+  idsByHost,
   isWhole,
   memberOn,
-  repairs,
-  warningOf,
+  readRepairs,
 } from '../support/health.ts';
 import type { Network } from '../support/network.ts';
 import { test } from '../support/network-test.ts';
@@ -50,13 +50,13 @@ test('a copy starts nothing and gets nothing while the original lives, and is re
 
   const copy = boot();
   await Promise.all(['already runs at', 'is refused a certificate'].map((text) => copy.printed(text)));
-  await site.viewWhere('prod', (view) => warningOf(view, 'name-taken')?.message.includes(address));
+  await site.viewWhere('prod', (view) => findWarning(view, 'name-taken')?.message.includes(address));
   await site.services.get(original).stop();
-  await site.viewWhere('prod', (view) => warningOf(view, 'name-taken')?.message.includes('still answers'));
+  await site.viewWhere('prod', (view) => findWarning(view, 'name-taken')?.message.includes('still answers'));
   await heartbeats(site, [formed.leader], 3);
   expect([await site.etcdPids('copy'), await site.etcdPids(original)]).toEqual([[], pids]);
   expect(await certificateOf(site, 'copy')).toBe(await certificateOf(site, original));
-  expect([await site.stages('prod', original), await repairs(site, 'prod')]).toEqual([stages, []]);
+  expect([await site.stages('prod', original), await readRepairs(site, 'prod')]).toEqual([stages, []]);
 
   await site.signalEtcd(original, 'SIGKILL');
   const view = await site.viewWhere(
@@ -64,7 +64,9 @@ test('a copy starts nothing and gets nothing while the original lives, and is re
     (view) => isWhole(view) && memberOn(view, original).peerUrl.includes(address),
   );
   expect(memberOn(view, original).id).not.toBe(memberOn(formed, original).id);
-  expect(await repairs(site, 'prod')).toMatchObject([{ message: expect.stringContaining('outdated copy') }]);
+  expect(await readRepairs(site, 'prod')).toMatchObject([
+    { message: expect.stringContaining('outdated copy') },
+  ]);
 });
 
 test('with no control plane, a copy that cannot reach the original asks its peers', async ({
@@ -91,9 +93,9 @@ test('a copy that is given the address of the original does not speak for it', a
   await boot({ address: network.host(original).address, args }).printed('already runs at');
   const view = await site.viewWhere(
     'prod',
-    (view) => view.health === 'healthy' && warningOf(view, 'name-taken'),
+    (view) => view.health === 'healthy' && findWarning(view, 'name-taken'),
   );
-  expect(idsOf(view)).toEqual(idsOf(formed));
+  expect(idsByHost(view)).toEqual(idsByHost(formed));
   expect([await site.etcdPids('copy'), await site.etcdPids(original)]).toEqual([[], pids]);
 });
 

@@ -1,7 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { formWhole, idsOf, memberOn } from '../support/health.ts';
+import { formWhole, idsByHost, memberOn } from '../support/health.ts';
 import { test } from '../support/mount-namespace.ts';
 import { CLI, programs } from '../support/site.ts';
 import { until } from '../support/until.ts';
@@ -37,7 +37,7 @@ test.concurrent.for([
       'prod',
       (it) => it.available && JSON.stringify(it).includes('no space left'),
     );
-    expect(idsOf(view)).toEqual(idsOf(before));
+    expect(idsByHost(view)).toEqual(idsByHost(before));
 
     await mounts.run('rm -r hosts/ballast');
     await site.viewWhere(
@@ -78,7 +78,7 @@ test.concurrent('a member starts with no room under its own data, and the disk i
   expect(memberOn(failed, 'a').reason.message).toContain('has no room');
 
   await mounts.run('rm hosts/ballast');
-  expect(idsOf(await site.viewWhere('prod', (it) => it.health === 'healthy'))).toEqual(idsOf(before));
+  expect(idsByHost(await site.viewWhere('prod', (it) => it.health === 'healthy'))).toEqual(idsByHost(before));
 });
 
 test.concurrent('a recovery uses the room that is kept for the event log, and is refused if even that is gone', async ({

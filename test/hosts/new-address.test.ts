@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { formWhole, idsOf, isWhole, memberOn, repairs, warningOf } from '../support/health.ts';
+import { findWarning, formWhole, idsByHost, isWhole, memberOn, readRepairs } from '../support/health.ts';
 import type { Network } from '../support/network.ts';
 import { test } from '../support/network-test.ts';
 import type { Site } from '../support/site.ts';
@@ -58,14 +58,14 @@ test('hosts that return on new addresses keep their ids: one, then two of three 
   const formed = await start(site, network);
 
   await rebootOnNewAddresses(site, network, ['c']);
-  expect(idsOf(await followed(site, network, HOSTS))).toEqual(idsOf(formed));
+  expect(idsByHost(await followed(site, network, HOSTS))).toEqual(idsByHost(formed));
 
   // A member syncs that a change was committed only with the next entry, and would otherwise forget c's move.
   for (const host of HOSTS) await writeThrough(network, host);
   await rebootOnNewAddresses(site, network, ['a', 'b']);
-  expect(idsOf(await followed(site, network, HOSTS))).toEqual(idsOf(formed));
+  expect(idsByHost(await followed(site, network, HOSTS))).toEqual(idsByHost(formed));
   expect(await valueOn(network, 'b')).toBe('kept');
-  expect(await repairs(site, 'prod')).toEqual([]);
+  expect(await readRepairs(site, 'prod')).toEqual([]);
 });
 
 test('an etcd left running on an address that its host has lost is moved', async ({ site, network }) => {
@@ -75,7 +75,7 @@ test('an etcd left running on an address that its host has lost is moved', async
   await network.changeAddress('c');
   await network.startAgents(['c']);
 
-  expect(idsOf(await followed(site, network, HOSTS))).toEqual(idsOf(formed));
+  expect(idsByHost(await followed(site, network, HOSTS))).toEqual(idsByHost(formed));
   expect(await site.etcdPids('c')).toHaveLength(1);
   expect(await valueOn(network, 'c')).toBe('kept');
 });
@@ -88,14 +88,14 @@ test('when all have moved the reason says so, and one old address is enough to h
   const { address } = network.host('a');
 
   await rebootOnNewAddresses(site, network, HOSTS);
-  const view = await site.viewWhere('prod', (view) => warningOf(view, 'all-moved'));
+  const view = await site.viewWhere('prod', (view) => findWarning(view, 'all-moved'));
   expect(view).toMatchObject({ health: 'unavailable', available: false });
-  expect(warningOf(view, 'all-moved').hint).toMatch(/old address.*recovered/);
+  expect(findWarning(view, 'all-moved').hint).toMatch(/old address.*recovered/);
 
   await site.killHost('a');
   await network.changeAddress('a', address);
   await network.startAgents(['a']);
-  expect(idsOf(await followed(site, network, HOSTS))).toEqual(idsOf(formed));
+  expect(idsByHost(await followed(site, network, HOSTS))).toEqual(idsByHost(formed));
   expect(await valueOn(network, 'c')).toBe('kept');
 });
 

@@ -1,14 +1,14 @@
 import { expect } from 'vitest';
 import {
+  findWarning,
   followersOf,
   formWhole,
-  idsOf,
+  idsByHost,
   isWhole,
   memberOn,
-  repairs,
+  readRepairs,
   signalHost,
-  verdictLogged,
-  warningOf,
+  waitForVerdict,
 } from '../support/health.ts';
 import type { Network } from '../support/network.ts';
 import { test } from '../support/network-test.ts';
@@ -25,11 +25,11 @@ async function start(site: Site, network: Network) {
   const pids = await site.etcdPids();
   async function healed() {
     const view = await site.viewWhere('prod', isWhole);
-    await verdictLogged(site, 'prod', 'healthy');
-    expect(idsOf(view)).toEqual(idsOf(formed));
+    await waitForVerdict(site, 'prod', 'healthy');
+    expect(idsByHost(view)).toEqual(idsByHost(formed));
     expect(await site.etcdPids()).toEqual(pids);
     expect(HOSTS.filter((host) => site.services.get(host).running)).toEqual(HOSTS);
-    expect(await repairs(site, 'prod')).toEqual([]);
+    expect(await readRepairs(site, 'prod')).toEqual([]);
     return view;
   }
   return { formed, healed };
@@ -91,9 +91,9 @@ test('hosts cut off from the bus alone go on serving: one is a warning, all are 
   const { healed } = await start(site, network);
 
   await network.cut('c', 'nats');
-  const view = await site.viewWhere('prod', (view) => warningOf(view, 'agent-silent'));
+  const view = await site.viewWhere('prod', (view) => findWarning(view, 'agent-silent'));
   expect(view).toMatchObject({ health: 'healthy', available: true, failureTolerance: 1 });
-  expect(warningOf(view, 'agent-silent').host).toBe('c');
+  expect(findWarning(view, 'agent-silent').host).toBe('c');
   expect(memberOn(view, 'c').health).toBe('up');
 
   await Promise.all([network.cut('a', 'nats'), network.cut('b', 'nats')]);
@@ -145,7 +145,7 @@ test('traffic dropped between two peers only is a warning that names the pair', 
   await network.cutBetween(leader, starved);
   const worse = await site.viewWhere('prod', (view) => memberOn(view, starved).health === 'down');
   expect(worse).toMatchObject({ ...ONE_DOWN, leader });
-  expect(warningOf(worse, 'link-broken').message).toMatch(
+  expect(findWarning(worse, 'link-broken').message).toMatch(
     new RegExp(`${leader} cannot reach ${starved}|${starved} cannot reach ${leader}`),
   );
   await network.heal();

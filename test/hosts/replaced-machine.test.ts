@@ -2,7 +2,7 @@ import { mkdir, rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { etcdctlFlags } from '../support/etcd-credentials.ts';
-import { formWhole, idsOf, isWhole, memberOn, repairs, warningOf } from '../support/health.ts';
+import { findWarning, formWhole, idsByHost, isWhole, memberOn, readRepairs } from '../support/health.ts';
 import type { Network } from '../support/network.ts';
 import { test } from '../support/network-test.ts';
 import { programs, type Site } from '../support/site.ts';
@@ -45,8 +45,8 @@ test('a new machine at a new address resumes the member from its data volume', a
   await mkdir(site.agentDir('new-c'));
   await rename(join(site.agentDir('c'), 'etcd'), join(site.agentDir('new-c'), 'etcd'));
 
-  expect(idsOf(await replaceC(site, network))).toEqual(idsOf(formed));
-  expect(await repairs(site, 'prod')).toEqual([]);
+  expect(idsByHost(await replaceC(site, network))).toEqual(idsByHost(formed));
+  expect(await readRepairs(site, 'prod')).toEqual([]);
 });
 
 test('a machine that was replaced while it was only cut off disturbs nothing when it returns', async ({
@@ -64,9 +64,9 @@ test('a machine that was replaced while it was only cut off disturbs nothing whe
   await until('the old machine runs no etcd', async () => (await site.etcdPids('c')).length === 0);
   const view = await site.viewWhere(
     'prod',
-    (view) => view.health === 'healthy' && warningOf(view, 'name-taken'),
+    (view) => view.health === 'healthy' && findWarning(view, 'name-taken'),
   );
-  expect(warningOf(view, 'name-taken').message).toContain(network.host('c').address);
-  expect(idsOf(view)).toEqual(idsOf(replaced));
-  expect(await repairs(site, 'prod')).toHaveLength(1);
+  expect(findWarning(view, 'name-taken').message).toContain(network.host('c').address);
+  expect(idsByHost(view)).toEqual(idsByHost(replaced));
+  expect(await readRepairs(site, 'prod')).toHaveLength(1);
 });

@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { expect } from 'vitest';
-import { followersOf, formWhole, isWhole, warningOf } from '../support/health.ts';
+import { findWarning, followersOf, formWhole, isWhole } from '../support/health.ts';
 import { test } from '../support/test.ts';
 import { startWriter } from '../support/writer.ts';
 
@@ -28,7 +28,7 @@ test("a delay in one member's fsync is a warning that names its host, and clears
   const strace = site.spawn(['strace', '-f', '-o', '/dev/null', ...delay, '-p', String(pid)]);
   const warned = await site.viewWhere(
     'prod',
-    (view) => warningOf(view, 'slow-disk') && view.health === 'healthy',
+    (view) => findWarning(view, 'slow-disk') && view.health === 'healthy',
   );
   expect(warned.warnings.filter(({ code }) => code === 'slow-disk')).toMatchObject([
     { host: slow, message: expect.stringMatching(`on ${slow} is slow.* over \\d{3,} ms`) },

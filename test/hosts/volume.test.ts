@@ -1,8 +1,16 @@
 import { mkdir, readdir, rm, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { blockedBy } from '../support/causes.ts';
-import { formWhole, heartbeats, idsOf, isWhole, rebuilt, repairs, warningOf } from '../support/health.ts';
+import { waitUntilBlocked } from '../support/causes.ts';
+import {
+  findWarning,
+  formWhole,
+  heartbeats,
+  idsByHost,
+  isWhole,
+  readRepairs,
+  waitForRebuild,
+} from '../support/health.ts';
 import { test } from '../support/mount-namespace.ts';
 import { CLI } from '../support/site.ts';
 import { until } from '../support/until.ts';
@@ -39,7 +47,7 @@ test.concurrent('a disk under another name blocks its member, is pointed out, an
   expect((await site.cli('doctor')).stdout).toContain('[volume-missing]');
 
   const forming = await site.quorate.send('prod', 'form', { hosts: ['a'] });
-  expect((await blockedBy(site, 'prod', 'a', 'volume-missing')).message).toBe(
+  expect((await waitUntilBlocked(site, 'prod', 'a', 'volume-missing')).message).toBe(
     `${point} is not mounted on a: /etc/fstab expects /dev/xvdf, which does not exist. ` +
       'Unmounted disks: /dev/nvme1n1 (100 GiB, serial vol0abc, /dev/disk/by-id/nvme-Block_Store_vol0abc)',
   );
@@ -71,20 +79,20 @@ test.concurrent('a volume that is absent after a reboot is not taken for lost da
   const before = await formWhole(site, 'prod', ['a', 'b', 'c']);
 
   await rebootWithout(site, mounts, 'c', point);
-  const { message, hint } = await blockedBy(site, 'prod', 'c', 'volume-missing');
+  const { message, hint } = await waitUntilBlocked(site, 'prod', 'c', 'volume-missing');
   expect(message).toContain(`${point} is not mounted on c`);
   await heartbeats(site, ['c'], 2);
   expect(await site.quorate.cluster('prod')).toMatchObject({ health: 'degraded', available: true });
   await mounts.mount('disk', point);
-  expect(idsOf(await site.viewWhere('prod', isWhole))).toEqual(idsOf(before));
-  expect(await repairs(site, 'prod')).toEqual([]);
+  expect(idsByHost(await site.viewWhere('prod', isWhole))).toEqual(idsByHost(before));
+  expect(await readRepairs(site, 'prod')).toEqual([]);
   expect(await readdir(point)).toEqual([]);
 
   // This time it is gone for good, and the operator does as the hint says.
   await rebootWithout(site, mounts, 'c', point);
-  await blockedBy(site, 'prod', 'c', 'volume-missing');
+  await waitUntilBlocked(site, 'prod', 'c', 'volume-missing');
   await rm(/delete (\S+),/.exec(hint)[1]);
-  await rebuilt(site, before, 'c');
+  await waitForRebuild(site, before, 'c');
 });
 
 test.concurrent('an agent whose own folder lies beneath a missing mount waits, says why, and keeps its identity', async ({
@@ -102,14 +110,14 @@ test.concurrent('an agent whose own folder lies beneath a missing mount waits, s
   const before = await formWhole(site, 'prod', ['a']);
 
   await rebootWithout(site, mounts, 'a', point);
-  await blockedBy(site, 'prod', 'a', 'volume-missing');
+  await waitUntilBlocked(site, 'prod', 'a', 'volume-missing');
   const { code, stdout } = await site.cli('doctor');
   expect([code, stdout.match(/^- \[.*?\]/gm)]).toEqual([1, ['- [volume-missing]']]);
   expect(await site.services.get('a').stop('SIGTERM')).toMatchObject({ code: 0 });
 
   await site.launchAgent('a').printed('is not mounted');
   await mounts.mount('disk', point);
-  expect(idsOf(await site.viewWhere('prod', isWhole))).toEqual(idsOf(before));
+  expect(idsByHost(await site.viewWhere('prod', isWhole))).toEqual(idsByHost(before));
   expect(await readdir(point)).toEqual([]);
 });
 
@@ -130,7 +138,7 @@ test.concurrent('a mount unit counts as fstab does, and a member can leave while
   await rebootWithout(site, mounts, 'a', point);
   // What systemd does to a folder in ReadWritePaths=.
   await mounts.run(`mount -n --bind '${point}' '${point}'`);
-  const { message } = await blockedBy(site, 'prod', 'a', 'volume-missing');
+  const { message } = await waitUntilBlocked(site, 'prod', 'a', 'volume-missing');
   expect(message).toContain(`${unit} expects LABEL=etcd, which does not exist`);
   expect((await site.cli('doctor')).stdout).toMatch(/FAIL +a /);
 
@@ -149,18 +157,18 @@ test.concurrent('a read-only, a full and a nearly full volume are each named, an
   await mounts.run(`mount -n -t tmpfs -o ro,size=100m small '${point}'`);
   await site.startAgents(['a'], { wrapper: mounts.wrapper, args: ['--etcd-dir', join(point, 'etcd')] });
   const forming = await site.quorate.send('prod', 'form', { hosts: ['a'] });
-  expect((await blockedBy(site, 'prod', 'a', 'folder-unwritable')).message).toContain(
+  expect((await waitUntilBlocked(site, 'prod', 'a', 'folder-unwritable')).message).toContain(
     'read-only file system',
   );
 
   await remount('rw,size=100m');
-  expect((await blockedBy(site, 'prod', 'a', 'disk-full')).message).toContain('only 100 MiB free');
+  expect((await waitUntilBlocked(site, 'prod', 'a', 'disk-full')).message).toContain('only 100 MiB free');
   expect(await mounts.run(`ls -A '${point}'`)).toBe('');
 
   await remount('rw,size=200m');
   await forming.wait();
-  const low = await site.viewWhere('prod', (view) => warningOf(view, 'disk-low'));
-  expect(warningOf(low, 'disk-low').host).toBe('a');
+  const low = await site.viewWhere('prod', (view) => findWarning(view, 'disk-low'));
+  expect(findWarning(low, 'disk-low').host).toBe('a');
   await remount('rw,size=1g');
   await site.viewWhere('prod', isWhole);
 });
@@ -172,7 +180,9 @@ test.concurrent('a bind mount from beneath an empty mount point is no volume', a
   await mounts.run(`mount -n --bind '${source}' '${point}'`);
   await site.startAgents(['a'], { wrapper: mounts.wrapper, args: ['--etcd-dir', point] });
   await site.quorate.send('prod', 'form', { hosts: ['a'] });
-  expect((await blockedBy(site, 'prod', 'a', 'volume-missing')).message).toContain(`${outer} is not mounted`);
+  expect((await waitUntilBlocked(site, 'prod', 'a', 'volume-missing')).message).toContain(
+    `${outer} is not mounted`,
+  );
   expect(await readdir(source)).toEqual([]);
 });
 
@@ -200,11 +210,11 @@ test.concurrent("a full disk under the agent's own folder is named, and does not
   await mounts.run('rm hosts/a/logs/*', '! cat /dev/urandom > hosts/ballast');
   site.services.get('a').signal('SIGCONT');
 
-  const view = await site.viewWhere('prod', (view) => view.available && warningOf(view, 'agent-error'));
-  expect(warningOf(view, 'agent-error').message).toContain('no space left on device');
+  const view = await site.viewWhere('prod', (view) => view.available && findWarning(view, 'agent-error'));
+  expect(findWarning(view, 'agent-error').message).toContain('no space left on device');
   await site.quorate.wait('prod', ['available'], { timeoutMs: 45_000 });
   expect(await site.etcdPids()).not.toContain(old);
-  expect(idsOf(view)).toEqual(idsOf(before));
+  expect(idsByHost(view)).toEqual(idsByHost(before));
 
   await heartbeats(site, ['a'], 1);
   await mounts.run('rm hosts/ballast');
@@ -222,11 +232,11 @@ test.concurrent("a volume that goes from under the agent's own folder is named, 
 
   await mounts.unmount(point);
   await killEtcd(site);
-  const { message } = await blockedBy(site, 'prod', 'a', 'volume-missing');
+  const { message } = await waitUntilBlocked(site, 'prod', 'a', 'volume-missing');
   expect(message).toContain(`the volume that held ${site.agentDir('a')} on a is no longer mounted`);
   await heartbeats(site, ['a'], 2);
   expect(await readdir(point)).toEqual([]);
 
   await mounts.mount('disk', point);
-  expect(idsOf(await site.viewWhere('prod', isWhole))).toEqual(idsOf(before));
+  expect(idsByHost(await site.viewWhere('prod', isWhole))).toEqual(idsByHost(before));
 });

@@ -6,59 +6,62 @@ import { plan } from '../../shared/domain/engine/plan.ts';
 import { memberRef } from '../../shared/domain/model/state.ts';
 import { SimHost } from './fakes/host.ts';
 import { importSnapshot } from './maintenance.ts';
-import { type Stage, story } from './scenarios.ts';
-import { stage } from './simulate.ts';
+import { defineScenario, type ScenarioContext } from './scenarios.ts';
+import { createJudgedWorld } from './simulate.ts';
 import type { Substitutes } from './world.ts';
 
-const drain = ({ world, operator }: Stage, host: string, body = {}) =>
+const drain = ({ world, operator }: ScenarioContext, host: string, body = {}) =>
   world.time.drive(operator.send(host, 'drain', body));
 
-async function startRestore(stage: Stage, hosts?: string[]) {
-  const { world, operator, send, complete } = stage;
+async function startRestore(context: ScenarioContext, hosts?: string[]) {
+  const { world, operator, send, complete } = context;
   await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
   for (const host of world.hosts.values()) host.restoreMs = 3000;
   const { incarnation } = await world.time.drive(operator.view('x'));
   await send('restore', { confirm: incarnation, snapshot: importSnapshot(world, 'x'), hosts });
 }
 
-const STORIES = {
-  'a founder that waits for the other hosts to boot': story(['a'], async (stage) => {
-    const { world, send } = stage;
+const SCENARIOS = {
+  'a founder that waits for the other hosts to boot': defineScenario(['a'], async (context) => {
+    const { world, send } = context;
     await send('form', { hosts: ['a', 'b', 'c'], awaitHosts: true, tls: 'off' });
     await world.run(1000);
-    expect(await drain(stage, 'a')).toBeDefined();
+    expect(await drain(context, 'a')).toBeDefined();
     await world.run(1000);
-    for (const host of ['b', 'c']) addHost(stage, host);
+    for (const host of ['b', 'c']) addHost(context, host);
     await world.run(10_000);
   }),
-  'a host that only a restore has a member on': story(['a', 'b', 'c', 'd'], async (stage) => {
-    await startRestore(stage, ['a', 'b', 'd']);
-    await drain(stage, 'd');
-    await stage.world.run(10_000);
+  'a host that only a restore has a member on': defineScenario(['a', 'b', 'c', 'd'], async (context) => {
+    await startRestore(context, ['a', 'b', 'd']);
+    await drain(context, 'd');
+    await context.world.run(10_000);
   }),
-  'a host that is off, and boots with its old assignment': story(['a', 'b', 'c'], async (stage) => {
-    const { world, complete } = stage;
-    await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
-    world.powerOff('c');
-    await world.run(8000);
-    await drain(stage, 'c');
-    await world.run(3000);
-    world.cutFromBus('c');
-    world.boot('c');
-    await world.run(3000);
-    world.offBus.delete('c');
-    await world.run(5000);
-    expect(stage.operator.awaited.size).toBe(0);
-  }),
+  'a host that is off, and boots with its old assignment': defineScenario(
+    ['a', 'b', 'c'],
+    async (context) => {
+      const { world, complete } = context;
+      await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
+      world.powerOff('c');
+      await world.run(8000);
+      await drain(context, 'c');
+      await world.run(3000);
+      world.cutFromBus('c');
+      world.boot('c');
+      await world.run(3000);
+      world.offBus.delete('c');
+      await world.run(5000);
+      expect(context.operator.awaited.size).toBe(0);
+    },
+  ),
 };
 
-function addHost({ world }: Stage, name: string) {
+function addHost({ world }: ScenarioContext, name: string) {
   world.hosts.set(name, new SimHost(name, world.newAddress(), world.network, world.watchers));
   world.boot(name);
 }
 
-test.for(Object.entries(STORIES))('no etcd runs after the drain of %s', async ([, tell]) => {
-  const { violations, transcript, view } = await tell();
+test.for(Object.entries(SCENARIOS))('no etcd runs after the drain of %s', async ([, script]) => {
+  const { violations, transcript, view } = await script();
   expect(violations, transcript.join('\n')).toEqual([]);
   expect(view).toMatchObject({ health: 'healthy', settled: true });
 });
@@ -74,13 +77,13 @@ const forgetsTheDrain: Substitutes = {
 };
 
 test('the judge catches an etcd that starts on a drained host', async () => {
-  const tell = story(['a', 'b', 'c'], async (stage) => {
-    await stage.complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
-    await drain(stage, 'c');
-    await stage.world.run(10_000);
+  const script = defineScenario(['a', 'b', 'c'], async (context) => {
+    await context.complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
+    await drain(context, 'c');
+    await context.world.run(10_000);
   });
-  expect((await tell()).violations).toEqual([]);
-  expect((await tell(forgetsTheDrain)).violations).toEqual([
+  expect((await script()).violations).toEqual([]);
+  expect((await script(forgetsTheDrain)).violations).toEqual([
     'no etcd runs on a drained host: c starts etcd of x',
   ]);
 });
@@ -88,7 +91,7 @@ test('the judge catches an etcd that starts on a drained host', async () => {
 describe('a drain that one cluster refuses after another has recorded it', () => {
   /** Forms x and y on the same hosts. `drainWithRefusal` drains c, and returns x's view of the member there. */
   async function twoClusters() {
-    const { world, operator } = stage(1, ['a', 'b', 'c'], ['x', 'y']);
+    const { world, operator } = createJudgedWorld(1, ['a', 'b', 'c'], ['x', 'y']);
     const send = async (target: string, verb: string, body = {}) => {
       const receipt = await world.time.drive(operator.send(target, verb, body));
       await world.run(10_000);
@@ -130,17 +133,17 @@ describe('a drain that one cluster refuses after another has recorded it', () =>
 });
 
 test('a host that runs a cluster which the log has lost is not called drained, and an adoption keeps its drain', async () => {
-  const { violations, transcript } = await story(['a', 'b', 'c'], async (stage) => {
-    const { world, nemesis, complete } = stage;
+  const { violations, transcript } = await defineScenario(['a', 'b', 'c'], async (context) => {
+    const { world, nemesis, complete } = context;
     await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
-    await drain(stage, 'c');
+    await drain(context, 'c');
     await world.run(3000);
     nemesis.damage.logLostAt = world.time.now;
     world.broker.crash();
     world.broker.loseTail(Infinity);
     world.broker.up = true;
     await world.run(5000);
-    expect(await drain(stage, 'a')).toBeUndefined();
+    expect(await drain(context, 'a')).toBeUndefined();
     await complete('adopt', {});
     const hosts = await world.time.drive(world.quorate.hosts());
     expect(hosts.filter(({ drained }) => drained).map(({ name }) => name)).toEqual(['c']);

@@ -1,6 +1,6 @@
 import type { SimHost } from './fakes/host.ts';
 import { IDENTITY_FAULTS, IDENTITY_WEIGHTS, jumpClocks } from './identity-faults.ts';
-import { DAY_TWO_FAULTS, DAY_TWO_WEIGHTS } from './maintenance-faults.ts';
+import { MAINTENANCE_FAULTS, MAINTENANCE_WEIGHTS } from './maintenance-faults.ts';
 import type { World } from './world.ts';
 
 /** The lasting damage that faults have done. It excuses some things that would otherwise be violations. */
@@ -154,7 +154,7 @@ const FAULTS = {
   crashBus: crashBus(() => 0),
   loseLogTail: crashBus(({ dice }) => (dice.chance(0.15) ? Infinity : Math.ceil(dice.between(0, 12)))),
   ...IDENTITY_FAULTS,
-  ...DAY_TWO_FAULTS,
+  ...MAINTENANCE_FAULTS,
 } satisfies Record<string, Fault>;
 
 type FaultName = keyof typeof FAULTS;
@@ -181,7 +181,7 @@ const WEIGHTS: Partial<Record<FaultName, number>> = {
 };
 
 /** Injects random faults, and later undoes those that can be undone. */
-export class Nemesis {
+export class FaultInjector {
   readonly damage: Damage = { hosts: new Set(), logLostAt: undefined };
   strikes = 0;
   readonly #world: World;
@@ -203,7 +203,7 @@ export class Nemesis {
   }
 
   addDayTwo() {
-    Object.assign(this.#weights, this.#someOf(DAY_TWO_WEIGHTS));
+    Object.assign(this.#weights, this.#someOf(MAINTENANCE_WEIGHTS));
   }
 
   /** Starts a fault. It lasts for `ms`, or for a random time, unless `relent` ends it first. */

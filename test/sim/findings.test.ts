@@ -4,19 +4,19 @@ import { expect, test } from 'vitest';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { NEW, OLD, REJECTED_FLAG } from './fakes/programs.ts';
-import type { Nemesis } from './faults.ts';
+import type { FaultInjector } from './faults.ts';
 import { importSnapshot } from './maintenance.ts';
-import { story } from './scenarios.ts';
+import { defineScenario } from './scenarios.ts';
 import { World } from './world.ts';
 
-const finding = (name: string, ...told: Parameters<typeof story>) =>
+const regressionTest = (name: string, ...scenario: Parameters<typeof defineScenario>) =>
   test(name, async () => {
-    const { violations, transcript } = await story(...told)();
+    const { violations, transcript } = await defineScenario(...scenario)();
     expect(violations, transcript.join('\n')).toEqual([]);
   });
 
 /** Runs a second controller for `ms`, which receives no reports from one host. */
-async function quarrel(world: World, host: string, ms: number) {
+async function runSecondController(world: World, host: string, ms: number) {
   const others = new Set(world.broker.subscriptions);
   world.start('controller-2');
   for (const subscription of world.broker.subscriptions) {
@@ -28,7 +28,7 @@ async function quarrel(world: World, host: string, ms: number) {
   world.processes.get('controller-2').kill();
 }
 
-async function loseLog(world: World, { damage }: Nemesis, entries = Infinity) {
+async function loseLog(world: World, { damage }: FaultInjector, entries = Infinity) {
   damage.logLostAt = world.time.now;
   world.broker.crash();
   world.broker.loseTail(entries);
@@ -42,50 +42,58 @@ function move(world: World, host: string) {
   world.boot(host);
 }
 
-finding(
+regressionTest(
   'two controllers that differ on a step do not flood the log',
   ['a', 'b', 'c'],
   async ({ world, send, complete }) => {
     await complete('form', { hosts: ['a', 'b'] });
     await send('add', { hosts: ['c'] });
-    await quarrel(world, 'c', 3000);
+    await runSecondController(world, 'c', 3000);
   },
 );
 
-finding('nor do two that differ on a verdict', ['a'], async ({ world, complete }) => {
+regressionTest('nor do two that differ on a verdict', ['a'], async ({ world, complete }) => {
   await complete('form', { hosts: ['a'] });
-  await quarrel(world, 'a', 10_000);
+  await runSecondController(world, 'a', 10_000);
 });
 
-finding('a founder that has never answered is not counted on', ['a', 'b', 'c'], async ({ world, send }) => {
-  world.powerOff('c');
-  await send('form', { hosts: ['a', 'b', 'c'] });
-  // Its peers' first probes have failed, and their second ones have not yet.
-  await world.run(1200);
-  await send('remove', { hosts: ['a'] });
-  await world.run(100);
-  world.boot('c');
-});
+regressionTest(
+  'a founder that has never answered is not counted on',
+  ['a', 'b', 'c'],
+  async ({ world, send }) => {
+    world.powerOff('c');
+    await send('form', { hosts: ['a', 'b', 'c'] });
+    // Its peers' first probes have failed, and their second ones have not yet.
+    await world.run(1200);
+    await send('remove', { hosts: ['a'] });
+    await world.run(100);
+    world.boot('c');
+  },
+);
 
-finding('the one member that stays is not rebuilt', ['a', 'b', 'c'], async ({ world, send, complete }) => {
-  await complete('form', { hosts: ['a', 'b', 'c'] });
-  await send('pause');
-  await send('remove', { hosts: ['a', 'b'] });
-  // With no quorum, the dry run stops before it reaches the rebuild.
-  for (const host of ['a', 'b']) world.powerOff(host);
-  await world.run(3000);
-  await send('replace', { old: 'c', new: 'c' });
-  for (const host of ['a', 'b']) world.boot(host);
-  await world.run(8000);
-});
+regressionTest(
+  'the one member that stays is not rebuilt',
+  ['a', 'b', 'c'],
+  async ({ world, send, complete }) => {
+    await complete('form', { hosts: ['a', 'b', 'c'] });
+    await send('pause');
+    await send('remove', { hosts: ['a', 'b'] });
+    // With no quorum, the dry run stops before it reaches the rebuild.
+    for (const host of ['a', 'b']) world.powerOff(host);
+    await world.run(3000);
+    await send('replace', { old: 'c', new: 'c' });
+    for (const host of ['a', 'b']) world.boot(host);
+    await world.run(8000);
+  },
+);
 
-finding('a replacement can be turned around', ['a', 'b', 'c'], async ({ send, complete }) => {
+regressionTest('a replacement can be turned around', ['a', 'b', 'c'], async ({ send, complete }) => {
   await complete('form', { hosts: ['a', 'b'] });
   await send('replace', { old: 'b', new: 'c' });
   await send('replace', { old: 'c', new: 'b' });
 });
 
-finding(
+regressionTest(
   'an event that is sent again differs from the one that was lost',
   ['a'],
   async ({ world, nemesis, complete }) => {
@@ -97,17 +105,21 @@ finding(
   },
 );
 
-finding('a certificate that arrived late is renewed in time', ['a'], async ({ world, operator, send }) => {
-  operator.security = { certTtlMs: 6000 };
-  const agent = world.processes.get('a');
-  world.watchers.push({ signing: () => Object.assign(agent, { paused: agent.resumedAt < 0 }) });
-  await send('form', { hosts: ['a'], ...operator.security });
-  await world.run(3000);
-  agent.resume();
-  await world.run(10_000);
-});
+regressionTest(
+  'a certificate that arrived late is renewed in time',
+  ['a'],
+  async ({ world, operator, send }) => {
+    operator.security = { certTtlMs: 6000 };
+    const agent = world.processes.get('a');
+    world.watchers.push({ signing: () => Object.assign(agent, { paused: agent.resumedAt < 0 }) });
+    await send('form', { hosts: ['a'], ...operator.security });
+    await world.run(3000);
+    agent.resume();
+    await world.run(10_000);
+  },
+);
 
-finding(
+regressionTest(
   'voters that have all moved say so after an unconfirmed removal',
   ['a', 'b', 'c'],
   async ({ world, send, complete }) => {
@@ -122,8 +134,8 @@ finding(
   },
 );
 
-finding(
-  'a twin that was away during an adoption is noticed',
+regressionTest(
+  'a duplicate cluster that was away during an adoption is noticed',
   ['a', 'b'],
   async ({ world, nemesis, complete }) => {
     await complete('form', { hosts: ['b'] });
@@ -136,7 +148,7 @@ finding(
   },
 );
 
-finding(
+regressionTest(
   'a cluster that only a joiner remembers can be adopted',
   ['a', 'b'],
   async ({ world, nemesis, send }) => {
@@ -149,7 +161,7 @@ finding(
   },
 );
 
-finding(
+regressionTest(
   'a learner whose promotion is under way is not stopped as a learner',
   ['a', 'b'],
   async ({ world, operator, send, complete }) => {
@@ -172,7 +184,7 @@ finding(
   },
 );
 
-finding(
+regressionTest(
   'the one member that stays is not rebuilt while it is down either',
   ['a', 'b'],
   async ({ world, send, complete }) => {
@@ -187,8 +199,8 @@ finding(
   },
 );
 
-finding(
-  'a joiner that stood down on a lost decision can be rebuilt',
+regressionTest(
+  'a joiner that retired on a lost decision can be rebuilt',
   ['a', 'b'],
   async ({ world, nemesis, send, complete }) => {
     await complete('form', { hosts: ['a'] });
@@ -203,7 +215,7 @@ finding(
   },
 );
 
-finding(
+regressionTest(
   'a restore does not wait for a host that has moved',
   ['a', 'b'],
   async ({ world, nemesis, operator, send, complete }) => {
@@ -215,7 +227,7 @@ finding(
   },
 );
 
-finding(
+regressionTest(
   'an upgrade goes on when the log has lost a start',
   ['a'],
   async ({ world, nemesis, send, complete }) => {
@@ -232,7 +244,7 @@ finding(
 );
 
 for (const away of [[], ['b', 'c']]) {
-  finding(
+  regressionTest(
     `a release that the log has lost ends well, with ${away.length} hosts that never heard of it`,
     ['a', 'b', 'c'],
     async ({ world, nemesis, send, complete }) => {
@@ -248,7 +260,7 @@ for (const away of [[], ['b', 'c']]) {
 }
 
 test('a cluster that is formed before an adoption is not given the ports of a forgotten member', async () => {
-  const { violations, transcript } = await story(
+  const { violations, transcript } = await defineScenario(
     ['a', 'b'],
     async ({ world, nemesis, operator, complete }) => {
       const formY = () => world.time.drive(operator.send('y', 'form', { hosts: ['a', 'b'], tls: 'off' }));
@@ -264,8 +276,8 @@ test('a cluster that is formed before an adoption is not given the ports of a fo
   expect(transcript.join('\n')).toContain('done: form y');
 });
 
-finding(
-  'a member that is told to leave during its turn is still put back',
+regressionTest(
+  'a member that is told to leave during its rollout step is still put back',
   ['a', 'b'],
   async ({ world, send, complete }) => {
     await complete('form', { hosts: ['a', 'b'], tls: 'off' });
@@ -297,7 +309,7 @@ test('clusters that are formed together get their ports in one round', async () 
   expect(placed).toEqual([2379, 2381, 2383]);
 });
 
-finding(
+regressionTest(
   'an agent that is stopped or starved does not call its member cut off',
   ['a', 'b', 'c'],
   async ({ world, complete }) => {

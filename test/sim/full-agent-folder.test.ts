@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
-import { type Stage, story } from './scenarios.ts';
+import { defineScenario, type ScenarioContext } from './scenarios.ts';
 
 const HOSTS = ['a', 'b', 'c'];
 const FULL = 'no space left on device';
 
 /** Runs a scenario in which the agent of `a` can store nothing. There is room again when it ends. */
-async function withFullFolder(tell: (stage: Stage) => Promise<unknown>) {
+async function withFullFolder(script: (context: ScenarioContext) => Promise<unknown>) {
   let full = false;
-  const { violations } = await story(HOSTS, async (stage) => {
-    const { world, complete } = stage;
+  const { violations } = await defineScenario(HOSTS, async (context) => {
+    const { world, complete } = context;
     await complete('form', { hosts: HOSTS, tls: 'off' });
     // The simulator treats any logged exception as a bug, so the expected one must be filtered out.
     const violate = world.violate.bind(world);
@@ -17,7 +17,7 @@ async function withFullFolder(tell: (stage: Stage) => Promise<unknown>) {
     // Pausing and resuming each give every member a new assignment.
     await complete('pause', {});
     await complete('resume', {});
-    await tell(stage);
+    await script(context);
     full = false;
   })({
     machine: (real) => ({

@@ -3,7 +3,7 @@
 import { describe, expect, test } from 'vitest';
 import { plan } from '../../shared/domain/engine/plan.ts';
 import { clusterView } from '../../shared/domain/views/cluster.ts';
-import { alarmsIn } from '../support/alarms.ts';
+import { findAlarms } from '../support/alarms.ts';
 import { NEW, OLD } from './fakes/programs.ts';
 import { World } from './world.ts';
 
@@ -14,12 +14,12 @@ const SEEDS = [1, 3];
  * Forms the cluster `x`. Records each leadership transfer, and the alarms in every view that its controller could have
  * shown.
  */
-async function formed(seed: number, founders: string, more = {}) {
+async function formCluster(seed: number, founders: string, more = {}) {
   const alarms = new Set<string>();
   const moves: string[] = [];
   const world = new World(seed, HOSTS, {
     planner(assessment, newId) {
-      for (const alarm of alarmsIn(clusterView(assessment))) alarms.add(alarm);
+      for (const alarm of findAlarms(clusterView(assessment))) alarms.add(alarm);
       return plan(assessment, newId);
     },
     etcd: (real) =>
@@ -51,7 +51,7 @@ async function formed(seed: number, founders: string, more = {}) {
   return { world, alarms, moves, send, toHost, elect };
 }
 
-type Cluster = Awaited<ReturnType<typeof formed>>;
+type Cluster = Awaited<ReturnType<typeof formCluster>>;
 
 async function reboot({ toHost }: Cluster, hosts: string) {
   for (const host of hosts) for (const verb of ['drain', 'undrain']) await toHost(host, verb);
@@ -86,7 +86,7 @@ test.for(OPERATIONS)(
   '%s shows nothing alarming at any instant, and moves leadership no more than it must',
   async ([, founders, handovers, operate]) => {
     for (const seed of SEEDS) {
-      const cluster = await formed(seed, founders);
+      const cluster = await formCluster(seed, founders);
       cluster.elect('a');
       await cluster.world.run(1000);
       await operate(cluster);
@@ -97,16 +97,16 @@ test.for(OPERATIONS)(
   },
 );
 
-describe('leadership goes to a member that has had its turn', () => {
+describe('leadership goes to a member that has had its step', () => {
   test.for(SEEDS)('when hosts are drained one after another (seed %i)', async (seed) => {
-    const cluster = await formed(seed, 'abcde');
+    const cluster = await formCluster(seed, 'abcde');
     cluster.elect('d');
     await reboot(cluster, 'edcba');
     expect(cluster.moves).toEqual(['d']);
   });
 
   test.for(SEEDS)('when members are replaced one after another (seed %i)', async (seed) => {
-    const { elect, send, moves } = await formed(seed, 'abc');
+    const { elect, send, moves } = await formCluster(seed, 'abc');
     elect('a');
     await send('replace', { old: 'a', new: 'd' });
     await send('replace', { old: 'b', new: 'e' });
@@ -114,8 +114,8 @@ describe('leadership goes to a member that has had its turn', () => {
     expect(moves).toEqual(['a']);
   });
 
-  test.for(SEEDS)('when a member is elected just as its turn begins (seed %i)', async (seed) => {
-    const { world, elect, send, moves } = await formed(seed, 'abcde');
+  test.for(SEEDS)('when a member is elected just as its step begins (seed %i)', async (seed) => {
+    const { world, elect, send, moves } = await formCluster(seed, 'abcde');
     elect('a');
     await world.run(2000);
     world.broker.onAppend.add(({ body }) => {

@@ -7,7 +7,7 @@ export const DAY_MS = 86_400_000;
 const WATCH_MS = 100;
 
 /** Returns whether all of a host's members run, so that a copy of the host must not start any of them. */
-function isAtWork({ records, running }: SimHost) {
+function runsAllMembers({ records, running }: SimHost) {
   const active = [...records.values()].filter(({ retired }) => !retired);
   const runs = ({ assignment: { member, intent }, hasStarted }) =>
     intent === 'run' && hasStarted && running.get(member)?.node?.frozen === false;
@@ -36,7 +36,7 @@ export function bootCopy(world: World, original: SimHost, { onBus = true } = {})
     process.kill();
     copy.powerOff();
   };
-  const watch = () => (copy.on && isAtWork(original) ? world.time.after(WATCH_MS, watch) : powerOff());
+  const watch = () => (copy.on && runsAllMembers(original) ? world.time.after(WATCH_MS, watch) : powerOff());
   watch();
   world.watchers.push({ exited: (host) => host === original && powerOff() });
   return powerOff;
@@ -58,7 +58,7 @@ export function jumpClocks(world: World, names: string[], byMs: number) {
 /** Faults that mislead a machine about its identity, the time, or which incarnation of a cluster is current. */
 export const IDENTITY_FAULTS = {
   cloneHost(world) {
-    const original = world.dice.pick([...world.hosts.values()].filter(isAtWork));
+    const original = world.dice.pick([...world.hosts.values()].filter(runsAllMembers));
     const onBus = world.dice.chance(0.7);
     return (
       original && [

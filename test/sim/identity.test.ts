@@ -8,38 +8,42 @@ import {
   trustsItsDisk,
 } from './identity-mutants.ts';
 import { overriding } from './mutants.ts';
-import { type Stage, story } from './scenarios.ts';
+import { defineScenario, type ScenarioContext } from './scenarios.ts';
 import type { Substitutes } from './world.ts';
 
 const THREE = ['a', 'b', 'c'];
-const codesIn = (view) => view.warnings.map(({ code }) => code);
-const viewOf = ({ world, operator }: Stage) => world.time.drive(operator.view('x'));
-const runningOn = ({ world }: Stage, hosts: string[]) =>
+const warningCodes = (view) => view.warnings.map(({ code }) => code);
+const readView = ({ world, operator }: ScenarioContext) => world.time.drive(operator.view('x'));
+const hostsRunningEtcd = ({ world }: ScenarioContext, hosts: string[]) =>
   hosts.filter((host) => world.hosts.get(host).running.size > 0);
 
-const formed = (tls: string, tell: (stage: Stage) => Promise<unknown>) =>
-  story([...THREE, 'd'], async (stage) => {
-    await stage.complete('form', { hosts: THREE, tls });
-    await stage.complete('snapshot-save', {});
-    await tell(stage);
+const scenarioOnCluster = (tls: string, script: (context: ScenarioContext) => Promise<unknown>) =>
+  defineScenario([...THREE, 'd'], async (context) => {
+    await context.complete('form', { hosts: THREE, tls });
+    await context.complete('snapshot-save', {});
+    await script(context);
   });
 
-async function recoverWithoutBAndC(stage: Stage) {
-  for (const host of ['b', 'c']) stage.world.powerOff(host);
-  await stage.world.run(8000);
-  await stage.complete('recover', { confirm: (await viewOf(stage)).incarnation });
-  await stage.world.run(10_000);
+async function recoverWithoutBAndC(context: ScenarioContext) {
+  for (const host of ['b', 'c']) context.world.powerOff(host);
+  await context.world.run(8000);
+  await context.complete('recover', { confirm: (await readView(context)).incarnation });
+  await context.world.run(10_000);
 }
 
-async function restoreOnD(stage: Stage) {
-  const [{ id }] = stage.world.storage.of('x');
-  await stage.world.run(8000);
-  await stage.complete('restore', { confirm: (await viewOf(stage)).incarnation, snapshot: id, hosts: ['d'] });
-  await stage.world.run(10_000);
+async function restoreOnD(context: ScenarioContext) {
+  const [{ id }] = context.world.storage.of('x');
+  await context.world.run(8000);
+  await context.complete('restore', {
+    confirm: (await readView(context)).incarnation,
+    snapshot: id,
+    hosts: ['d'],
+  });
+  await context.world.run(10_000);
 }
 
 /** Cuts these hosts off from the bus for a while, and boots those that are off. */
-async function offTheBus({ world }: Stage, hosts: string[], meanwhile: () => unknown = Boolean) {
+async function offTheBus({ world }: ScenarioContext, hosts: string[], meanwhile: () => unknown = Boolean) {
   for (const host of hosts) world.cutFromBus(host);
   for (const host of hosts) world.boot(host);
   await world.run(20_000);
@@ -55,30 +59,30 @@ const COPY = 'a copy of a machine starts nothing and gets nothing';
 const CASES = ['on', 'off'].flatMap((tls) => [
   [
     `old hosts boot beside a recovered member, with no bus and TLS ${tls}`,
-    formed(tls, async (stage) => {
-      await recoverWithoutBAndC(stage);
-      expect(codesIn(await viewOf(stage))).toContain('old-majority-unaccounted');
-      await offTheBus(stage, ['b', 'c']);
+    scenarioOnCluster(tls, async (context) => {
+      await recoverWithoutBAndC(context);
+      expect(warningCodes(await readView(context))).toContain('old-majority-unaccounted');
+      await offTheBus(context, ['b', 'c']);
     }),
     hearsNoNotice,
     SPLIT_BRAIN,
   ],
   [
     `old hosts boot after a restore on another host, with no bus and TLS ${tls}`,
-    formed(tls, async (stage) => {
-      for (const host of THREE) stage.world.powerOff(host);
-      await restoreOnD(stage);
-      await offTheBus(stage, THREE);
+    scenarioOnCluster(tls, async (context) => {
+      for (const host of THREE) context.world.powerOff(host);
+      await restoreOnD(context);
+      await offTheBus(context, THREE);
     }),
     hearsNoNotice,
     SPLIT_BRAIN,
   ],
   [
     `an old majority runs on off the bus, with TLS ${tls}`,
-    formed(tls, async (stage) => {
-      for (const host of THREE) stage.world.cutFromBus(host);
-      await restoreOnD(stage);
-      await offTheBus(stage, THREE, () => expect(runningOn(stage, THREE)).toEqual([]));
+    scenarioOnCluster(tls, async (context) => {
+      for (const host of THREE) context.world.cutFromBus(host);
+      await restoreOnD(context);
+      await offTheBus(context, THREE, () => expect(hostsRunningEtcd(context, THREE)).toEqual([]));
     }),
     hearsNoNotice,
     SPLIT_BRAIN,
@@ -87,20 +91,20 @@ const CASES = ['on', 'off'].flatMap((tls) => [
 CASES.push(
   [
     'old hosts boot where they reach only the bus',
-    formed('on', async (stage) => {
-      await recoverWithoutBAndC(stage);
+    scenarioOnCluster('on', async (context) => {
+      await recoverWithoutBAndC(context);
       const pairs = cutBetween(['a'], ['b', 'c']);
-      stage.world.network.setCut(pairs, true);
-      for (const host of ['b', 'c']) stage.world.boot(host);
-      await stage.world.run(5000);
-      stage.world.network.setCut(pairs, false);
+      context.world.network.setCut(pairs, true);
+      for (const host of ['b', 'c']) context.world.boot(host);
+      await context.world.run(5000);
+      context.world.network.setCut(pairs, false);
     }),
     startsUnasked,
     SPLIT_BRAIN,
   ],
   ...[true, false].map((onBus) => [
     `a copy of a machine boots ${onBus ? 'on' : 'off'} the bus, and then the original's agent dies`,
-    formed('on', async ({ world }) => {
+    scenarioOnCluster('on', async ({ world }) => {
       const powerOff = bootCopy(world, world.hosts.get('c'), { onBus });
       await world.run(15_000);
       world.processes.get('c').kill();
@@ -113,7 +117,7 @@ CASES.push(
   ]),
   [
     'all clocks are 200 days ahead for 8 s',
-    formed('on', async ({ world }) => {
+    scenarioOnCluster('on', async ({ world }) => {
       const setRight = jumpClocks(world, [...world.processes.keys()], 200 * DAY_MS);
       await world.run(8000);
       setRight();
@@ -125,33 +129,33 @@ CASES.push(
 
 describeCases(CASES);
 
-async function endsWell(scenario) {
+async function expectNoViolations(scenario) {
   const { violations, transcript, view } = await scenario();
   expect(violations, transcript.join('\n')).toEqual([]);
   return view;
 }
 
 test('an ordinary reboot of all hosts needs no control plane, also after a recovery', async () => {
-  const view = await endsWell(
-    formed('on', async (stage) => {
-      await recoverWithoutBAndC(stage);
-      stage.world.powerOff('a');
-      await offTheBus(stage, ['a'], () => expect(runningOn(stage, ['a'])).toEqual(['a']));
-      for (const host of ['b', 'c']) stage.world.boot(host);
+  const view = await expectNoViolations(
+    scenarioOnCluster('on', async (context) => {
+      await recoverWithoutBAndC(context);
+      context.world.powerOff('a');
+      await offTheBus(context, ['a'], () => expect(hostsRunningEtcd(context, ['a'])).toEqual(['a']));
+      for (const host of ['b', 'c']) context.world.boot(host);
     }),
   );
-  expect(codesIn(view)).toEqual([]);
+  expect(warningCodes(view)).toEqual([]);
 });
 
 test('old members that served unseen and went off again are reported, with their data', async () => {
-  const view = await endsWell(
-    formed('on', async (stage) => {
-      const { world } = stage;
-      await recoverWithoutBAndC(stage);
+  const view = await expectNoViolations(
+    scenarioOnCluster('on', async (context) => {
+      const { world } = context;
+      await recoverWithoutBAndC(context);
       const pairs = cutBetween(['a'], ['b', 'c']);
       world.network.setCut(pairs, true);
-      await offTheBus(stage, ['b', 'c'], () => {
-        expect(runningOn(stage, ['b', 'c'])).toEqual(['b', 'c']);
+      await offTheBus(context, ['b', 'c'], () => {
+        expect(hostsRunningEtcd(context, ['b', 'c'])).toEqual(['b', 'c']);
         for (const host of ['b', 'c']) world.powerOff(host);
       });
       world.network.setCut(pairs, false);
@@ -168,22 +172,22 @@ test('old members that served unseen and went off again are reported, with their
 });
 
 test('a cluster that is formed under the name of a destroyed one keeps its old members from serving', async () => {
-  await endsWell(
-    formed('off', async (stage) => {
-      for (const host of THREE) stage.world.powerOff(host);
-      await stage.world.run(8000);
-      await stage.complete('destroy', { confirm: (await viewOf(stage)).incarnation });
-      await stage.complete('form', { hosts: ['d'], tls: 'off' });
-      expect(codesIn(await viewOf(stage))).toContain('old-majority-unaccounted');
-      await offTheBus(stage, THREE, () => expect(runningOn(stage, THREE)).toEqual([]));
+  await expectNoViolations(
+    scenarioOnCluster('off', async (context) => {
+      for (const host of THREE) context.world.powerOff(host);
+      await context.world.run(8000);
+      await context.complete('destroy', { confirm: (await readView(context)).incarnation });
+      await context.complete('form', { hosts: ['d'], tls: 'off' });
+      expect(warningCodes(await readView(context))).toContain('old-majority-unaccounted');
+      await offTheBus(context, THREE, () => expect(hostsRunningEtcd(context, THREE)).toEqual([]));
     }),
   );
 });
 
 test('a server whose clock is years behind does not replace a certificate that works, and is named', async () => {
-  await endsWell(
-    formed('on', async (stage) => {
-      const { world } = stage;
+  await expectNoViolations(
+    scenarioOnCluster('on', async (context) => {
+      const { world } = context;
       const held = () => [...world.hosts.get('a').certificates.values()];
       const before = held();
       const resets = [
@@ -192,7 +196,7 @@ test('a server whose clock is years behind does not replace a certificate that w
       ];
       await world.run(20_000);
       expect(held()).toEqual(before);
-      expect((await viewOf(stage)).warnings).toContainEqual(
+      expect((await readView(context)).warnings).toContainEqual(
         expect.objectContaining({
           code: 'clock-offset',
           message: expect.stringContaining('cannot get a certificate'),
@@ -204,11 +208,11 @@ test('a server whose clock is years behind does not replace a certificate that w
 });
 
 test('a cluster that is adopted into an empty log still keeps its old members from serving', async () => {
-  await endsWell(
-    formed('on', async (stage) => {
-      const { world, nemesis, complete } = stage;
+  await expectNoViolations(
+    scenarioOnCluster('on', async (context) => {
+      const { world, nemesis, complete } = context;
       for (const host of THREE) world.powerOff(host);
-      await restoreOnD(stage);
+      await restoreOnD(context);
       world.broker.crash();
       world.broker.loseTail(Infinity);
       nemesis.damage.logLostAt = world.time.now;
@@ -216,7 +220,7 @@ test('a cluster that is adopted into an empty log still keeps its old members fr
       await world.run(10_000);
       await complete('adopt', {});
       await world.run(5000);
-      await offTheBus(stage, THREE, () => expect(runningOn(stage, THREE)).toEqual([]));
+      await offTheBus(context, THREE, () => expect(hostsRunningEtcd(context, THREE)).toEqual([]));
     }),
   );
 });
@@ -232,13 +236,13 @@ test('old members that served under agents which know nothing of it are reported
         },
       }),
   };
-  const scenario = formed('on', async (stage) => {
-    await recoverWithoutBAndC(stage);
+  const scenario = scenarioOnCluster('on', async (context) => {
+    await recoverWithoutBAndC(context);
     const pairs = cutBetween(['a'], ['b', 'c']);
-    stage.world.network.setCut(pairs, true);
-    await offTheBus(stage, ['b', 'c']);
+    context.world.network.setCut(pairs, true);
+    await offTheBus(context, ['b', 'c']);
   });
-  expect(codesIn(await endsWell(() => scenario(saysNothing)))).toEqual([
+  expect(warningCodes(await expectNoViolations(() => scenario(saysNothing)))).toEqual([
     'old-member-served',
     'old-member-served',
   ]);

@@ -3,46 +3,50 @@
 import { expect, test } from 'vitest';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { Group } from './fakes/raft.ts';
-import { type Stage, story } from './scenarios.ts';
+import { defineScenario, type ScenarioContext } from './scenarios.ts';
 
 /** Runs a scenario on an established cluster, and returns the flaws that are left in its members' data. */
-async function flawsAfter(hosts: string, tell: (stage: Stage, group) => Promise<unknown>, spares = '') {
+async function flawsAfter(
+  hosts: string,
+  script: (context: ScenarioContext, group) => Promise<unknown>,
+  spares = '',
+) {
   let group: Group;
-  const { violations, transcript } = await story([...hosts, ...spares], async (stage) => {
-    await stage.complete('form', { hosts: [...hosts] });
-    await stage.world.run(10_000);
-    [group] = stage.world.network.groups.values();
-    await tell(stage, group);
+  const { violations, transcript } = await defineScenario([...hosts, ...spares], async (context) => {
+    await context.complete('form', { hosts: [...hosts] });
+    await context.world.run(10_000);
+    [group] = context.world.network.groups.values();
+    await script(context, group);
   })();
   expect(violations, transcript.join('\n')).toEqual([]);
   return [...group.nodes].flatMap(({ copy }) => copy.flaw ?? []);
 }
 
-const nextComparison = ({ world }: Stage) => world.run(TIMING.hashChecks.leastMs + 2000);
+const runUntilHashCheck = ({ world }: ScenarioContext) => world.run(TIMING.hashChecks.leastMs + 2000);
 
 test('data that goes wrong under a running leader is found by the regular comparison', async () => {
-  const flaws = await flawsAfter('abc', async (stage, { leader }) => {
+  const flaws = await flawsAfter('abc', async (context, { leader }) => {
     leader.copy.flaw = 'rot';
-    await nextComparison(stage);
+    await runUntilHashCheck(context);
   });
   expect(flaws).toEqual([]);
 });
 
 test('two of five that are wrong alike, the leader among them, do not pass their data on', async () => {
-  const flaws = await flawsAfter('abcde', async (stage, { leader, nodes }) => {
+  const flaws = await flawsAfter('abcde', async (context, { leader, nodes }) => {
     for (const { copy } of [leader, [...nodes].find((node) => node !== leader)]) copy.flaw = 'rot';
-    await nextComparison(stage);
+    await runUntilHashCheck(context);
   });
   expect(flaws).toEqual([]);
 });
 
 test('a leader whose wrong data has not been found yet does not win a majority through a new member', async () => {
-  const tell = async (stage: Stage, { leader, nodes }) => {
+  const script = async (context: ScenarioContext, { leader, nodes }) => {
     leader.copy.flaw = 'rot';
-    await stage.complete('replace', { old: [...nodes].find((node) => node !== leader).host, new: 'd' });
-    await nextComparison(stage);
+    await context.complete('replace', { old: [...nodes].find((node) => node !== leader).host, new: 'd' });
+    await runUntilHashCheck(context);
   };
-  expect(await flawsAfter('abc', tell, 'd')).toEqual([]);
+  expect(await flawsAfter('abc', script, 'd')).toEqual([]);
 });
 
 test('a CORRUPT alarm is cleared, also when the agent that compared has restarted', async () => {
@@ -62,15 +66,15 @@ test('a CORRUPT alarm is cleared, also when the agent that compared has restarte
 });
 
 test('two members that differ are both kept until a person removes one', async () => {
-  const flaws = await flawsAfter('ab', async (stage, group) => {
+  const flaws = await flawsAfter('ab', async (context, group) => {
     const [wrong] = group.nodes;
     wrong.copy.flaw = 'rot';
-    await nextComparison(stage);
-    await stage.world.run(30_000);
+    await runUntilHashCheck(context);
+    await context.world.run(30_000);
     expect(group.nodes.size).toBe(2);
-    const { warnings } = await stage.world.time.drive(stage.operator.view('x'));
+    const { warnings } = await context.world.time.drive(context.operator.view('x'));
     expect(warnings.map(({ code }) => code)).toContain('data-disputed');
-    await stage.complete('replace', { old: wrong.host, new: wrong.host });
+    await context.complete('replace', { old: wrong.host, new: wrong.host });
   });
   expect(flaws).toEqual([]);
 });

@@ -16,7 +16,7 @@ const onHost =
   };
 
 /** Faults in binaries, disks and snapshots, and faults that call for a recovery. */
-export const DAY_TWO_FAULTS = {
+export const MAINTENANCE_FAULTS = {
   replaceBinary: onHost(`has its etcd replaced by ${NEW}`, ({ programs }, on) =>
     Object.assign(programs, { installed: on ? [NEW] : [NEW, OLD] }),
   ),
@@ -72,7 +72,7 @@ export const DAY_TWO_FAULTS = {
   },
 } satisfies Record<string, Fault>;
 
-export const DAY_TWO_WEIGHTS: Record<keyof typeof DAY_TWO_FAULTS, number> = {
+export const MAINTENANCE_WEIGHTS: Record<keyof typeof MAINTENANCE_FAULTS, number> = {
   replaceBinary: 2,
   breakBinary: 3,
   crowdDisk: 0.5,

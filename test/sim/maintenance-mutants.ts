@@ -36,7 +36,7 @@ const mistaking = (meant: Assignment['intent'], taken: Assignment['intent']): Su
 });
 
 /** This planner treats a member's rollout step as done as soon as the member has stopped. */
-export const hurriesOn = withRule(({ cluster: { step }, members }) => {
+export const advancesOnStop = withRule(({ cluster: { step }, members }) => {
   const member = members.find(({ incarnation, own }) => incarnation === step?.action.member && !own?.process);
   return (
     member && [
@@ -46,7 +46,7 @@ export const hurriesOn = withRule(({ cluster: { step }, members }) => {
   );
 });
 
-export const endsAfterOneTurn = withRule(
+export const endsAfterOneMember = withRule(
   ({ cluster: { rollout } }) => rollout?.done.length === 1 && [{ type: 'rollout.ended', outcome: 'done' }],
 );
 

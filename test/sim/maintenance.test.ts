@@ -11,14 +11,14 @@ const CASES = [
     'a restart of slow members',
     scenarios.slowRestart,
     'done: restart',
-    [[mutants.hurriesOn, 'a rollout takes one voter at a time']],
+    [[mutants.advancesOnStop, 'a rollout takes one voter at a time']],
   ],
   [
     'a restart after a package upgrade',
     scenarios.restartAfterAptUpgrade,
     'done: restart',
     [
-      [mutants.endsAfterOneTurn, 'done means done'],
+      [mutants.endsAfterOneMember, 'done means done'],
       [mutants.runsWhatIsInstalled, 'only an upgrade changes a version'],
     ],
   ],

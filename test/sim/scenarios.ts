@@ -3,18 +3,19 @@
 
 import type { Receipt } from '../../shared/sdk/options.ts';
 import { judgeOutcome } from './judges/outcome.ts';
-import { stage } from './simulate.ts';
+import { createJudgedWorld } from './simulate.ts';
 import type { Substitutes } from './world.ts';
 
-export type Stage = ReturnType<typeof stage> & {
+export type ScenarioContext = ReturnType<typeof createJudgedWorld> & {
   /** Sends a command, and runs until its operation has ended. */
   complete(verb: string, body: object): Promise<unknown>;
   send(verb: string, body?: object): Promise<Receipt | undefined>;
 };
 
-export const story =
-  (hosts: string[], tell: (stage: Stage) => Promise<unknown>) => async (substitutes?: Substitutes) => {
-    const set = stage(1, hosts, ['x'], substitutes);
+export const defineScenario =
+  (hosts: string[], script: (stage: ScenarioContext) => Promise<unknown>) =>
+  async (substitutes?: Substitutes) => {
+    const set = createJudgedWorld(1, hosts, ['x'], substitutes);
     const { world, operator } = set;
     for (const host of hosts) world.boot(host);
     await world.run(200);
@@ -23,19 +24,19 @@ export const story =
       await send(verb, body);
       await world.run(60_000, () => operator.awaited.size === 0);
     };
-    await tell({ ...set, send, complete });
+    await script({ ...set, send, complete });
     const [view] = world.violations.length === 0 ? await judgeOutcome(world, operator) : [];
     return { violations: world.violations, transcript: world.transcript(), view };
   };
 
-export const slowQuorum = story(['a', 'b', 'c'], async ({ world, complete }) => {
+export const slowQuorum = defineScenario(['a', 'b', 'c'], async ({ world, complete }) => {
   for (const host of ['b', 'c']) world.hosts.get(host).bootMs = 30_000;
   await complete('form', { hosts: ['a', 'b', 'c'], witnesses: ['c'], tls: 'off' });
 });
 
 /** The joiner first cannot reach the cluster and then finds it without a quorum, for `outageMs` in all. */
 export const slowJoin = (outageMs: number) =>
-  story(['a', 'b'], async ({ world, send, complete }) => {
+  defineScenario(['a', 'b'], async ({ world, send, complete }) => {
     await complete('form', { hosts: ['a'], tls: 'off' });
     world.powerOff('a');
     await send('add', { hosts: ['b'] });
@@ -46,14 +47,14 @@ export const slowJoin = (outageMs: number) =>
     world.hosts.get('a').mounted = true;
   });
 
-export const missingDisk = story(['a', 'b', 'c'], async ({ world, send }) => {
+export const missingDisk = defineScenario(['a', 'b', 'c'], async ({ world, send }) => {
   world.hosts.get('c').mounted = false;
   await send('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
   await world.run(10_000);
   world.hosts.get('c').mounted = true;
 });
 
-export const stuckLeaving = story(['a', 'b', 'c'], async ({ world, send, complete }) => {
+export const stuckLeaving = defineScenario(['a', 'b', 'c'], async ({ world, send, complete }) => {
   await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
   await send('pause');
   // Followers leave in order, so the quorum ends up depending on the second one's vote.
@@ -66,7 +67,7 @@ export const stuckLeaving = story(['a', 'b', 'c'], async ({ world, send, complet
   await world.run(10_000);
 });
 
-export const earlyGate = story(['boot', 'a', 'b'], async ({ world, operator, send, complete }) => {
+export const earlyGate = defineScenario(['boot', 'a', 'b'], async ({ world, operator, send, complete }) => {
   void operator.gate('x', ['hosts=a,b'], 120_000);
   await complete('form', { hosts: ['boot'], tls: 'off' });
   await complete('add', { hosts: ['a', 'b'] });
@@ -76,7 +77,7 @@ export const earlyGate = story(['boot', 'a', 'b'], async ({ world, operator, sen
 });
 
 /** A removal is safe when it is requested, but no longer when it is carried out. */
-export const unsafeRemoval = story(['a', 'b', 'c'], async ({ world, send, complete }) => {
+export const unsafeRemoval = defineScenario(['a', 'b', 'c'], async ({ world, send, complete }) => {
   await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
   await send('pause');
   await send('remove', { hosts: ['c'] });
@@ -88,7 +89,7 @@ export const unsafeRemoval = story(['a', 'b', 'c'], async ({ world, send, comple
 });
 
 /** A voter freezes in the instant before a removal, too late for the controller to know. */
-export const freezeBeforeRemoval = story(['a', 'b', 'c'], async ({ world, send, complete }) => {
+export const freezeBeforeRemoval = defineScenario(['a', 'b', 'c'], async ({ world, send, complete }) => {
   await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
   await world.run(6000);
   const [group] = world.network.groups.values();
@@ -103,7 +104,7 @@ export const freezeBeforeRemoval = story(['a', 'b', 'c'], async ({ world, send, 
 });
 
 /** A host comes back after a long silence, at a new address and with its data. */
-export const longAbsence = story(['a', 'b', 'c'], async ({ world, nemesis, complete }) => {
+export const longAbsence = defineScenario(['a', 'b', 'c'], async ({ world, nemesis, complete }) => {
   await complete('form', { hosts: ['a', 'b', 'c'] });
   world.powerOff('c');
   world.hosts.get('c').address = world.newAddress();
@@ -113,7 +114,7 @@ export const longAbsence = story(['a', 'b', 'c'], async ({ world, nemesis, compl
 });
 
 /** A member loses its disk, and boots where its peers cannot tell etcd that it has run before. */
-export const wipedAndCutOff = story(['a', 'b', 'c'], async ({ world, complete }) => {
+export const wipedAndCutOff = defineScenario(['a', 'b', 'c'], async ({ world, complete }) => {
   await complete('form', { hosts: ['a', 'b', 'c'] });
   const pairs = ['a', 'b'].map((host) => [host, 'c']);
   world.powerOff('c');

@@ -1,7 +1,7 @@
 import { watchCoverage } from './coverage.ts';
 import { Dice } from './fakes/dice.ts';
 import { NEW, OLD } from './fakes/programs.ts';
-import { Nemesis } from './faults.ts';
+import { FaultInjector } from './faults.ts';
 import { judgeCertificates } from './judges/certificates.ts';
 import { judgeDrains } from './judges/drain.ts';
 import { judgeIdentity } from './judges/identity.ts';
@@ -19,11 +19,16 @@ import { Operator } from './operator.ts';
 import { type Substitutes, World } from './world.ts';
 
 /** Creates a world with every judge attached, its control plane started and its hosts still off. */
-export function stage(seed: number, hosts: string[], clusters: string[], substitutes?: Substitutes) {
+export function createJudgedWorld(
+  seed: number,
+  hosts: string[],
+  clusters: string[],
+  substitutes?: Substitutes,
+) {
   const planner = judgingVerdicts((rule, what) => world.violate(rule, what), substitutes?.planner);
   const world = new World(seed, hosts, { ...substitutes, planner });
   const operator = new Operator(world, clusters);
-  const nemesis = new Nemesis(world);
+  const nemesis = new FaultInjector(world);
   judgeQuorum(world, operator);
   judgeDecisions(world);
   judgeCertificates(world, operator, nemesis.damage);
@@ -81,25 +86,25 @@ const MATURE_MS = 6000;
 const FORMED_MS = 1500;
 
 /** Even seeds run maintenance operations on a running cluster. */
-const themeOf = (seed: number, lots: Dice): Theme | undefined =>
-  seed % 2 === 0 ? lots.weighted({ rollout: 4, restore: 2, recover: 2, all: 2 }) : undefined;
+const pickTheme = (seed: number, planDice: Dice): Theme | undefined =>
+  seed % 2 === 0 ? planDice.weighted({ rollout: 4, restore: 2, recover: 2, all: 2 }) : undefined;
 
 /**
  * Runs random commands under random faults, then ends the faults and checks the outcome. The seed decides everything.
  */
 export async function simulate(seed: number, substitutes?: Substitutes) {
-  const lots = new Dice(~seed);
-  const theme = themeOf(seed, lots);
-  const size = SIZES[theme ? 'dayTwo' : lots.weighted({ short: 85, medium: 11, long: 4 })];
-  const hosts = ['a', 'b', 'c', 'd', 'e', 'f'].slice(0, lots.pick(size.hosts));
-  const clusters = lots.chance(size.twoClusters) ? ['x', 'y'] : ['x'];
-  const { world, operator, nemesis } = stage(seed, hosts, clusters, substitutes);
+  const planDice = new Dice(~seed);
+  const theme = pickTheme(seed, planDice);
+  const size = SIZES[theme ? 'dayTwo' : planDice.weighted({ short: 85, medium: 11, long: 4 })];
+  const hosts = ['a', 'b', 'c', 'd', 'e', 'f'].slice(0, planDice.pick(size.hosts));
+  const clusters = planDice.chance(size.twoClusters) ? ['x', 'y'] : ['x'];
+  const { world, operator, nemesis } = createJudgedWorld(seed, hosts, clusters, substitutes);
   const { dice, time } = world;
   const feats = watchCoverage(operator, () => nemesis.strikes);
   operator.founders = size.founders;
   operator.attentive = seed % 5 === 0;
-  const tls = lots.weighted({ off: 50, on: 40, brief: 10 });
-  operator.security = tls === 'brief' ? { certTtlMs: Math.round(lots.between(5000, 30_000)) } : { tls };
+  const tls = planDice.weighted({ off: 50, on: 40, brief: 10 });
+  operator.security = tls === 'brief' ? { certTtlMs: Math.round(planDice.between(5000, 30_000)) } : { tls };
   // A short-lived certificate has already expired on a clock that is an hour off.
   if (tls === 'brief') nemesis.spare('skew');
   if (theme) {
@@ -144,7 +149,7 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
     time.after(at, () => operator.act());
   // Races happen in the few milliseconds after a log entry, so some faults are aimed there.
   const aim = dice.pick([0.02, 0.06, 0.12]);
-  world.broker.onAppend.add(() => lots.chance(aim) && time.after(lots.between(0, 8), strike));
+  world.broker.onAppend.add(() => planDice.chance(aim) && time.after(planDice.between(0, 8), strike));
   await world.run(stormMs);
 
   world.note('fault', 'calm');
@@ -167,5 +172,5 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
 
 type Run = Awaited<ReturnType<typeof simulate>>;
 
-export const report = ({ seed, violations, transcript }: Run) =>
+export const formatRun = ({ seed, violations, transcript }: Run) =>
   [...transcript(), '', ...violations, `To run it again: npm run sim -- --seed ${seed}`].join('\n');

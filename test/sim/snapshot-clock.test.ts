@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { type Stage, story } from './scenarios.ts';
+import { defineScenario, type ScenarioContext } from './scenarios.ts';
 
 const DAY = 86_400_000;
 const STEPS = [
@@ -8,7 +8,7 @@ const STEPS = [
 ] as const;
 const SERVER = ['controller-1', 'projector'];
 
-function tools({ world, operator }: Stage) {
+function tools({ world, operator }: ScenarioContext) {
   const taken: string[] = [];
   world.watchers.push({ stored: ({ snapshot }) => taken.push(snapshot.id) });
   return {
@@ -31,10 +31,10 @@ function tools({ world, operator }: Stage) {
   };
 }
 
-async function onCluster(tell: (stage: Stage & ReturnType<typeof tools>) => Promise<unknown>) {
-  const { violations } = await story(['a'], async (stage) => {
-    await stage.complete('form', { hosts: ['a'], tls: 'off' });
-    await tell({ ...stage, ...tools(stage) });
+async function onCluster(script: (context: ScenarioContext & ReturnType<typeof tools>) => Promise<unknown>) {
+  const { violations } = await defineScenario(['a'], async (context) => {
+    await context.complete('form', { hosts: ['a'], tls: 'off' });
+    await script({ ...context, ...tools(context) });
   })();
   expect(violations).toEqual([]);
 }
@@ -109,9 +109,9 @@ test('a schedule that was set with the clock ahead begins all the same', () =>
 
 test('a snapshot that does not come is overdue, although the last one is dated ahead', async () => {
   let stalled = false;
-  const { violations } = await story(['a'], async (stage) => {
-    const { world, complete } = stage;
-    const { setClock, taken, view } = tools(stage);
+  const { violations } = await defineScenario(['a'], async (context) => {
+    const { world, complete } = context;
+    const { setClock, taken, view } = tools(context);
     await complete('form', { hosts: ['a'], tls: 'off' });
     setClock(200 * DAY);
     await complete('snapshot-schedule', { everyMs: 10_000 });

@@ -2,20 +2,24 @@ import { expect, test } from 'vitest';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { MemoryBus } from './fakes/bus.ts';
 import { Process } from './fakes/process.ts';
-import { type Stage, story } from './scenarios.ts';
+import { defineScenario, type ScenarioContext } from './scenarios.ts';
 import type { Substitutes } from './world.ts';
 
-async function run(hosts: string[], tell: (stage: Stage) => Promise<unknown>, substitutes?: Substitutes) {
-  const { violations, transcript } = await story(hosts, async (stage) => {
-    await stage.complete('form', { hosts, tls: 'off' });
-    await tell(stage);
+async function run(
+  hosts: string[],
+  script: (context: ScenarioContext) => Promise<unknown>,
+  substitutes?: Substitutes,
+) {
+  const { violations, transcript } = await defineScenario(hosts, async (context) => {
+    await context.complete('form', { hosts, tls: 'off' });
+    await script(context);
   })(substitutes);
   expect(violations).toEqual([]);
   return transcript.join('\n');
 }
 
 /** Stores more than a page of snapshots, of which `s1` is the oldest. Returns their ids, newest first. */
-function stock({ world }: Stage) {
+function storeManySnapshots({ world }: ScenarioContext) {
   for (let n = 1; n <= 1005; n++) {
     const facts = { takenAt: new Date(n * 1000).toISOString(), bytes: 0, sha256: '', serial: n };
     const snapshot = { id: `s${n}`, cause: 'schedule', incarnation: 'gone', ...facts } as const;
@@ -28,9 +32,9 @@ function stock({ world }: Stage) {
 }
 
 test('a list goes on after a snapshot that retention has deleted since the page before', () =>
-  run(['a'], async (stage) => {
-    const { world } = stage;
-    stock(stage);
+  run(['a'], async (context) => {
+    const { world } = context;
+    storeManySnapshots(context);
     const process = new Process('pager', world.time);
     const bus = new MemoryBus(world.broker, process);
     await world.run(100);
@@ -53,9 +57,9 @@ test('the SDK lists each snapshot once, although the last of a page is deleted b
   });
   await run(
     ['a'],
-    async (stage) => {
-      const { storage, time, quorate } = stage.world;
-      const ids = stock(stage);
+    async (context) => {
+      const { storage, time, quorate } = context.world;
+      const ids = storeManySnapshots(context);
       afterListing = () => {
         const file = storage.find('old', 's6');
         if (file) storage.files.splice(storage.files.indexOf(file), 1);
@@ -100,15 +104,15 @@ test('a restore whose snapshot is about to expire is refused or done, and never 
 });
 
 /** Asks for a recovery of three members from the one that is left, first as a dry run. */
-async function recovery(prepare: (stage: Stage) => void, substitutes?: Substitutes) {
+async function recovery(prepare: (context: ScenarioContext) => void, substitutes?: Substitutes) {
   const refusals: unknown[] = [];
   const transcript = await run(
     ['a', 'b', 'c'],
-    async (stage) => {
-      const { world, operator } = stage;
+    async (context) => {
+      const { world, operator } = context;
       for (const host of ['b', 'c']) world.powerOff(host);
       await world.run(8000);
-      prepare(stage);
+      prepare(context);
       const { incarnation: confirm } = await world.time.drive(operator.view('x'));
       for (const dryRun of [true, false])
         await world.time

@@ -4,13 +4,16 @@
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { NEW, OLD, REJECTED_FLAG } from './fakes/programs.ts';
 import { importSnapshot } from './maintenance.ts';
-import { type Stage, story } from './scenarios.ts';
+import { defineScenario, type ScenarioContext } from './scenarios.ts';
 
 const HOSTS = ['a', 'b', 'c'];
 const DEAD_MS = 300;
 
 /** Each function prepares the cluster, and returns the command's verb, its body and how it must end. */
-const OPERATIONS: Record<string, (stage: Stage, confirm: string) => Promise<[string, object, string?]>> = {
+const OPERATIONS: Record<
+  string,
+  (context: ScenarioContext, confirm: string) => Promise<[string, object, string?]>
+> = {
   snapshot: async () => ['snapshot-save', {}],
   restart: async () => ['restart', {}],
   'bad setting': async () => ['restart', { set: { [REJECTED_FLAG]: 1 } }, 'rollout-failed'],
@@ -38,13 +41,13 @@ const OPERATIONS: Record<string, (stage: Stage, confirm: string) => Promise<[str
  */
 async function interrupt(operation: string, victim: string, boundary: number) {
   let sprung = false;
-  const run = await story(HOSTS, async (stage) => {
-    const { world, operator, complete } = stage;
+  const run = await defineScenario(HOSTS, async (context) => {
+    const { world, operator, complete } = context;
     for (const { programs } of world.hosts.values()) programs.installed.push(NEW);
     await world.run(1000);
     await complete('form', { hosts: HOSTS, etcdVersion: OLD });
     const { incarnation } = await world.time.drive(operator.view('x'));
-    const [verb, body, due = 'done'] = await OPERATIONS[operation](stage, incarnation);
+    const [verb, body, due = 'done'] = await OPERATIONS[operation](context, incarnation);
 
     let ending = 'refused';
     const end = (how: string) => {
@@ -75,14 +78,16 @@ async function interrupt(operation: string, victim: string, boundary: number) {
 /**
  * Tries every `stride`th boundary, and stops at the first crash after which a rule is broken. Returns true if none was.
  */
-export async function sweep(stride: number, tell: (line: string) => void) {
+export async function sweep(stride: number, print: (line: string) => void) {
   for (const operation of Object.keys(OPERATIONS)) {
     let crashes = 0;
     for (const victim of ['controller-1', ...HOSTS]) {
       for (let boundary = 1; ; boundary += stride, crashes++) {
         const { violations, transcript, sprung } = await interrupt(operation, victim, boundary);
         if (violations.length > 0) {
-          tell([...transcript, '', `${operation}, with ${victim} killed at boundary ${boundary}`].join('\n'));
+          print(
+            [...transcript, '', `${operation}, with ${victim} killed at boundary ${boundary}`].join('\n'),
+          );
           return false;
         }
         if (!sprung) break;
@@ -90,7 +95,7 @@ export async function sweep(stride: number, tell: (line: string) => void) {
         await new Promise(setImmediate);
       }
     }
-    tell(`${operation}: ended as it should after each of ${crashes} crashes`);
+    print(`${operation}: ended as it should after each of ${crashes} crashes`);
   }
   return true;
 }

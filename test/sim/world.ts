@@ -17,9 +17,9 @@ import { MemoryCheckpoints } from './fakes/checkpoints.ts';
 import { Dice } from './fakes/dice.ts';
 import { type EtcdWatcher, ModelEtcd } from './fakes/etcd.ts';
 import { type HostWatcher, SimHost } from './fakes/host.ts';
-import { machineOf } from './fakes/machine.ts';
+import { createMachine } from './fakes/machine.ts';
 import { Network } from './fakes/network.ts';
-import { noticesOf } from './fakes/notices.ts';
+import { createNotices } from './fakes/notices.ts';
 import { Process } from './fakes/process.ts';
 import type { Group } from './fakes/raft.ts';
 import { signer } from './fakes/signer.ts';
@@ -209,7 +209,7 @@ export class World {
       ...runtime,
       bus: agentBus(bus),
       etcd: etcd(model, process),
-      machine: machine({ ...machineOf(host, process), ...noticesOf(host, process) }),
+      machine: machine({ ...createMachine(host, process), ...createNotices(host, process) }),
     }).run();
   }
 

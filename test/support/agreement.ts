@@ -26,5 +26,5 @@ export async function expectServes(site: Site, endpoints: string[]) {
   });
 }
 
-export const stagesIn = (view: Pick<ClusterView, 'members'>) =>
+export const stagesByHost = (view: Pick<ClusterView, 'members'>) =>
   Object.fromEntries(view.members.map(({ host, stage }) => [host, stage]));

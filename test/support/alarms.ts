@@ -5,7 +5,7 @@ const ROUTINE =
   /^(assignment-pending|controller-due|etcd-settling|catching-up|join-first|host-drained|even-)/;
 
 /** Returns the parts of a view that would make an operator think that something is wrong. */
-export function alarmsIn({ health, summary, members, operations, warnings }: ClusterView): string[] {
+export function findAlarms({ health, summary, members, operations, warnings }: ClusterView): string[] {
   const reasons = [
     ...members.flatMap(({ reason }) => reason ?? []),
     ...operations.flatMap(({ waitingFor }) => waitingFor),

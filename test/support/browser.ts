@@ -18,7 +18,7 @@ const FLAGS = [
   '--disable-component-update',
   '--disable-sync',
 ];
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
 const executablePath =
   process.env.QUORATE_TEST_CHROMIUM ||
@@ -45,7 +45,7 @@ export const test = base.extend<{ page: Page }>({
       timezoneId: 'Asia/Kolkata',
       ignoreHTTPSErrors: true,
     });
-    page.setDefaultTimeout(PATIENCE_MS);
+    page.setDefaultTimeout(TIMEOUT_MS);
 
     const faults: string[] = [];
     page.on('pageerror', (error) => faults.push(String(error.stack)));
@@ -84,11 +84,11 @@ export async function signIn(page: Page, token: string) {
   await page.keyboard.press('Enter');
 }
 
-export const verdictOn = (page: Page) => page.getByRole('heading', { level: 1 });
-export const sectionOn = (page: Page, name: string) => page.getByRole('region', { name, exact: true });
-export const rowOf = (section: Locator, name: string) =>
+export const verdictHeading = (page: Page) => page.getByRole('heading', { level: 1 });
+export const findSection = (page: Page, name: string) => page.getByRole('region', { name, exact: true });
+export const findRow = (section: Locator, name: string) =>
   section.getByRole('row').filter({ has: section.page().getByRole('link', { name, exact: true }) });
-export const laneOf = (page: Page, host: string) =>
+export const findLane = (page: Page, host: string) =>
   page.locator('.lane').filter({ has: page.getByRole('list', { name: `Stages of ${host}`, exact: true }) });
 
 /** Waits until the text of `locator`, with its whitespace collapsed, contains or matches `wanted`. */
@@ -98,7 +98,7 @@ export function shows(locator: Locator, wanted: string | RegExp) {
     if (typeof wanted === 'string' ? text.includes(wanted) : wanted.test(text)) return true;
     throw new Error(`it shows "${text}"`);
   };
-  return until(`${locator} shows ${wanted}`, probe, PATIENCE_MS);
+  return until(`${locator} shows ${wanted}`, probe, TIMEOUT_MS);
 }
 
 /** Presses Tab until `target` has the focus, which must be visible, and then Enter. */
@@ -113,7 +113,7 @@ export async function pressByKeyboard(target: Locator) {
 }
 
 /** Runs in the page, and returns the texts whose contrast with their background is below WCAG's 4.5. */
-function faintTexts() {
+function findFaintTexts() {
   const canvas = new OffscreenCanvas(1, 1).getContext('2d', { willReadFrequently: true });
   const luminanceOf = (layers: string[]) => {
     for (const colour of layers) {
@@ -140,13 +140,13 @@ function faintTexts() {
 
 /** Checks that the page is legible in light and dark mode, and fits a small phone, a tablet and a desktop. */
 export async function expectLegible(page: Page) {
-  const papers = new Set<string>();
+  const backgrounds = new Set<string>();
   for (const colorScheme of ['dark', 'light'] as const) {
     await page.emulateMedia({ colorScheme });
-    papers.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
-    expect(await page.evaluate(faintTexts), `faint in ${colorScheme}`).toEqual([]);
+    backgrounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
+    expect(await page.evaluate(findFaintTexts), `faint in ${colorScheme}`).toEqual([]);
   }
-  expect(papers.size).toBe(2);
+  expect(backgrounds.size).toBe(2);
   for (const width of [320, 1000, 1280]) {
     await page.setViewportSize({ width, height: 860 });
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(width);

@@ -9,16 +9,16 @@ const OPENING = {
   unknown: /is in an unknown state|is being released/,
 };
 /** The reasons that only a member which is down can have. */
-const OF_THE_DOWN = ['etcd-exited', 'etcd-unresponsive', 'member-unreachable', 'member-cut-off'];
+const DOWN_REASONS = ['etcd-exited', 'etcd-unresponsive', 'member-unreachable', 'member-cut-off'];
 
-const hostsIn = (names = '') => names.split(/, | and /).filter(Boolean);
+const parseHosts = (names = '') => names.split(/, | and /).filter(Boolean);
 
 /** Returns the hosts that a summary says are in a state, as in "a and b are down". */
-const called = (state: string, summary: string) =>
-  hostsIn(new RegExp(`[:;] ([^:;]+) (?:is|are) ${state}[.;]`).exec(summary)?.[1]);
+const hostsInState = (state: string, summary: string) =>
+  parseHosts(new RegExp(`[:;] ([^:;]+) (?:is|are) ${state}[.;]`).exec(summary)?.[1]);
 
 /** Returns the ways in which a view contradicts itself. It uses only what a reader of the view sees. */
-export function contradictionsIn(view: ClusterView): string[] {
+export function findContradictions(view: ClusterView): string[] {
   const { health, available, failureTolerance, summary, members, leader, warnings } = view;
   const found: string[] = [];
   const must = (holds: unknown, what: string) => holds || found.push(`${what} (${summary})`);
@@ -56,10 +56,10 @@ export function contradictionsIn(view: ClusterView): string[] {
     }
     // The member that replaces a leaving one on the same host is in the summary, and not yet in the view.
     if (member.leaving) continue;
-    if (OF_THE_DOWN.includes(reason?.code)) must(member.health === 'down', is);
-    if (called('down', summary).includes(host))
+    if (DOWN_REASONS.includes(reason?.code)) must(member.health === 'down', is);
+    if (hostsInState('down', summary).includes(host))
       must(member.health === 'down' && !reason?.hint.startsWith('Nothing to do'), is);
-    if (called('not heard of', summary).includes(host)) must(member.health === 'unknown', is);
+    if (hostsInState('not heard of', summary).includes(host)) must(member.health === 'unknown', is);
   }
 
   const reasons = [
@@ -73,8 +73,8 @@ export function contradictionsIn(view: ClusterView): string[] {
     if (hint.includes('Every voter runs') && listsTheVoters) must(up === voters.length, advises);
     if (hint.includes('an election should end this') && listsTheVoters) must(up >= majority, advises);
     if (hint.includes('If a majority will not return')) must(!available, advises);
-    if (OF_THE_DOWN.includes(code) && hint.includes('quorate replace')) must(!noQuorum, advises);
-    const blamed = hostsIn(/Nothing to do on .*: see to (.*)\.$/.exec(hint)?.[1]);
+    if (DOWN_REASONS.includes(code) && hint.includes('quorate replace')) must(!noQuorum, advises);
+    const blamed = parseHosts(/Nothing to do on .*: see to (.*)\.$/.exec(hint)?.[1]);
     must(
       blamed.every((host) => healthOf(host) !== 'up'),
       advises,

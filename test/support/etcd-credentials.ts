@@ -9,9 +9,9 @@ export const agentRoots = new Set<string>();
 /** The folders with the files of etcds that run without Quorate, by client port. */
 export const bareFolders = new Map<number, string>();
 
-const within = (folder: string) => (existsSync(folder) ? readdirSync(folder) : []);
+const listFolder = (folder: string) => (existsSync(folder) ? readdirSync(folder) : []);
 
-function assignmentIn(path: string) {
+function readAssignment(path: string) {
   try {
     return JSON.parse(readFileSync(path, 'utf8')).assignment;
   } catch {
@@ -21,13 +21,13 @@ function assignmentIn(path: string) {
 }
 
 /** Returns the TLS folder of the member on a port, or else that of one of its peers. */
-function folderFor(port: number) {
+function findTlsFolder(port: number) {
   const isThere = ({ placement }) => placement.clientPort === port || placement.peerPort === port;
   const found = [...agentRoots]
-    .flatMap((root) => within(root).map((name) => join(root, name)))
+    .flatMap((root) => listFolder(root).map((name) => join(root, name)))
     .flatMap((dir) =>
-      within(join(dir, 'tls')).flatMap((name) => {
-        const assignment = assignmentIn(join(dir, 'members', `${name}.json`));
+      listFolder(join(dir, 'tls')).flatMap((name) => {
+        const assignment = readAssignment(join(dir, 'members', `${name}.json`));
         const folder = join(dir, 'tls', name);
         const whole = Object.values(TLS_FILES).every((file) => existsSync(join(folder, file)));
         if (!whole || !assignment || !(isThere(assignment) || assignment.peers.some(isThere))) return [];
@@ -44,14 +44,14 @@ function folderFor(port: number) {
 export function filesFor(url: string) {
   if (!url.startsWith('https:')) return undefined;
   const port = Number(new URL(url).port);
-  const folder = bareFolders.get(port) ?? folderFor(port);
+  const folder = bareFolders.get(port) ?? findTlsFolder(port);
   return (
     folder && Object.fromEntries(Object.entries(TLS_FILES).map(([use, file]) => [use, join(folder, file)]))
   );
 }
 
 /** Returns those files' contents in the form that `etcd3` takes. */
-export function credentialsFor(url: string) {
+export function readCredentials(url: string) {
   const files = filesFor(url);
   if (!files) return undefined;
   const [rootCertificate, certChain, privateKey] = [files.clientCa, files.admin, files.key].map((it) =>

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { buildWithGo } from '../tools/matrix/go.ts';
-import { folderFor, serversOf, versionOf } from '../tools/matrix/programs.ts';
+import { folderFor, getDebianServers, versionOf } from '../tools/matrix/programs.ts';
 
 /** The newest release of each minor version that is maintained. */
 export const NEWEST = { '3.5': '3.5.37', '3.6': '3.6.18', '3.7': '3.7.5' };
@@ -11,13 +11,13 @@ export const EARLY_3_7 = '3.7.3';
 
 /** Returns etcd 3.4 and its etcdctl, from Debian bookworm. The first call on a machine fetches them into the cache. */
 export async function etcd34() {
-  const { etcd, etcdctl } = await serversOf('bookworm');
+  const { etcd, etcdctl } = await getDebianServers('bookworm');
   return { etcd, etcdctl, version: await versionOf(etcd) };
 }
 
 /** Returns an early etcd 3.5 and its tools, from Debian trixie. It does not need Go. */
 export async function etcd35() {
-  const { etcd, etcdctl } = await serversOf('trixie');
+  const { etcd, etcdctl } = await getDebianServers('trixie');
   const etcdutl = join(dirname(etcdctl), 'etcdutl');
   if (!existsSync(etcdutl)) throw new Error(`${dirname(etcdctl)} has no etcdutl: delete it, and run again`);
   return { etcd, etcdctl, etcdutl, version: await versionOf(etcd) };
@@ -40,4 +40,4 @@ export async function etcdRelease(wanted: string) {
 }
 
 /** Returns the newest build of a minor version that the tests have. */
-export const newestOf = (minor: string) => (minor === '3.4' ? etcd34() : etcdRelease(minor));
+export const getNewestEtcd = (minor: string) => (minor === '3.4' ? etcd34() : etcdRelease(minor));

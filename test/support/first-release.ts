@@ -13,7 +13,7 @@ const folder = folderFor(`quorate-${COMMIT}`);
 const cli = join(folder, 'dist/cli/quorate.cjs');
 
 /** Returns why this checkout cannot build the first release, or undefined if it can. */
-export async function objectionToFirstRelease() {
+export async function checkFirstRelease() {
   if (existsSync(cli)) return undefined;
   return run('git', ['cat-file', '-e', `${COMMIT}^{commit}`], { env }).then(
     () => undefined,

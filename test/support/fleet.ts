@@ -4,14 +4,14 @@ import { join } from 'node:path';
 import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
 import { processesWith } from '../../shared/runtime/processes.ts';
 import type { LoggedEvent } from '../../shared/sdk/index.ts';
-import { grantOf, hostName, plainClient, serverCredentials } from '../tools/fleet/logins.ts';
+import { hostGrant, hostName, plainClient, serverCredentials } from '../tools/fleet/logins.ts';
 import type { Child } from './process.ts';
 import type { Site } from './site.ts';
 import { until } from './until.ts';
 
 const HOSTS_IN_A_PROCESS = 750;
 const FORMED_AT_ONCE = 25;
-const PATIENCE_MS = 180_000;
+const TIMEOUT_MS = 180_000;
 
 export const clusterName = (index: number) => `c${String(index).padStart(4, '0')}`;
 export const hostsOf = (index: number) => [0, 1, 2].map((n) => hostName(3 * index + n));
@@ -46,13 +46,13 @@ export class ModelledFleet {
       `${this.site.dir}/`,
       ...args.map(String),
     ]);
-    await until(`${command} is ready`, () => child.stdout.includes('ready'), PATIENCE_MS);
+    await until(`${command} is ready`, () => child.stdout.includes('ready'), TIMEOUT_MS);
     return child;
   }
 
   async start() {
     const { site, size } = this;
-    const grants = Array.from({ length: this.#hosts }, (_, index) => grantOf(hostName(index)));
+    const grants = Array.from({ length: this.#hosts }, (_, index) => hostGrant(hostName(index)));
     await mkdir(join(site.dir, 'server'));
     await writeFile(join(site.dir, 'server/grants.json'), JSON.stringify({ v: 1, grants }));
     await site.startServer();
@@ -75,7 +75,7 @@ export class ModelledFleet {
 
   async allOnline() {
     const online = async () => (await this.site.quorate.hosts()).filter((host) => host.online).length;
-    await until('all hosts are online', async () => (await online()) === this.#hosts, PATIENCE_MS, 1000);
+    await until('all hosts are online', async () => (await online()) === this.#hosts, TIMEOUT_MS, 1000);
   }
 
   /**
@@ -83,11 +83,11 @@ export class ModelledFleet {
    */
   async allConnected() {
     const credentials = await serverCredentials(this.site.dir, 'control-plane');
-    const inside = await until('the bus takes a connection', () => plainClient(credentials), PATIENCE_MS);
+    const inside = await until('the bus takes a connection', () => plainClient(credentials), TIMEOUT_MS);
     const heard = new Set<string>();
     const reports = subjects.from('*', '*', subjects.report('*'));
     inside.subscribe(reports, { callback: (_, { subject }) => void heard.add(subject) });
-    await until('all hosts report', () => heard.size === this.#hosts, PATIENCE_MS).finally(() =>
+    await until('all hosts report', () => heard.size === this.#hosts, TIMEOUT_MS).finally(() =>
       inside.close(),
     );
   }

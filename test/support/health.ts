@@ -8,8 +8,8 @@ import type { Site } from './site.ts';
 import { until } from './until.ts';
 
 export const memberOn = (view: ClusterView, host: string) => view.members.find((it) => it.host === host);
-export const warningOf = (view: ClusterView, code: string) => view.warnings.find((it) => it.code === code);
-export const idsOf = (view: ClusterView) =>
+export const findWarning = (view: ClusterView, code: string) => view.warnings.find((it) => it.code === code);
+export const idsByHost = (view: ClusterView) =>
   Object.fromEntries(view.members.map(({ host, id }) => [host, id]));
 export const followersOf = (view: ClusterView) =>
   view.members.map(({ host }) => host).filter((host) => host !== view.leader);
@@ -19,17 +19,20 @@ export const isWhole = (view: ClusterView) =>
   view.health === 'healthy' && view.settled && view.leader !== null && view.warnings.length === 0;
 
 /** Returns the logged verdicts from the first `healthy` on, since a slow founder can cause others before it. */
-export async function verdicts(site: Site, cluster: string) {
+export async function readVerdicts(site: Site, cluster: string) {
   const events = await site.events(cluster);
   const all = events.flatMap((event) => (event.type === 'cluster.health-changed' ? event.health : []));
   return all.slice(Math.max(0, all.indexOf('healthy')));
 }
 
-export const verdictLogged = (site: Site, cluster: string, health: string) =>
-  until(`the log's last verdict is ${health}`, async () => (await verdicts(site, cluster)).at(-1) === health);
+export const waitForVerdict = (site: Site, cluster: string, health: string) =>
+  until(
+    `the log's last verdict is ${health}`,
+    async () => (await readVerdicts(site, cluster)).at(-1) === health,
+  );
 
 /** Returns the causes of the repairs that Quorate has started, oldest first. */
-export async function repairs(site: Site, cluster: string) {
+export async function readRepairs(site: Site, cluster: string) {
   const events = await site.events(cluster);
   return events.flatMap((event) =>
     event.type === 'operation.opened' && event.kind === 'repair' ? event.cause : [],
@@ -39,7 +42,7 @@ export async function repairs(site: Site, cluster: string) {
 /** Forms a cluster, and waits until both the view and the log call it healthy. */
 export async function formWhole(site: Site, cluster: string, hosts: string[], more?: object) {
   await site.form(cluster, hosts, more);
-  await verdictLogged(site, cluster, 'healthy');
+  await waitForVerdict(site, cluster, 'healthy');
   return site.viewWhere(cluster, (view) => view.health === 'healthy' && view.leader !== null);
 }
 
@@ -51,7 +54,7 @@ export async function signalHost(site: Site, host: string, signal: 'SIGSTOP' | '
 }
 
 /** Kills a host's etcd, and applies `harm` to its data folder before the agent can start it again. */
-export async function harmData(
+export async function damageData(
   site: Site,
   cluster: string,
   host: string,
@@ -86,14 +89,14 @@ export async function heartbeats(site: Site, hosts: string[], count: number) {
 /**
  * Waits until a cluster is healthy with a new member on `host`, and checks that etcd agrees and no other id changed.
  */
-export async function rebuilt(site: Site, before: ClusterView, host: string) {
+export async function waitForRebuild(site: Site, before: ClusterView, host: string) {
   const view = await site.viewWhere(
     before.name,
     (view) => isWhole(view) && memberOn(view, host).id !== memberOn(before, host).id,
   );
   const listed = await site.memberList(view.endpoints);
   deepStrictEqual(Object.fromEntries(listed.map((it) => [it.host, it.id])), {
-    ...idsOf(before),
+    ...idsByHost(before),
     [host]: memberOn(view, host).id,
   });
   return view;

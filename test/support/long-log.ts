@@ -11,7 +11,7 @@ const HOSTS = ['a', 'b', 'c'];
 /**
  * The number of different cluster histories, so that neighbouring entries are not at the same point of the same one.
  */
-const LIVES = 10;
+const VARIANTS = 10;
 const BUSY_AT_ONCE = 20;
 const BURST = 10;
 const STARTS_AT_MS = Date.UTC(2025, 0, 1);
@@ -20,7 +20,7 @@ const PAUSE_MS = 10_007;
 const UNACKNOWLEDGED = 2000;
 
 /** A scene whose ids can be found again in its log. */
-class Life extends DayTwoScene {
+class ClusterLogScene extends DayTwoScene {
   #made = 0;
   readonly newId = () => `fade${(++this.#made).toString(16).padStart(12, '0')}`;
 
@@ -48,7 +48,7 @@ class Life extends DayTwoScene {
   }
 }
 
-const EPISODES: ((life: Life, host: string) => void)[] = [
+const EPISODES: ((life: ClusterLogScene, host: string) => void)[] = [
   (life, host) => life.crash(host),
   (life) => life.command('snapshot-save'),
   (life) => life.command('restart'),
@@ -62,8 +62,8 @@ const EPISODES: ((life: Life, host: string) => void)[] = [
 ];
 
 /** Returns what the real `decide` and `plan` log for one cluster and its hosts. */
-function lifeOf(variant: number, entries: number): Entry[] {
-  const life = new Life('');
+function generateClusterLog(variant: number, entries: number): Entry[] {
+  const life = new ClusterLogScene('');
   for (const host of HOSTS) life.boot(host);
   life.command('form', { hosts: HOSTS });
   for (let turn = variant; life.log.length < entries; turn++)
@@ -76,10 +76,10 @@ const VARIABLE =
   /(fade[0-9a-f]{12}|agent-[abc]|\bprod\b|(?<="host":"|\.)[abc](?=["., ])|10\.0\.0\.|2030-01-01T00:00:00\.000Z)/;
 
 /** Splits an entry into parts that alternate between fixed text and variables. */
-const templateOf = ({ subject, body }: Entry): string[] => `${subject} ${body}`.split(VARIABLE);
+const toTemplate = ({ subject, body }: Entry): string[] => `${subject} ${body}`.split(VARIABLE);
 
 /** Returns a function that fills templates in for one cluster. */
-function filler(index: number): (template: string[], atMs: number) => Unlogged {
+function createFiller(index: number): (template: string[], atMs: number) => Unlogged {
   const salt = randomBytes(5).toString('hex');
   function fill(variable: string, atMs: number): string {
     if (variable.startsWith('fade')) return `${salt}${variable.slice(-6)}`;
@@ -101,15 +101,17 @@ function filler(index: number): (template: string[], atMs: number) => Unlogged {
  */
 export function* longLog(clusters: number, entries: number): Generator<Unlogged> {
   const each = Math.ceil(entries / clusters / BURST) * BURST;
-  const lives = Array.from({ length: Math.min(LIVES, clusters) }, (_, n) => lifeOf(n, each).map(templateOf));
-  const fillers = Array.from({ length: clusters }, (_, index) => filler(index));
+  const lives = Array.from({ length: Math.min(VARIANTS, clusters) }, (_, n) =>
+    generateClusterLog(n, each).map(toTemplate),
+  );
+  const fillers = Array.from({ length: clusters }, (_, index) => createFiller(index));
   let made = 0;
   for (let begun = 0; ; begun += BURST)
     for (let first = 0; first < clusters; first += BUSY_AT_ONCE)
       for (let place = begun; place < begun + BURST; place++)
         for (let index = first; index < Math.min(clusters, first + BUSY_AT_ONCE); index++) {
           if (made === entries) return;
-          yield fillers[index](lives[index % LIVES][place], STARTS_AT_MS + PAUSE_MS * made++);
+          yield fillers[index](lives[index % VARIANTS][place], STARTS_AT_MS + PAUSE_MS * made++);
         }
 }
 

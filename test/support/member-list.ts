@@ -1,5 +1,13 @@
 /** Parses the output of `etcdctl member list`, and keeps its order. */
-export function membersIn({ code, stdout, stderr }: { code: number | null; stdout: string; stderr: string }) {
+export function parseMemberList({
+  code,
+  stdout,
+  stderr,
+}: {
+  code: number | null;
+  stdout: string;
+  stderr: string;
+}) {
   if (code !== 0) throw new Error(`etcdctl member list failed: ${stderr}`);
   return stdout
     .trim()

@@ -69,7 +69,7 @@ export function waitingFor(site: Site, { operation }: Pick<Receipt, 'operation'>
   });
 }
 
-export const seenDown = (site: Site, ...hosts: string[]) =>
+export const waitUntilDown = (site: Site, ...hosts: string[]) =>
   site.viewWhere(C, ({ members }) =>
     hosts.every((host) => members.some((it) => it.host === host && it.health === 'down')),
   );

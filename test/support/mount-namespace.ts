@@ -29,7 +29,7 @@ class Mounts {
   }
 
   static async create(site: Site) {
-    const keeper = site.spawn([
+    const holder = site.spawn([
       'unshare',
       '--mount',
       '--propagation=private',
@@ -37,8 +37,8 @@ class Mounts {
       '-c',
       'echo ready; exec sleep 600',
     ]);
-    await keeper.printed('ready');
-    const mounts = new Mounts(site, keeper.pid);
+    await holder.printed('ready');
+    const mounts = new Mounts(site, holder.pid);
     await mkdir(join(site.dir, 'system'));
     await mounts.setFstab('');
     await mounts.run(

@@ -7,12 +7,12 @@ import { until } from './until.ts';
 export const STEADY_LEADER = { 'election-timeout': '5000' };
 
 /** Returns the etcd process on a host, if there is one. */
-export const processOn = async (site: Site, host: string) =>
+export const findEtcdProcess = async (site: Site, host: string) =>
   (await processesWith(` --data-dir=${site.agentDir(host)}/`)).at(0);
 
 /** Notes which etcd runs on each host. The returned function lists the hosts where that has changed. */
 export async function noteProcesses(site: Site, hosts: string[]) {
-  const pids = () => Promise.all(hosts.map(async (host) => (await processOn(site, host))?.pid));
+  const pids = () => Promise.all(hosts.map(async (host) => (await findEtcdProcess(site, host))?.pid));
   const before = await pids();
   return async () => {
     const now = await pids();
@@ -21,7 +21,7 @@ export async function noteProcesses(site: Site, hosts: string[]) {
 }
 
 /** Returns the hosts whose step in the latest rollout is done, in order. */
-export async function turnsTaken(site: Site, cluster: string) {
+export async function readRolledHosts(site: Site, cluster: string) {
   const events = await site.events(cluster);
   return events
     .slice(events.findLastIndex(({ type }) => type === 'rollout.started'))
@@ -29,13 +29,13 @@ export async function turnsTaken(site: Site, cluster: string) {
 }
 
 /** Waits for the rollout's steps one by one, so that a slow machine has time for each. */
-export async function awaitTurns(site: Site, cluster: string, count: number) {
+export async function waitForRolloutSteps(site: Site, cluster: string, count: number) {
   for (let turn = 1; turn <= count; turn++)
-    await until(`turn ${turn} is over`, async () => (await turnsTaken(site, cluster)).length >= turn);
+    await until(`turn ${turn} is over`, async () => (await readRolledHosts(site, cluster)).length >= turn);
 }
 
 /** Returns the versions that the members themselves report. */
-export const versionsOn = (site: Site, hosts: string[]): Promise<string[]> =>
+export const readVersions = (site: Site, hosts: string[]): Promise<string[]> =>
   until('every member says its version', async () => {
     const urls = hosts.map((host) => clientUrl(site, host));
     const { code, stdout } = await site.etcdctl(urls, 'endpoint', 'status', '--write-out=json');

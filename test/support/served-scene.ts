@@ -8,14 +8,14 @@ import { newAbortController } from '../../shared/runtime/abort.ts';
 import { systemClock } from '../../shared/runtime/clock.ts';
 import { Notifier } from '../../shared/runtime/notifier.ts';
 import { systemRandom } from '../../shared/runtime/random.ts';
-import { matcherOf } from '../sim/fakes/broker.ts';
+import { createMatcher } from '../sim/fakes/broker.ts';
 import type { Scene } from './scene.ts';
 import { until } from './until.ts';
 
 export const PAGE = { path: '/', type: 'text/html; charset=utf-8', body: Buffer.from('<!doctype html>') };
 
 function matching(filter: string, entries: Entry[]) {
-  const matches = matcherOf(filter);
+  const matches = createMatcher(filter);
   return entries.filter(({ subject }) => matches(subject));
 }
 
@@ -92,11 +92,11 @@ export async function serveScene(scene: Scene, token?: string, options = {}) {
   });
   await projector.ready;
 
-  const { state: mirror } = projector;
+  const { state: stateCache } = projector;
   return {
     url: `http://127.0.0.1:${http.port}`,
     history: projector.history,
-    mirror,
+    mirror: stateCache,
     state,
     close,
     /** Lets the projector see what has changed in the scene. */
@@ -104,14 +104,14 @@ export async function serveScene(scene: Scene, token?: string, options = {}) {
       moved.notify();
       await until(
         'the projector has read the log',
-        () => mirror.current && mirror.fleet.seq === scene.log.length,
+        () => stateCache.current && stateCache.fleet.seq === scene.log.length,
       );
       report();
     },
     async loseBus() {
       state.up = false;
       moved.notify();
-      await until('the projector has noticed', () => !mirror.current);
+      await until('the projector has noticed', () => !stateCache.current);
     },
     /** Sends a query as it would arrive over NATS. */
     ask: (subject: string, body: object) =>

@@ -13,7 +13,7 @@ import {
   type Role,
 } from '../../shared/sdk/index.ts';
 import { agentRoots, etcdctlFlags } from './etcd-credentials.ts';
-import { membersIn } from './member-list.ts';
+import { parseMemberList } from './member-list.ts';
 import { reservePorts } from './ports.ts';
 import { Child, kill } from './process.ts';
 import { until } from './until.ts';
@@ -344,7 +344,7 @@ export class Site {
 
   /** Returns the members from `etcdctl member list`, sorted by name. */
   async memberList(endpoints: string[]) {
-    return membersIn(await this.etcdctl(endpoints, 'member', 'list')).sort((a, b) =>
+    return parseMemberList(await this.etcdctl(endpoints, 'member', 'list')).sort((a, b) =>
       a.host.localeCompare(b.host),
     );
   }

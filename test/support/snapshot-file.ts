@@ -2,7 +2,7 @@ import { createCipheriv, createHash } from 'node:crypto';
 
 const PAGE_BYTES = 4096;
 
-export const sha256Of = (bytes: Uint8Array) => createHash('sha256').update(bytes).digest('hex');
+export const sha256Hex = (bytes: Uint8Array) => createHash('sha256').update(bytes).digest('hex');
 
 /** Returns the same bytes for the same seed, with no pattern that would hide a misplaced chunk. */
 export const noise = (length: number, seed = 0) =>

@@ -2,12 +2,12 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { noop } from 'cockatiel';
 import { Etcd3 } from 'etcd3';
 import { MEMBER_NAME } from '../../shared/contracts/certificates.ts';
-import { credentialsFor } from './etcd-credentials.ts';
+import { readCredentials } from './etcd-credentials.ts';
 
 export const etcdClient = (
   url: string,
   timeoutMs = 2000,
-  credentials = credentialsFor(url),
+  credentials = readCredentials(url),
   auth = undefined,
 ) =>
   new Etcd3({
@@ -30,7 +30,7 @@ export function startWriter(
   {
     pauseMs = 20,
     timeoutMs = 1000,
-    credentials = endpoints.map(credentialsFor).find(Boolean),
+    credentials = endpoints.map(readCredentials).find(Boolean),
     auth = undefined,
   } = {},
 ) {

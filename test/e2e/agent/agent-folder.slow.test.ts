@@ -1,8 +1,8 @@
 import { readdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { expect } from 'vitest';
-import { blockedBy } from '../../support/causes.ts';
-import { formWhole, idsOf, isWhole, repairs, warningOf } from '../../support/health.ts';
+import { waitUntilBlocked } from '../../support/causes.ts';
+import { findWarning, formWhole, idsByHost, isWhole, readRepairs } from '../../support/health.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
 
@@ -52,7 +52,7 @@ test.concurrent('a folder that is emptied under its agent is made anew, with the
   await until('it has voted again', async () => (await statusOf(site, 'a')).members[0].stage === 'voter');
   expect(await readFile(join(dir, 'agent.json'), 'utf8')).toBe(identity);
   expect(await statusOf(site, 'a')).toMatchObject({ running: true, pid: site.services.get('a').pid });
-  expect(idsOf(await site.viewWhere('prod', isWhole))).toEqual(idsOf(before));
+  expect(idsByHost(await site.viewWhere('prod', isWhole))).toEqual(idsByHost(before));
 });
 
 test.concurrent('an agent that has lost its folder but not its data takes its running member back', async ({
@@ -72,8 +72,8 @@ test.concurrent('an agent that has lost its folder but not its data takes its ru
 
   await crash(site, 'data');
   await site.quorate.wait('prod', ['healthy'], { timeoutMs: 45_000 });
-  expect(idsOf(await site.viewWhere('prod', isWhole))).toEqual(idsOf(before));
-  expect(await repairs(site, 'prod')).toEqual([]);
+  expect(idsByHost(await site.viewWhere('prod', isWhole))).toEqual(idsByHost(before));
+  expect(await readRepairs(site, 'prod')).toEqual([]);
 });
 
 test.concurrent('with no bus, agent status tells a frozen member from one that has lost its quorum', async ({
@@ -123,16 +123,19 @@ test.concurrent('a record that cannot be read is left as it is, is named, and co
   await site.launchAgent('a').printed('file-unreadable');
   await until('the other member runs again', async () => ![null, otherPid].includes(await pidIn('other')));
   await site.quorate.wait('other', ['healthy'], { timeoutMs: 45_000 });
-  const warned = await site.viewWhere('prod', (view) => view.available && warningOf(view, 'file-unreadable'));
-  expect(warningOf(warned, 'file-unreadable').message).toContain(file);
+  const warned = await site.viewWhere(
+    'prod',
+    (view) => view.available && findWarning(view, 'file-unreadable'),
+  );
+  expect(findWarning(warned, 'file-unreadable').message).toContain(file);
   expect(await pidIn('prod')).toBe(pid);
   expect((await site.cli('doctor')).stdout).toContain('[file-unreadable]');
 
   process.kill(pid, 'SIGKILL');
-  await blockedBy(site, 'prod', 'a', 'file-unreadable');
+  await waitUntilBlocked(site, 'prod', 'a', 'file-unreadable');
   expect(await readFile(file, 'utf8')).toBe(newer);
 
   await rm(file);
-  expect(idsOf(await site.viewWhere('prod', isWhole))).toEqual(idsOf(before));
+  expect(idsByHost(await site.viewWhere('prod', isWhole))).toEqual(idsByHost(before));
   expect((await readdir(members)).filter((name) => name.endsWith('.interim'))).toEqual([]);
 });

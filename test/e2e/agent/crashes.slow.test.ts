@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { expectEtcdAgrees, expectServes, stagesIn } from '../../support/agreement.ts';
+import { expectEtcdAgrees, expectServes, stagesByHost } from '../../support/agreement.ts';
 import { peerGet } from '../../support/etcd-credentials.ts';
 import { testOnSharedSite } from '../../support/shared-site.ts';
 import { until } from '../../support/until.ts';
@@ -40,7 +40,7 @@ test.for(Object.keys(PARTS))(
       for (const host of HOSTS) site.services.get(host).signal(signal);
     };
     async function crashAt(stages, meanwhile) {
-      await site.viewWhere(cluster, (view) => Object.values(stagesIn(view)).join() === stages);
+      await site.viewWhere(cluster, (view) => Object.values(stagesByHost(view)).join() === stages);
       await site.services.get(service).stop('SIGKILL');
       await meanwhile();
       await start(site);
@@ -79,13 +79,13 @@ test('of conflicting forms that race through two controllers, exactly one wins',
   const controllers = [site.services.get('controller'), await site.startPart('controller', 'rival')];
   for (const host of HOSTS) await gates[host].open();
 
-  async function race(cluster, rivals) {
+  async function race(cluster, candidates) {
     const answers = await Promise.allSettled(
-      rivals.map((hosts) => site.quorate.send(cluster, 'form', { hosts, awaitHosts: true })),
+      candidates.map((hosts) => site.quorate.send(cluster, 'form', { hosts, awaitHosts: true })),
     );
     const outcomes = answers.map((it) => (it.status === 'fulfilled' ? 'won' : it.reason.code));
-    expect(outcomes.toSorted()).toEqual([...rivals.slice(1).map(() => 'cluster-differs'), 'won']);
-    const winner = rivals[outcomes.indexOf('won')];
+    expect(outcomes.toSorted()).toEqual([...candidates.slice(1).map(() => 'cluster-differs'), 'won']);
+    const winner = candidates[outcomes.indexOf('won')];
     expect((await site.quorate.cluster(cluster)).members.map(({ host }) => host)).toEqual(winner);
     return winner;
   }

@@ -6,14 +6,14 @@ import { expect } from 'vitest';
 import manifest from '../../../package.json' with { type: 'json' };
 import { ALL_CAPABILITIES } from '../../../shared/contracts/capabilities.ts';
 import { etcd35 } from '../../support/etcd-versions.ts';
-import { firstRelease, objectionToFirstRelease } from '../../support/first-release.ts';
-import { isWhole, warningOf } from '../../support/health.ts';
+import { checkFirstRelease, firstRelease } from '../../support/first-release.ts';
+import { findWarning, isWhole } from '../../support/health.ts';
 import { C, expectSettled, succeeds, writeThroughout } from '../../support/membership.ts';
 import { CLI, programs, type Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
 
-const objection = await objectionToFirstRelease();
+const objection = await checkFirstRelease();
 if (objection && process.env.CI === 'true') throw new Error(objection);
 const old = objection ? undefined : await firstRelease();
 
@@ -137,7 +137,7 @@ test.concurrent('what its agent cannot do is refused, and a downgrade to it and 
   await until('the agent has stored the login', hasLogin);
   await site.services.get('a').stop('SIGTERM');
   await site.startAgents(['a'], { cli: old });
-  await site.viewWhere(C, (view) => warningOf(view, 'agent-outdated')?.host === 'a');
+  await site.viewWhere(C, (view) => findWarning(view, 'agent-outdated')?.host === 'a');
   expect(await site.etcdPids()).toEqual(pids);
 
   // The old agent starts etcd again, and stores the member's new stages without the field that it does not know.

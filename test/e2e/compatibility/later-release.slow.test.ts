@@ -6,7 +6,7 @@ import { expect } from 'vitest';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { connectBus } from '../../../shared/sdk/connect.ts';
 import { connect } from '../../../shared/sdk/index.ts';
-import { warningOf } from '../../support/health.ts';
+import { findWarning } from '../../support/health.ts';
 import { C, running, succeeds } from '../../support/membership.ts';
 import { programs, type Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
@@ -146,7 +146,7 @@ test.concurrent('an agent says what it does not understand, and keeps its etcd r
   const saysOf = (text: string, change: object) =>
     until(`the view says ${text}`, async () => {
       bus.publish(subjects.assign('a', boot), { ...assignment, ...change });
-      return warningOf(await site.quorate.cluster(C), 'not-understood')?.message.includes(text);
+      return findWarning(await site.quorate.cluster(C), 'not-understood')?.message.includes(text);
     });
 
   await saysOf('cannot read an assignment of prod (intent', { intent: 'hibernate' });
@@ -156,11 +156,11 @@ test.concurrent('an agent says what it does not understand, and keeps its etcd r
   await saysOf('"zone"', { zone: 'b' });
   expect((await succeeds(site, 'status', C)).stdout).toContain('upgrade the agent on a');
   bus.publish(subjects.assign('a', boot), assignment);
-  await site.viewWhere(C, (view) => !warningOf(view, 'not-understood'));
+  await site.viewWhere(C, (view) => !findWarning(view, 'not-understood'));
 
   const answer = JSON.parse(await bus.request(`quorate.agent.a.${boot}.logs`, {}, 10_000));
   expect(answer.error).toMatchObject({ code: 'not-understood', message: expect.stringContaining('"logs"') });
-  await site.viewWhere(C, (view) => warningOf(view, 'not-understood'));
+  await site.viewWhere(C, (view) => findWarning(view, 'not-understood'));
   await writer.goesOn();
   expect(await site.etcdPids()).toEqual(pids);
 });

@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { expectEtcdAgrees, expectServes, stagesIn } from '../../support/agreement.ts';
+import { expectEtcdAgrees, expectServes, stagesByHost } from '../../support/agreement.ts';
 import { hasIPv6Loopback } from '../../support/ipv6.ts';
 import { test } from '../../support/test.ts';
 
@@ -26,7 +26,7 @@ test.concurrent('a member that starts long before a majority is reported as star
   expect(await site.stages('prod', 'a')).toEqual(['accepted', 'started']);
   const waiting = await site.quorate.cluster('prod');
   expect(waiting).toMatchObject({ health: 'forming', available: false, operation: { state: 'running' } });
-  expect(stagesIn(waiting)).toEqual(early);
+  expect(stagesByHost(waiting)).toEqual(early);
   expect(waiting.operation.waitingFor).toMatchObject([
     { host: 'a', code: 'quorum-awaited' },
     { host: 'b', code: 'etcd-starting' },

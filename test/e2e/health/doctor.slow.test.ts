@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { formWhole, warningOf } from '../../support/health.ts';
+import { findWarning, formWhole } from '../../support/health.ts';
 import { programs } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
@@ -41,18 +41,18 @@ test.concurrent('doctor checks hosts with and without members, and ends with wha
   if (process.version.startsWith('v20.')) expect(codesOf('runtime')).toEqual(['node-end-of-life']);
   expect(await site.events()).toHaveLength(logged);
 
-  const stranger = createServer().listen(site.firstPort('spare'), '127.0.0.1');
-  site.onClose(() => stranger.close());
-  await once(stranger, 'listening');
+  const otherServer = createServer().listen(site.firstPort('spare'), '127.0.0.1');
+  site.onClose(() => otherServer.close());
+  await once(otherServer, 'listening');
   const { code, stdout } = await site.cli('doctor');
   expect(code).toBe(1);
   expect(stdout).toMatch(/ok +a +online.*\n +FAIL +spare +online/);
   expect(stdout).toMatch(/What to do \(1 problem\)\n- \[port-busy\] port \d+ on spare .*\n {2}\S.*\n$/);
-  stranger.close();
+  otherServer.close();
 
   // The second agent has no etcd. Its answer must not pass for that of the host.
   site.launchAgent('a', { folder: 'rival', etcdBin: join(site.dir, 'no-etcd') });
-  await site.viewWhere('prod', (view) => warningOf(view, 'name-taken'));
+  await site.viewWhere('prod', (view) => findWarning(view, 'name-taken'));
   expect((await doctor(site)).problems).toEqual(['a: name-taken', 'prod: name-taken']);
 });
 
@@ -111,9 +111,12 @@ test.concurrent('check exits 0, 1 and 2 with the verdict, and doctor gives its c
   );
   const full = await site.viewWhere(
     'prod',
-    (view) => warningOf(view, 'alarm') && warningOf(view, 'quota-near-full'),
+    (view) => findWarning(view, 'alarm') && findWarning(view, 'quota-near-full'),
   );
-  expect(warningOf(full, 'alarm')).toMatchObject({ host: 'a', message: expect.stringContaining('NOSPACE') });
+  expect(findWarning(full, 'alarm')).toMatchObject({
+    host: 'a',
+    message: expect.stringContaining('NOSPACE'),
+  });
   expect(await check('prod')).toEqual([
     2,
     expect.stringMatching(/^CRITICAL: prod is unavailable.*a: alarm.*\n$/),

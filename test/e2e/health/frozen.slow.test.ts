@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
-import { contradictionsIn } from '../../support/contradictions.ts';
-import { followersOf, formWhole, isWhole, memberOn, rebuilt } from '../../support/health.ts';
+import { findContradictions } from '../../support/contradictions.ts';
+import { followersOf, formWhole, isWhole, memberOn, waitForRebuild } from '../../support/health.ts';
 import { test } from '../../support/test.ts';
 
 const HOSTS = ['a', 'b', 'c'];
@@ -16,7 +16,7 @@ test('frozen members are named, the commands in their hints mend them, and no vi
   const watching = new AbortController();
   const watched = (async () => {
     for await (const view of site.quorate.watch('prod', { signal: watching.signal }))
-      contradictions.push(...contradictionsIn(view));
+      contradictions.push(...findContradictions(view));
   })().catch((error) => error);
   const hintOn = (view, host: string) => memberOn(view, host).reason?.hint ?? '';
 
@@ -33,7 +33,7 @@ test('frozen members are named, the commands in their hints mend them, and no vi
   const [, command] = /quorate (replace .*)$/.exec(hintOn(degraded, second));
   await site.viewWhere('prod', (view) => memberOn(view, first).health === 'up');
   expect(await site.cli(...command.split(' '))).toMatchObject({ code: 0 });
-  await rebuilt(site, before, second);
+  await waitForRebuild(site, before, second);
 
   const pids = await site.etcdPids();
   for (const host of HOSTS) await site.signalEtcd(host, 'SIGKILL');

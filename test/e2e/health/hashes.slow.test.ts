@@ -3,7 +3,7 @@ import { EtcdClient } from '../../../services/agent/etcd/client.ts';
 import { compareHashes } from '../../../services/agent/health/compare-hashes.ts';
 import { isUnanimous } from '../../../shared/domain/health/integrity.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
-import { newestOf } from '../../support/etcd-versions.ts';
+import { getNewestEtcd } from '../../support/etcd-versions.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
 import { etcdClient } from '../../support/writer.ts';
@@ -15,7 +15,7 @@ test.for([
 ])(
   'etcd %s and %s give equal data the same hash, after deletions and compactions too',
   async (minors, { site }) => {
-    const [old, next] = await Promise.all(minors.map(newestOf));
+    const [old, next] = await Promise.all(minors.map(getNewestEtcd));
     await site.startServer();
     await Promise.all([
       site.startAgents(['a'], { etcdBin: old.etcd }),

@@ -2,18 +2,18 @@ import { open, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { expect } from 'vitest';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { blockedBy } from '../../support/causes.ts';
+import { waitUntilBlocked } from '../../support/causes.ts';
 import {
+  damageData,
+  findWarning,
   followersOf,
   formWhole,
-  harmData,
   heartbeats,
-  idsOf,
+  idsByHost,
   isWhole,
   memberOn,
-  rebuilt,
-  repairs,
-  warningOf,
+  readRepairs,
+  waitForRebuild,
 } from '../../support/health.ts';
 import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
@@ -71,9 +71,9 @@ test.concurrent('a crashed etcd restarts, and a cluster returns from a power cut
   await until('etcd serves with no control plane', () => writer.acknowledged.length > before + 1);
   await site.startServer();
 
-  expect(idsOf(await site.viewWhere('prod', isWhole))).toEqual(idsOf(formed));
+  expect(idsByHost(await site.viewWhere('prod', isWhole))).toEqual(idsByHost(formed));
   expect(await writer.lostAt(formed.endpoints[0])).toEqual([]);
-  expect(await repairs(site, 'prod')).toEqual([]);
+  expect(await readRepairs(site, 'prod')).toEqual([]);
   expect(await site.etcdPids()).toHaveLength(3);
 });
 
@@ -83,30 +83,30 @@ test.concurrent('wiped and damaged members are rebuilt under new ids, up to a li
   const ownEndpoint = memberOn(view, 'c').clientUrl;
 
   const damaged = await site.dataFolder('c', 'prod');
-  await harmData(site, 'prod', 'c', rotEntry);
-  view = await rebuilt(site, view, 'c');
+  await damageData(site, 'prod', 'c', rotEntry);
+  view = await waitForRebuild(site, view, 'c');
   const aside = join(dirname(damaged), 'set-aside', basename(damaged));
   expect((await readFile(await walIn(aside))).includes(Buffer.alloc(4, 0xa5))).toBe(true);
   expect(await site.events('prod')).toContainEqual(expect.objectContaining({ host: 'c', setAside: aside }));
 
-  await harmData(site, 'prod', 'c');
-  view = await rebuilt(site, view, 'c');
-  await harmData(site, 'prod', 'c', async (folder) => scribble(await walIn(folder), 0, 512));
-  view = await rebuilt(site, view, 'c');
+  await damageData(site, 'prod', 'c');
+  view = await waitForRebuild(site, view, 'c');
+  await damageData(site, 'prod', 'c', async (folder) => scribble(await walIn(folder), 0, 512));
+  view = await waitForRebuild(site, view, 'c');
   expect(await writer.lostAt(ownEndpoint)).toEqual([]);
-  expect((await repairs(site, 'prod')).map(({ code }) => code)).toEqual([
+  expect((await readRepairs(site, 'prod')).map(({ code }) => code)).toEqual([
     'data-damaged',
     'data-lost',
     'data-damaged',
   ]);
 
-  await harmData(site, 'prod', 'c');
-  const limited = await site.viewWhere('prod', (view) => warningOf(view, 'repairs-limited'));
+  await damageData(site, 'prod', 'c');
+  const limited = await site.viewWhere('prod', (view) => findWarning(view, 'repairs-limited'));
   expect(limited).toMatchObject({ health: 'degraded', available: true });
-  expect(warningOf(limited, 'repairs-limited').hint).toContain('quorate replace prod c c');
-  expect(await repairs(site, 'prod')).toHaveLength(TIMING.repairs.most);
+  expect(findWarning(limited, 'repairs-limited').hint).toContain('quorate replace prod c c');
+  expect(await readRepairs(site, 'prod')).toHaveLength(TIMING.repairs.most);
   await site.quorate.send('prod', 'replace', { old: 'c', new: 'c' });
-  await rebuilt(site, view, 'c');
+  await waitForRebuild(site, view, 'c');
 });
 
 test.concurrent('a rebuild waits for a quorum of the others, and while the cluster is paused', async ({
@@ -116,13 +116,13 @@ test.concurrent('a rebuild waits for a quorum of the others, and while the clust
   await site.etcdctl(formed.endpoints, 'put', 'key', 'kept');
 
   await site.killHost('b');
-  await harmData(site, 'prod', 'c');
-  await blockedBy(site, 'prod', 'c', 'data-lost');
+  await damageData(site, 'prod', 'c');
+  await waitUntilBlocked(site, 'prod', 'c', 'data-lost');
   const stuck = await site.viewWhere(
     'prod',
-    (view) => view.health === 'unavailable' && warningOf(view, 'needs-recovery'),
+    (view) => view.health === 'unavailable' && findWarning(view, 'needs-recovery'),
   );
-  expect(warningOf(stuck, 'needs-recovery')).toMatchObject({
+  expect(findWarning(stuck, 'needs-recovery')).toMatchObject({
     host: 'c',
     hint: expect.stringContaining('quorate recover prod'),
   });
@@ -131,14 +131,14 @@ test.concurrent('a rebuild waits for a quorum of the others, and while the clust
   await site.startAgents(['b']);
   await site.viewWhere('prod', ({ health }) => health === 'degraded');
   await heartbeats(site, HOSTS, 2);
-  expect(await repairs(site, 'prod')).toEqual([]);
+  expect(await readRepairs(site, 'prod')).toEqual([]);
   expect(await site.etcdPids('c')).toEqual([]);
   expect((await site.memberList([memberOn(formed, 'a').clientUrl])).map(({ id }) => id)).toEqual(
-    Object.values(idsOf(formed)),
+    Object.values(idsByHost(formed)),
   );
 
   await site.quorate.send('prod', 'resume', {});
-  const view = await rebuilt(site, formed, 'c');
+  const view = await waitForRebuild(site, formed, 'c');
   expect((await site.etcdctl([memberOn(view, 'c').clientUrl], 'get', 'key')).stdout).toContain('kept');
 });
 
@@ -157,8 +157,8 @@ test.concurrent('silence starts no repair, and two members that lost their data 
     return (await site.quorate.hosts()).filter(({ online }) => !online).length === 2;
   });
   await heartbeats(site, HOSTS, 1);
-  expect(await repairs(site, 'prod')).toEqual([]);
-  expect(idsOf(await site.quorate.cluster('prod'))).toEqual(idsOf(formed));
+  expect(await readRepairs(site, 'prod')).toEqual([]);
+  expect(idsByHost(await site.quorate.cluster('prod'))).toEqual(idsByHost(formed));
 
   await site.startAgents(['d', 'e']);
   const view = await site.viewWhere(
@@ -167,7 +167,7 @@ test.concurrent('silence starts no repair, and two members that lost their data 
       isWhole(view) && ['d', 'e'].every((host) => memberOn(view, host).id !== memberOn(formed, host).id),
   );
   const listed = await site.memberList(view.endpoints);
-  expect(Object.fromEntries(listed.map(({ host, id }) => [host, id]))).toEqual(idsOf(view));
+  expect(Object.fromEntries(listed.map(({ host, id }) => [host, id]))).toEqual(idsByHost(view));
   // Old etcd admits nobody while a voter is dead, so both may leave before either joins. No two steps overlap.
   const steps = (await site.events('prod')).filter(({ type }) => type.startsWith('step.'));
   expect(steps.map(({ type }) => type).join(' ')).toMatch(/^(step\.opened step\.closed ?)+$/);
@@ -183,9 +183,9 @@ test.concurrent('a member whose database file is ruined, in its header or its pa
   let view = await start(site);
   const database = (folder: string) => join(folder, 'member', 'snap', 'db');
 
-  await harmData(site, 'prod', 'c', (folder) => writeFile(database(folder), Buffer.alloc(65_536, 0xa5)));
-  view = await rebuilt(site, view, 'c');
-  await harmData(site, 'prod', 'c', (folder) => scribble(database(folder), 8192, 65_536));
-  await rebuilt(site, view, 'c');
-  expect((await repairs(site, 'prod')).map(({ code }) => code)).toEqual(['data-damaged', 'data-damaged']);
+  await damageData(site, 'prod', 'c', (folder) => writeFile(database(folder), Buffer.alloc(65_536, 0xa5)));
+  view = await waitForRebuild(site, view, 'c');
+  await damageData(site, 'prod', 'c', (folder) => scribble(database(folder), 8192, 65_536));
+  await waitForRebuild(site, view, 'c');
+  expect((await readRepairs(site, 'prod')).map(({ code }) => code)).toEqual(['data-damaged', 'data-damaged']);
 });

@@ -2,16 +2,16 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect } from 'vitest';
 import {
+  findWarning,
   followersOf,
   formWhole,
   heartbeats,
   isWhole,
   memberOn,
-  repairs,
+  readRepairs,
+  readVerdicts,
   signalHost,
-  verdictLogged,
-  verdicts,
-  warningOf,
+  waitForVerdict,
 } from '../../support/health.ts';
 import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
@@ -39,7 +39,7 @@ test.concurrent('the verdict follows members down and up again, and each change 
   expect(degraded).toMatchObject(ONE_SHORT);
   expect(memberOn(degraded, first)).toMatchObject({ health: 'down', reason: { code: 'member-unreachable' } });
   expect((await site.etcdctl([memberOn(formed, second).clientUrl], 'put', 'key', '1')).code).toBe(0);
-  await verdictLogged(site, 'prod', 'degraded');
+  await waitForVerdict(site, 'prod', 'degraded');
   const { stdout } = await site.cli('status', 'prod');
   expect(stdout).toMatch(
     new RegExp(
@@ -51,34 +51,40 @@ test.concurrent('the verdict follows members down and up again, and each change 
   const unavailable = await site.viewWhere('prod', ({ health }) => health !== 'degraded');
   expect(unavailable).toMatchObject({ health: 'unavailable', available: false, failureTolerance: 0 });
   expect(unavailable.summary).toContain('no quorum');
-  await verdictLogged(site, 'prod', 'unavailable');
+  await waitForVerdict(site, 'prod', 'unavailable');
 
   await site.startAgents([second]);
-  await verdictLogged(site, 'prod', 'degraded');
+  await waitForVerdict(site, 'prod', 'degraded');
   await site.startAgents([first]);
-  await verdictLogged(site, 'prod', 'healthy');
-  expect(await verdicts(site, 'prod')).toEqual(['healthy', 'degraded', 'unavailable', 'degraded', 'healthy']);
+  await waitForVerdict(site, 'prod', 'healthy');
+  expect(await readVerdicts(site, 'prod')).toEqual([
+    'healthy',
+    'degraded',
+    'unavailable',
+    'degraded',
+    'healthy',
+  ]);
 });
 
 test.concurrent('a silent agent is a warning, and no evidence at all is unknown', async ({ site }) => {
   const formed = await start(site);
 
   await site.services.get('c').stop();
-  const warned = await site.viewWhere('prod', (view) => warningOf(view, 'agent-silent'));
+  const warned = await site.viewWhere('prod', (view) => findWarning(view, 'agent-silent'));
   expect(warned).toMatchObject({ health: 'healthy', available: true, failureTolerance: 1 });
-  expect(warningOf(warned, 'agent-silent').host).toBe('c');
+  expect(findWarning(warned, 'agent-silent').host).toBe('c');
   expect(memberOn(warned, 'c').health).toBe('up');
-  expect(await verdicts(site, 'prod')).toEqual(['healthy']);
+  expect(await readVerdicts(site, 'prod')).toEqual(['healthy']);
 
   await Promise.all(['a', 'b'].map((host) => site.services.get(host).stop()));
   const blind = await site.viewWhere('prod', ({ members }) => members.every((it) => it.health === 'unknown'));
   expect(blind).toMatchObject({ health: 'unknown', available: null, failureTolerance: null, leader: null });
-  await verdictLogged(site, 'prod', 'unknown');
+  await waitForVerdict(site, 'prod', 'unknown');
   expect((await site.etcdctl(formed.endpoints, 'put', 'key', 'unwatched')).code).toBe(0);
 
   await site.startAgents(HOSTS);
   await site.viewWhere('prod', isWhole);
-  expect(await repairs(site, 'prod')).toEqual([]);
+  expect(await readRepairs(site, 'prod')).toEqual([]);
 });
 
 test.concurrent('an idle fleet appends nothing, elections do not flap, and a leaver is only degraded', async ({
@@ -102,8 +108,8 @@ test.concurrent('an idle fleet appends nothing, elections do not flap, and a lea
   await site.viewWhere('prod', ({ health, leader }) => seen.add(health) && ![null, heir].includes(leader));
   expect([...seen].filter((health) => health !== 'healthy')).toEqual(['degraded']);
   await site.startAgents([heir]);
-  await verdictLogged(site, 'prod', 'healthy');
-  expect(await verdicts(site, 'prod')).toEqual(['healthy', 'degraded', 'healthy']);
+  await waitForVerdict(site, 'prod', 'healthy');
+  expect(await readVerdicts(site, 'prod')).toEqual(['healthy', 'degraded', 'healthy']);
 
   // The pause holds the member in the state of leaving.
   await (await site.quorate.send('prod', 'pause', {})).wait();
@@ -137,9 +143,9 @@ test.concurrent('a NOSPACE alarm is unavailable, although reads pass, until it i
   expect(memberOn(full, 'a').health).toBe('up');
   expect(await client.get('filler').string()).toHaveLength(200_000);
 
-  await verdictLogged(site, 'prod', 'unavailable');
+  await waitForVerdict(site, 'prod', 'unavailable');
   await site.etcdctl(endpoints, 'alarm', 'disarm');
-  await verdictLogged(site, 'prod', 'healthy');
+  await waitForVerdict(site, 'prod', 'healthy');
 });
 
 test.concurrent('clocks that are hours apart give warnings, and change no judgement', async ({ site }) => {

@@ -3,14 +3,14 @@ import { readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import {
+  damageData,
+  findWarning,
   followersOf,
   formWhole,
-  harmData,
-  idsOf,
+  idsByHost,
   isWhole,
-  rebuilt,
-  repairs,
-  warningOf,
+  readRepairs,
+  waitForRebuild,
 } from '../../support/health.ts';
 import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
@@ -38,7 +38,7 @@ async function start(site: Site, hosts = HOSTS, more = {}) {
 }
 
 const changeValue = (site: Site, host: string) =>
-  harmData(site, 'prod', host, async (folder) => {
+  damageData(site, 'prod', host, async (folder) => {
     const database = join(folder, 'member/snap/db');
     await writeFile(
       database,
@@ -60,7 +60,7 @@ async function valuesAt(endpoints: string[]) {
 }
 
 function allRebuilt(site, formed) {
-  const before = Object.values(idsOf(formed));
+  const before = Object.values(idsByHost(formed));
   return site.viewWhere(
     'prod',
     (view) => isWhole(view) && view.members.every(({ id }) => !before.includes(id)),
@@ -84,12 +84,12 @@ test.concurrent('a member that starts with a changed value is named and rebuilt,
   expect((await site.etcdctl(formed.endpoints, 'compact', '--physical', '2')).code).toBe(0);
   await site.quorate.send('prod', 'pause');
   await changeValue(site, host);
-  const named = await site.viewWhere('prod', (view) => warningOf(view, 'data-differs'));
+  const named = await site.viewWhere('prod', (view) => findWarning(view, 'data-differs'));
   expect(named.health).toBe('degraded');
-  expect(warningOf(named, 'data-differs').host).toBe(host);
+  expect(findWarning(named, 'data-differs').host).toBe(host);
 
   await site.quorate.send('prod', 'resume');
-  const view = await rebuilt(site, formed, host);
+  const view = await waitForRebuild(site, formed, host);
   expect(await valuesAt(view.endpoints)).toEqual([VALUE, VALUE, VALUE]);
   const aside = (await site.events('prod')).find((event) => event.setAside).setAside;
   expect(await readFile(join(aside, 'member/snap/db'), 'latin1')).toContain('the-wrong-value');
@@ -104,12 +104,12 @@ test.concurrent("the CORRUPT alarm of etcd's own check is cleared once the membe
   await changeValue(site, host);
   const alarmed = await site.viewWhere(
     'prod',
-    (view) => warningOf(view, 'alarm') && warningOf(view, 'data-differs'),
+    (view) => findWarning(view, 'alarm') && findWarning(view, 'data-differs'),
   );
   expect(alarmed.health).toBe('unavailable');
 
   await site.quorate.send('prod', 'resume');
-  const view = await rebuilt(site, formed, host);
+  const view = await waitForRebuild(site, formed, host);
   expect((await site.etcdctl(view.endpoints, 'put', 'more', 'writes')).code).toBe(0);
 });
 
@@ -119,8 +119,8 @@ test.concurrent("a member that etcd's own check keeps from starting is rebuilt, 
   const formed = await start(site, HOSTS, { set: { 'experimental-initial-corrupt-check': 'true' } });
   const [host] = followersOf(formed);
   await changeValue(site, host);
-  await rebuilt(site, formed, host);
-  expect(await repairs(site, 'prod')).toMatchObject([{ code: 'data-differs', host }]);
+  await waitForRebuild(site, formed, host);
+  expect(await readRepairs(site, 'prod')).toMatchObject([{ code: 'data-differs', host }]);
 });
 
 test.concurrent('members that lose their database, raft log and whole folder as they run lose no write', async ({
@@ -139,7 +139,7 @@ test.concurrent('members that lose their database, raft log and whole folder as 
   await until('etcd has its folders again', () => [b, c].every((it) => existsSync(join(it, 'member/wal'))));
 
   await allRebuilt(site, formed);
-  expect((await repairs(site, 'prod')).map(({ code }) => code)).toEqual(Array(3).fill('data-deleted'));
+  expect((await readRepairs(site, 'prod')).map(({ code }) => code)).toEqual(Array(3).fill('data-deleted'));
   const types = (await site.events('prod')).map(({ type }) => type);
   expect(
     types.filter((type) => /^(snapshot\.saved|membership\.(departed|promoted))$/.test(type)).join(),
@@ -176,8 +176,8 @@ test.concurrent('a copy in place of the database is noticed, and a defragmentati
   const other = (await readFile(join(folder, 'db'), 'latin1')).replaceAll(VALUE, 'the-wrong-value');
   await writeFile(join(folder, 'copy'), other, 'latin1');
   await rename(join(folder, 'copy'), join(folder, 'db'));
-  const view = await site.viewWhere('prod', (it) => warningOf(it, 'only-voter') && it.snapshots.count > 0);
-  expect(warningOf(view, 'data-deleted').message).toContain('member/snap/db');
+  const view = await site.viewWhere('prod', (it) => findWarning(it, 'only-voter') && it.snapshots.count > 0);
+  expect(findWarning(view, 'data-deleted').message).toContain('member/snap/db');
   const saved = join(site.snapshotDir, 'prod', `${view.snapshots.latest.id}.db`);
   expect((await readFile(saved)).includes(VALUE)).toBe(true);
   expect((await site.cli('restart', 'prod', '--allow-downtime')).stderr).toContain('a is not stopped');

@@ -3,8 +3,8 @@ import { chmod, cp, readdir, readFile, rename, rm, stat, truncate, writeFile } f
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { blockedBy } from '../../support/causes.ts';
-import { followersOf, formWhole, harmData, rebuilt, repairs } from '../../support/health.ts';
+import { waitUntilBlocked } from '../../support/causes.ts';
+import { damageData, followersOf, formWhole, readRepairs, waitForRebuild } from '../../support/health.ts';
 import { programs } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
@@ -21,24 +21,24 @@ test.concurrent('each host check blocks a member in turn, and clears with no com
   await site.startServer();
   await site.startAgents(['a'], { etcdBin, args: ['--etcd-dir', etcdDir] });
   const port = site.firstPort('a') + 1;
-  const stranger = createServer((_, response) => response.end('[]')).listen(port, '127.0.0.1');
-  site.onClose(() => stranger.close());
-  await once(stranger, 'listening');
+  const otherServer = createServer((_, response) => response.end('[]')).listen(port, '127.0.0.1');
+  site.onClose(() => otherServer.close());
+  await once(otherServer, 'listening');
   const forming = await site.quorate.send('prod', 'form', { hosts: ['a'] });
 
-  expect((await blockedBy(site, 'prod', 'a', 'folder-unwritable')).message).toContain(
+  expect((await waitUntilBlocked(site, 'prod', 'a', 'folder-unwritable')).message).toContain(
     `${etcdDir} is not a folder`,
   );
   await rm(etcdDir);
 
-  const { message } = await blockedBy(site, 'prod', 'a', 'port-busy');
+  const { message } = await waitUntilBlocked(site, 'prod', 'a', 'port-busy');
   expect(message).toContain(`port ${port} on a`);
   if (process.platform === 'linux') expect(message).toContain(`(pid ${process.pid})`);
-  stranger.close();
+  otherServer.close();
 
-  expect((await blockedBy(site, 'prod', 'a', 'binary-missing')).message).toContain(etcdBin);
+  expect((await waitUntilBlocked(site, 'prod', 'a', 'binary-missing')).message).toContain(etcdBin);
   await writeProgram(etcdBin, 'echo etcd Version: 3.3.27');
-  expect((await blockedBy(site, 'prod', 'a', 'version-mismatch')).message).toContain('3.3.27');
+  expect((await waitUntilBlocked(site, 'prod', 'a', 'version-mismatch')).message).toContain('3.3.27');
   await expect(stat(etcdDir)).rejects.toThrow('ENOENT');
   await writeProgram(etcdBin, `exec '${programs.etcd}' "$@"`);
 
@@ -69,7 +69,7 @@ test.concurrent("another etcd on a member's ports is named, and its answers coun
   );
 
   const forming = await site.quorate.send('prod', 'form', { hosts: ['a'] });
-  const { message, hint } = await blockedBy(site, 'prod', 'a', 'port-busy');
+  const { message, hint } = await waitUntilBlocked(site, 'prod', 'a', 'port-busy');
   if (process.platform === 'linux')
     expect(message).toMatch(new RegExp(`held by etcd\\S* \\(pid ${foreign.pid}\\)`));
   expect(hint).toContain('systemctl disable --now etcd');
@@ -95,24 +95,24 @@ test.concurrent("another cluster's data blocks a member, names both clusters and
     return Promise.all(names.map(async (name) => [name, (await stat(join(folder, name))).mtimeMs]));
   };
   let before: unknown;
-  await harmData(site, 'prod', 'a', async () => {
+  await damageData(site, 'prod', 'a', async () => {
     await rename(folder, own);
     await cp(await site.dataFolder('a', 'other'), folder, { recursive: true });
     before = await contents();
   });
 
-  const { message } = await blockedBy(site, 'prod', 'a', 'foreign-data');
+  const { message } = await waitUntilBlocked(site, 'prod', 'a', 'foreign-data');
   expect(message).toContain(`other (${other.clusterId})`);
   expect(message).toContain(`prod (${prod.clusterId})`);
   expect(await contents()).toEqual(before);
 
-  await harmData(site, 'prod', 'a', async () => {
+  await damageData(site, 'prod', 'a', async () => {
     await rm(folder, { recursive: true });
     await rename(own, folder);
   });
   const view = await site.viewWhere('prod', ({ health }) => health === 'healthy');
   expect(view.members[0].id).toBe(prod.members[0].id);
-  expect(await repairs(site, 'prod')).toEqual([]);
+  expect(await readRepairs(site, 'prod')).toEqual([]);
 });
 
 test.concurrent("a crash loop is one failed event, with etcd's own words", async ({ site }) => {
@@ -131,7 +131,7 @@ test.concurrent("a crash loop is one failed event, with etcd's own words", async
     async () => (await readFile(log, 'utf8')).match(/^--- quorate starts/gm).length >= 4,
   );
   expect(await site.stages('prod', 'a')).toEqual(['accepted', 'failed']);
-  expect(await repairs(site, 'prod')).toEqual([]);
+  expect(await readRepairs(site, 'prod')).toEqual([]);
 });
 
 test.concurrent("a member whose raft log was cut short is rebuilt, on etcd's own word", async ({ site }) => {
@@ -143,13 +143,13 @@ test.concurrent("a member whose raft log was cut short is rebuilt, on etcd's own
   for (const value of ['first-to-go', 'second', 'third'])
     await site.etcdctl(before.endpoints, 'put', 'k', value);
   await site.etcdctl([before.members.find((it) => it.host === host).clientUrl], 'get', 'k');
-  await harmData(site, 'prod', host, async (folder) => {
+  await damageData(site, 'prod', host, async (folder) => {
     const wal = join(folder, 'member/wal/0000000000000000-0000000000000000.wal');
     await truncate(wal, (await readFile(wal)).indexOf('first-to-go'));
   });
 
-  await rebuilt(site, before, host);
-  expect(await repairs(site, 'prod')).toMatchObject([
+  await waitForRebuild(site, before, host);
+  expect(await readRepairs(site, 'prod')).toMatchObject([
     { code: 'data-lost', host, message: expect.stringMatching(/tocommit\(\d+\) is out of range/) },
   ]);
 });

@@ -110,9 +110,9 @@ test('--dry-run records nothing, --no-wait returns at once, and --id makes a rep
 }) => {
   await gate.shut();
   const form = async (...args) => jsonOf(await site.cli('form', 'keyed', '--json', '--hosts', ...args));
-  const rehearsed = await form('slow', '--dry-run');
-  expect(rehearsed).toMatchObject({ exitCode: 0, changed: false });
-  expect(rehearsed.steps).not.toEqual([]);
+  const dryRun = await form('slow', '--dry-run');
+  expect(dryRun).toMatchObject({ exitCode: 0, changed: false });
+  expect(dryRun.steps).not.toEqual([]);
   expect(await site.events('keyed')).toEqual([]);
 
   const recorded = await form('slow', '--no-wait', '--id', 'deploy-1');

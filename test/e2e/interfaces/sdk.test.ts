@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import { connect, QuorateError } from '../../../shared/sdk/index.ts';
-import { stagesIn } from '../../support/agreement.ts';
+import { stagesByHost } from '../../support/agreement.ts';
 import { destroy, testOnSharedSite } from '../../support/shared-site.ts';
 import type { Site } from '../../support/site.ts';
 import { until } from '../../support/until.ts';
@@ -37,7 +37,7 @@ test('a command is answered once it is in the log, and its operation can be awai
   );
 
   const stages = [];
-  const waited = receipt.wait({ onProgress: (operation) => stages.push(stagesIn(operation).a) });
+  const waited = receipt.wait({ onProgress: (operation) => stages.push(stagesByHost(operation).a) });
   await until('progress shows that a has accepted', () => stages.includes('accepted'));
   await gate.open();
   expect(await waited).toMatchObject({ id: receipt.operation, state: 'done' });

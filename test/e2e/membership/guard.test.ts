@@ -5,9 +5,9 @@ import {
   leaderOf,
   listed,
   running,
-  seenDown,
   succeeds,
   waitingFor,
+  waitUntilDown,
 } from '../../support/membership.ts';
 import { test } from '../../support/test.ts';
 import { tripwire } from '../../support/tripwire.ts';
@@ -37,7 +37,7 @@ test.concurrent('a dry run lists the steps, and a removal that would cost the qu
   ]);
 
   await site.killHost('b');
-  await seenDown(site, 'b');
+  await waitUntilDown(site, 'b');
   const { steps } = await site.quorate.send(C, 'replace', { old: 'b', new: 'd', dryRun: true });
   expect(steps).toMatchObject([
     { kind: 'remove', host: 'b', voters: 2, failureTolerance: 0 },
@@ -76,7 +76,7 @@ test.concurrent('a live voter is not removed just after another froze, although 
   site.services.get('controller').signal('SIGSTOP');
   await site.signalEtcd(frozen, 'SIGSTOP');
   removal.fail();
-  await seenDown(site, frozen);
+  await waitUntilDown(site, frozen);
   site.services.get('controller').signal('SIGCONT');
   const reason = await waitingFor(site, remove, 'quorum-at-risk', /leaves 1 of 2/);
   expect(reason).toMatchObject({ host: leaving, state: 'blocked' });

@@ -9,9 +9,9 @@ import {
   expectSettled,
   listed,
   running,
-  seenDown,
   succeeds,
   waitingFor,
+  waitUntilDown,
 } from '../../support/membership.ts';
 import { test } from '../../support/test.ts';
 import { tripwire } from '../../support/tripwire.ts';
@@ -70,7 +70,7 @@ test.concurrent('a caught-up learner that dies just before its promotion is not 
   site.services.get('controller').signal('SIGSTOP');
   await site.killHost('b');
   promotion.fail();
-  await seenDown(site, 'b');
+  await waitUntilDown(site, 'b');
   await writer.goesOn();
   site.services.get('controller').signal('SIGCONT');
   expect(await listed(site, 'a')).toEqual(['a', 'b (learner)']);

@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { formWhole, harmData } from '../../support/health.ts';
+import { damageData, formWhole } from '../../support/health.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
 
@@ -11,7 +11,7 @@ test('the voter that is left of two survives a crash, although nothing has been 
   await formWhole(site, 'prod', ['a', 'b']);
   await (await site.quorate.send('prod', 'remove', { hosts: ['b'] })).wait();
   const { endpoints } = await site.quorate.cluster('prod');
-  await harmData(site, 'prod', 'a', async () => undefined);
+  await damageData(site, 'prod', 'a', async () => undefined);
   await until(
     'it serves writes',
     async () => (await site.etcdctl(endpoints, 'put', 'k', 'v')).code === 0,

@@ -36,7 +36,7 @@ test.concurrent('the leader hands over, is removed, and only then is stopped and
   await expectSettled(site, others, writer);
 });
 
-test.concurrent('a member removed while its host is off stands down when it boots, and can be added again', async ({
+test.concurrent('a member removed while its host is off retires when it boots, and can be added again', async ({
   site,
 }) => {
   const writer = await running(site, HOSTS);

@@ -6,9 +6,9 @@ import {
   leaderOf,
   listed,
   running,
-  seenDown,
   succeeds,
   waitingFor,
+  waitUntilDown,
   writeThroughout,
 } from '../../support/membership.ts';
 import { test } from '../../support/test.ts';
@@ -65,7 +65,7 @@ test.concurrent('with two of five dead, replacing one names the other, and the c
 }) => {
   const writer = await running(site, [...HOSTS, 'd', 'e'], ['f']);
   await Promise.all([site.killHost('d'), site.killHost('e')]);
-  await seenDown(site, 'd', 'e');
+  await waitUntilDown(site, 'd', 'e');
   const replace = await site.quorate.send(C, 'replace', { old: 'd', new: 'f' });
   expect(replace.warnings).toContainEqual(expect.objectContaining({ code: 'voter-in-the-way', host: 'e' }));
   await site.quorate.wait(C, ['member/d=removed']);
@@ -87,7 +87,7 @@ test.concurrent('a voluntary removal waits for the join of a replace whose learn
   const promotion = await promoting();
   await site.signalEtcd('d', 'SIGSTOP');
   promotion.fail();
-  await seenDown(site, 'd');
+  await waitUntilDown(site, 'd');
 
   const remove = await site.quorate.send(C, 'remove', { hosts: ['b'] });
   await waitingFor(site, remove, 'join-first', /^b stays until d has joined/);

@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import type { Etcd3 } from 'etcd3';
 import { expect } from 'vitest';
-import { formWhole, warningOf } from '../../support/health.ts';
+import { findWarning, formWhole } from '../../support/health.ts';
 import { C, expectSettled, succeeds, writeThroughout } from '../../support/membership.ts';
-import { noteProcesses, STEADY_LEADER, turnsTaken } from '../../support/rollout.ts';
+import { noteProcesses, readRolledHosts, STEADY_LEADER } from '../../support/rollout.ts';
 import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { tripwire } from '../../support/tripwire.ts';
@@ -43,19 +43,19 @@ test.concurrent('defrag gives back unused space, the leader last, and ends the w
   await client.kv.compact({ revision: header.revision, physical: true });
   // bbolt counts pages as free only after later commits.
   const writer = writeThroughout(site, HOSTS);
-  const view = await site.viewWhere(C, (view) => warningOf(view, 'database-fragmented'));
-  expect(warningOf(view, 'database-fragmented').hint).toContain(`quorate defrag ${C}`);
+  const view = await site.viewWhere(C, (view) => findWarning(view, 'database-fragmented'));
+  expect(findWarning(view, 'database-fragmented').hint).toContain(`quorate defrag ${C}`);
   expect((await succeeds(site, 'status', C)).stdout).toContain('is fragmented');
   await until('every member has the ballast', async () => Math.min(...(await sizes())) > 8 * MIB);
 
   const restarted = await noteProcesses(site, HOSTS);
   await succeeds(site, 'defrag', C);
   expect(Math.max(...(await sizes()))).toBeLessThan(MIB);
-  expect((await turnsTaken(site, C)).at(-1)).toBe(leader);
+  expect((await readRolledHosts(site, C)).at(-1)).toBe(leader);
   expect(wire.effective()).toContain('moveLeader');
   expect(await restarted()).toEqual([]);
   expect(await site.etcdctl(endpoints, 'get', 'any', `--rev=${header.revision}`)).toMatchObject({ code: 0 });
-  await site.viewWhere(C, (view) => !warningOf(view, 'database-fragmented'));
+  await site.viewWhere(C, (view) => !findWarning(view, 'database-fragmented'));
   await expectSettled(site, HOSTS, writer);
 });
 
@@ -94,9 +94,9 @@ test.concurrent('--metrics-port serves /metrics and /health with no certificate,
   expect(await (await get('/metrics')).text()).toContain('etcd_server_has_leader 1');
   expect((await get('/v3/kv/range')).status).toBe(404);
 
-  const stranger = createServer().listen(taken, '127.0.0.1');
-  site.onClose(() => stranger.close());
-  await once(stranger, 'listening');
+  const otherServer = createServer().listen(taken, '127.0.0.1');
+  site.onClose(() => otherServer.close());
+  await once(otherServer, 'listening');
   const restarted = await noteProcesses(site, ['a']);
   expect(await site.cli('restart', C, '--metrics-port', `${taken}`, '--allow-downtime')).toMatchObject({
     code: 1,

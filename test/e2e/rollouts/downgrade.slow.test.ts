@@ -5,7 +5,7 @@ import { etcdctlFlags } from '../../support/etcd-credentials.ts';
 import { etcdRelease } from '../../support/etcd-versions.ts';
 import { formWhole } from '../../support/health.ts';
 import { C, clientUrl, expectSettled, succeeds, writeThroughout } from '../../support/membership.ts';
-import { awaitTurns, offering, processOn, versionsOn } from '../../support/rollout.ts';
+import { findEtcdProcess, offering, readVersions, waitForRolloutSteps } from '../../support/rollout.ts';
 import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { tripwire } from '../../support/tripwire.ts';
@@ -40,14 +40,14 @@ test.concurrent('a downgrade that is called off is cancelled in etcd, and the me
 
   const aboutToHandOver = wire.hold('moveLeader', 'before');
   await site.quorate.send(C, 'downgrade', { to: '3.5' });
-  await awaitTurns(site, C, 2);
+  await waitForRolloutSteps(site, C, 2);
   const leader = await aboutToHandOver();
   expect(await isEnabled()).toBe(true);
   await succeeds(site, 'cancel', C);
   leader.release();
   await succeeds(site, 'upgrade', C, '--to', '3.6');
   await until('the downgrade is cancelled', async () => !(await isEnabled()));
-  expect(await versionsOn(site, HOSTS)).toEqual(HOSTS.map(() => v36.version));
+  expect(await readVersions(site, HOSTS)).toEqual(HOSTS.map(() => v36.version));
   await expectSettled(site, HOSTS, writer);
 });
 
@@ -57,11 +57,11 @@ test.concurrent('a member is replaced in the middle of a downgrade', async ({ si
   const { leader } = await formWhole(site, C, HOSTS);
   const writer = writeThroughout(site, [...HOSTS, 'd']);
   const downgrade = await site.quorate.send(C, 'downgrade', { to: '3.5' });
-  await awaitTurns(site, C, 1);
+  await waitForRolloutSteps(site, C, 1);
   await succeeds(site, 'replace', C, leader, 'd');
   await downgrade.wait();
   const hosts = [...HOSTS, 'd'].filter((host) => host !== leader);
-  expect(await versionsOn(site, hosts)).toEqual(hosts.map(() => v35.version));
+  expect(await readVersions(site, hosts)).toEqual(hosts.map(() => v35.version));
   await expectSettled(site, hosts, writer);
 });
 
@@ -137,6 +137,6 @@ test.concurrent('keys of the v2 API stop an upgrade to 3.6 until they are delete
   });
   await withV2('DELETE');
   expect(await upgrade()).toMatchObject({ code: 0 });
-  const { pid } = await processOn(site, 'a');
+  const { pid } = await findEtcdProcess(site, 'a');
   expect((await readFile(`/proc/${pid}/environ`, 'utf8')).split('\0')).toContain('GOGC=55');
 });

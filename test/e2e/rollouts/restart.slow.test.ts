@@ -1,7 +1,13 @@
 import { expect } from 'vitest';
 import { followersOf, formWhole } from '../../support/health.ts';
 import { C, expectSettled, succeeds, waitingFor, writeThroughout } from '../../support/membership.ts';
-import { awaitTurns, noteProcesses, processOn, STEADY_LEADER, turnsTaken } from '../../support/rollout.ts';
+import {
+  findEtcdProcess,
+  noteProcesses,
+  readRolledHosts,
+  STEADY_LEADER,
+  waitForRolloutSteps,
+} from '../../support/rollout.ts';
 import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { tripwire } from '../../support/tripwire.ts';
@@ -10,7 +16,7 @@ import { until } from '../../support/until.ts';
 const HOSTS = ['a', 'b', 'c'];
 
 const commandLines = (site: Site, hosts = HOSTS) =>
-  Promise.all(hosts.map(async (host) => (await processOn(site, host)).commandLine));
+  Promise.all(hosts.map(async (host) => (await findEtcdProcess(site, host)).commandLine));
 const each = (text: string) => HOSTS.map(() => expect.stringContaining(text));
 
 test.concurrent('a restart takes the followers first and moves leadership, through kill -9 of agent and controller', async ({
@@ -38,14 +44,14 @@ test.concurrent('a restart takes the followers first and moves leadership, throu
   expect(await restarted()).toEqual([first]);
 
   await gate.open();
-  await awaitTurns(site, C, 2);
+  await waitForRolloutSteps(site, C, 2);
   expect(await aboutToHandOver()).toMatchObject({ host: before.leader });
   expect(await restarted()).toEqual(followersOf(before).sort());
   await crash(before.leader);
 
   await restart.wait();
   expect(wire.effective()).toContain('moveLeader');
-  expect((await turnsTaken(site, C)).at(-1)).toBe(before.leader);
+  expect((await readRolledHosts(site, C)).at(-1)).toBe(before.leader);
   expect(await commandLines(site)).toEqual(each(' --snapshot-count=5000 '));
   for (const host of HOSTS)
     expect((await site.stages(C, host)).filter((stage) => stage === 'started')).toHaveLength(2);

@@ -4,7 +4,13 @@ import { expect } from 'vitest';
 import { etcd34, etcd35 } from '../../support/etcd-versions.ts';
 import { followersOf, formWhole, memberOn } from '../../support/health.ts';
 import { C, expectSettled, succeeds, writeThroughout } from '../../support/membership.ts';
-import { awaitTurns, noteProcesses, offering, STEADY_LEADER, versionsOn } from '../../support/rollout.ts';
+import {
+  noteProcesses,
+  offering,
+  readVersions,
+  STEADY_LEADER,
+  waitForRolloutSteps,
+} from '../../support/rollout.ts';
 import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { tripwire } from '../../support/tripwire.ts';
@@ -12,7 +18,7 @@ import { tripwire } from '../../support/tripwire.ts';
 const HOSTS = ['a', 'b', 'c'];
 const [old, next] = await Promise.all([etcd34(), etcd35()]);
 
-const running = (site: Site) => versionsOn(site, HOSTS);
+const running = (site: Site) => readVersions(site, HOSTS);
 const all = (version: string) => HOSTS.map(() => version);
 
 /** The agent's flags for a program that claims a version, and cannot serve. */
@@ -50,7 +56,7 @@ test.concurrent('a replaced binary changes no member until an upgrade, which tak
 
   const aboutToHandOver = wire.hold('moveLeader', 'before');
   const upgrade = await site.quorate.send(C, 'upgrade', { to: '3.5' });
-  await awaitTurns(site, C, 2);
+  await waitForRolloutSteps(site, C, 2);
   const leader = await aboutToHandOver();
   expect(await running(site)).toEqual(HOSTS.map((host) => (host === leader.host ? old : next).version));
   leader.release();

@@ -2,7 +2,7 @@ import { expect } from 'vitest';
 import { EARLY_3_7, etcd34, etcdRelease } from '../../support/etcd-versions.ts';
 import { formWhole } from '../../support/health.ts';
 import { C, clientUrl, expectSettled, succeeds, writeThroughout } from '../../support/membership.ts';
-import { offering, versionsOn } from '../../support/rollout.ts';
+import { offering, readVersions } from '../../support/rollout.ts';
 import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 
@@ -26,7 +26,7 @@ async function formOnOldest(site: Site, builds: { etcd: string }[]) {
 async function goThrough(site: Site, verb: string, builds: { version: string }[]) {
   for (const { version } of builds) {
     await succeeds(site, verb, C, '--to', version);
-    expect(await versionsOn(site, HOSTS)).toEqual(HOSTS.map(() => version));
+    expect(await readVersions(site, HOSTS)).toEqual(HOSTS.map(() => version));
   }
 }
 

@@ -5,7 +5,7 @@ import { json } from 'node:stream/consumers';
 import { pathToFileURL } from 'node:url';
 import { expect } from 'vitest';
 import { expectEtcdAgrees, expectServes } from '../../support/agreement.ts';
-import { blockedBy } from '../../support/causes.ts';
+import { waitUntilBlocked } from '../../support/causes.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
 import { etcdClient } from '../../support/writer.ts';
@@ -86,7 +86,7 @@ test.concurrent('a signer whose clock is ten minutes ahead does no harm, and a h
   ).toBe(null);
 
   await site.quorate.send('prod', 'add', { hosts: ['b'] });
-  expect((await blockedBy(site, 'prod', 'b', 'clock-offset')).message).toContain('not valid yet');
+  expect((await waitUntilBlocked(site, 'prod', 'b', 'clock-offset')).message).toContain('not valid yet');
 });
 
 test.concurrent('a server with another secret signs nothing, and the member says why', async ({ site }) => {
@@ -99,7 +99,7 @@ test.concurrent('a server with another secret signs nothing, and the member says
   await expect(site.quorate.etcdOptions('prod')).rejects.toMatchObject({ code: 'wrong-secret' });
   expect((await site.cli('doctor')).stdout).toContain('[wrong-secret] the CAs of prod');
   const adding = await site.quorate.send('prod', 'add', { hosts: ['b'] });
-  await blockedBy(site, 'prod', 'b', 'wrong-secret');
+  await waitUntilBlocked(site, 'prod', 'b', 'wrong-secret');
 
   await stranger.stop();
   await site.startPart('controller');

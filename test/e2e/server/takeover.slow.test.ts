@@ -2,14 +2,14 @@ import { mkdir, rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import {
+  findWarning,
   formWhole,
   heartbeats,
-  idsOf,
+  idsByHost,
   isWhole,
   memberOn,
-  rebuilt,
-  repairs,
-  warningOf,
+  readRepairs,
+  waitForRebuild,
 } from '../../support/health.ts';
 import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
@@ -38,9 +38,9 @@ test.concurrent('a new machine that is given the data volume resumes the member'
 
   await until('etcd runs on the new machine', async () => (await site.etcdPids('new-c')).length === 1);
   const view = await site.viewWhere('prod', isWhole);
-  expect(idsOf(view)).toEqual(idsOf(formed));
+  expect(idsByHost(view)).toEqual(idsByHost(formed));
   expect(await valueAt(site, memberOn(view, 'c').clientUrl)).toBe('kept');
-  expect(await repairs(site, 'prod')).toEqual([]);
+  expect(await readRepairs(site, 'prod')).toEqual([]);
 });
 
 test.concurrent('a new machine with an empty disk has the member rebuilt, and the old one stays out', async ({
@@ -50,9 +50,9 @@ test.concurrent('a new machine with an empty disk has the member rebuilt, and th
 
   await site.killHost('c');
   site.launchAgent('c', { folder: 'new-c' });
-  const view = await rebuilt(site, formed, 'c');
+  const view = await waitForRebuild(site, formed, 'c');
   expect(await valueAt(site, memberOn(view, 'c').clientUrl)).toBe('kept');
-  expect(await repairs(site, 'prod')).toMatchObject([{ code: 'data-lost', host: 'c' }]);
+  expect(await readRepairs(site, 'prod')).toMatchObject([{ code: 'data-lost', host: 'c' }]);
   const pids = await site.etcdPids('new-c');
   expect(pids).toHaveLength(1);
 
@@ -61,7 +61,7 @@ test.concurrent('a new machine with an empty disk has the member rebuilt, and th
   await until('the old machine runs no etcd', async () => (await site.etcdPids('c')).length === 0);
   const after = await site.quorate.cluster('prod');
   expect(after.health).toBe('healthy');
-  expect(idsOf(after)).toEqual(idsOf(view));
+  expect(idsByHost(after)).toEqual(idsByHost(view));
   expect(await site.etcdPids('new-c')).toEqual(pids);
 });
 
@@ -71,23 +71,23 @@ test.concurrent('a second agent is refused while the first reports or its etcd a
   const undisturbed = async () => {
     const view = await site.quorate.cluster('prod');
     expect(view).toMatchObject({ health: 'healthy', endpoints: formed.endpoints });
-    expect(idsOf(view)).toEqual(idsOf(formed));
+    expect(idsByHost(view)).toEqual(idsByHost(formed));
     expect(await site.etcdPids()).toEqual(pids);
     const registrations = (await site.events()).filter(({ type }) => type === 'host.registered');
     expect(registrations).toHaveLength(HOSTS.length);
   };
 
-  const rival = site.launchAgent('c', { folder: 'rival' });
-  await rival.printed(/name-taken.*cannot be c/);
-  const warned = await site.viewWhere('prod', (view) => warningOf(view, 'name-taken'));
-  expect(warningOf(warned, 'name-taken').host).toBe('c');
+  const duplicate = site.launchAgent('c', { folder: 'rival' });
+  await duplicate.printed(/name-taken.*cannot be c/);
+  const warned = await site.viewWhere('prod', (view) => findWarning(view, 'name-taken'));
+  expect(findWarning(warned, 'name-taken').host).toBe('c');
   await undisturbed();
 
   await site.services.get('c').stop();
-  await rival.printed('etcd still answers its peers');
+  await duplicate.printed('etcd still answers its peers');
   await undisturbed();
 
   await site.signalEtcd('c', 'SIGKILL');
-  await rebuilt(site, formed, 'c');
+  await waitForRebuild(site, formed, 'c');
   expect(await site.etcdPids('rival')).toHaveLength(1);
 });

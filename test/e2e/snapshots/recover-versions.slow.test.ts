@@ -3,7 +3,7 @@ import { etcdRelease } from '../../support/etcd-versions.ts';
 import { followersOf, formWhole, memberOn } from '../../support/health.ts';
 import { C, clientUrl, expectSettled, succeeds, writeThroughout } from '../../support/membership.ts';
 import { put, read, recoverOnceLost } from '../../support/restoring.ts';
-import { awaitTurns, offering } from '../../support/rollout.ts';
+import { offering, waitForRolloutSteps } from '../../support/rollout.ts';
 import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { tripwire } from '../../support/tripwire.ts';
@@ -16,13 +16,13 @@ const LEASE_CHECKPOINTS = {
   'experimental-enable-lease-checkpoint-persist': 'true',
 };
 
-/** Leaves a rollout paused after the turn of one member, and then that one and another without a quorum. */
+/** Leaves a rollout paused after the step of one member, and then that one and another without a quorum. */
 async function loseQuorumDuring(site: Site, command: string, to: string) {
   const view = await site.quorate.cluster(C);
   const [moved, unmoved, third] = followersOf(view);
   for (const host of [unmoved, third, view.leader]) await site.services.get(host).stop();
   await succeeds(site, command, C, '--to', to, '--no-wait');
-  await awaitTurns(site, C, 1);
+  await waitForRolloutSteps(site, C, 1);
   await succeeds(site, 'pause', C);
   await site.startAgents([unmoved]);
   await put(site, [clientUrl(site, moved)], 'key', 'kept');

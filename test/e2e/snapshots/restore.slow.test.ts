@@ -4,7 +4,7 @@ import { expect } from 'vitest';
 import { processesWith } from '../../../shared/runtime/processes.ts';
 import { expectEtcdAgrees } from '../../support/agreement.ts';
 import { etcd34, etcd35, etcdRelease } from '../../support/etcd-versions.ts';
-import { idsOf, isWhole } from '../../support/health.ts';
+import { idsByHost, isWhole } from '../../support/health.ts';
 import { C, clientUrl, succeeds, waitingFor } from '../../support/membership.ts';
 import { foldersOf, plainTool, put, read, startWithTool, toolFolder } from '../../support/restoring.ts';
 import { programs, type Site } from '../../support/site.ts';
@@ -32,7 +32,7 @@ async function expectRestored(site: Site, before, allowedWarning?: string) {
   expect(after.clusterId).not.toBe(before.clusterId);
   for (const { host, clientUrl: url, id } of after.members) {
     expect(await read(site, url, 'key')).toMatchObject({ value: 'saved', clusterId: after.clusterId });
-    expect(id).not.toBe(idsOf(before)[host]);
+    expect(id).not.toBe(idsByHost(before)[host]);
     expect(await foldersOf(site, host)).toMatchObject({ members: { length: 1 }, others: [] });
     expect(await site.etcdPids(host)).toHaveLength(1);
   }

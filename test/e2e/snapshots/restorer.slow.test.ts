@@ -10,7 +10,7 @@ import { inspectData } from '../../../services/agent/etcd/data-folder.ts';
 import { systemRestorer } from '../../../services/agent/etcd/restore/restorer.ts';
 import { deriveClusterId, deriveFounderId } from '../../../shared/etcd/ids.ts';
 import { processesWith } from '../../../shared/runtime/processes.ts';
-import { etcd35, newestOf } from '../../support/etcd-versions.ts';
+import { etcd35, getNewestEtcd } from '../../support/etcd-versions.ts';
 import { ForeignCluster, type ForeignMember } from '../../support/foreign.ts';
 import { gatedTool } from '../../support/restoring.ts';
 import { programs, type Site } from '../../support/site.ts';
@@ -80,7 +80,7 @@ test.for(['3.4', '3.5', '3.6', '3.7'])(
   'with etcd %s, a salvage holds every write that a killed follower had acknowledged',
   async (which, { site }) => {
     const trixie = await etcd35();
-    const { etcd } = await newestOf(which);
+    const { etcd } = await getNewestEtcd(which);
     // With two voters each write needs the follower. It joins as a learner, and its log is cut by snapshots.
     const old = await ForeignCluster.start(site, ['first'], [etcd, '--snapshot-count=50']);
     const follower = await old.grow('second');
@@ -127,7 +127,7 @@ test.for(['3.4', '3.5', '3.6', '3.7'])(
   },
 );
 
-test('the replayed copy is a stranger to an old peer that still runs', async ({ site }) => {
+test('the replayed copy is not recognised by an old peer that still runs', async ({ site }) => {
   const old = await ForeignCluster.start(site, ['first', 'second']);
   const [peer, stopped] = old.members;
   await old.ctl([peer.clientUrl], 'put', 'key', 'kept');
@@ -172,7 +172,7 @@ test('a restore that cannot work says why, and leaves nothing', async ({ site })
 test('etcd starts on what any tool restores from any snapshot, unless the agent refuses the two', async ({
   site,
 }) => {
-  const releases = await Promise.all(['3.4', '3.5', '3.6', '3.7'].map(newestOf));
+  const releases = await Promise.all(['3.4', '3.5', '3.6', '3.7'].map(getNewestEtcd));
   const [oldest, , , newest] = releases;
   const refusals: string[] = [];
   async function attempt(file: string, of: string, tool: string, { etcd, version }) {

@@ -5,7 +5,7 @@ import { succeeds } from '../../support/membership.ts';
 import { plainNats } from '../../support/plain-nats.ts';
 import { stockRestoreTool } from '../../support/restoring.ts';
 import { programs, type Site } from '../../support/site.ts';
-import { noise, sha256Of, withBitFlipped } from '../../support/snapshot-file.ts';
+import { noise, sha256Hex, withBitFlipped } from '../../support/snapshot-file.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
 import { etcdClient } from '../../support/writer.ts';
@@ -60,7 +60,7 @@ test('a saved snapshot holds the last write, restores with stock tools, and outl
     cause: 'manual',
     revision,
     incarnation,
-    sha256: sha256Of(await readFile(out)),
+    sha256: sha256Hex(await readFile(out)),
   });
   expect(await readFromStockRestore(site, out, 'last')).toBe('acknowledged');
   expect(await site.quorate.cluster('prod')).toMatchObject({ snapshots: { count: 1, latest: snapshot } });
@@ -79,7 +79,7 @@ test('a saved snapshot holds the last write, restores with stock tools, and outl
     new RegExp(`${withAuth.id} .*\n${snapshot.id} `),
   );
   expect(await site.cli('snapshot', 'get', 'prod', '--out', out, '--force')).toMatchObject({ code: 0 });
-  expect(sha256Of(await readFile(out))).toBe(withAuth.sha256);
+  expect(sha256Hex(await readFile(out))).toBe(withAuth.sha256);
 
   const stored = join(site.snapshotDir, 'prod', `${snapshot.id}.db`);
   await writeFile(stored, withBitFlipped(await readFile(stored), 1_000_000));
@@ -97,13 +97,13 @@ test('only operators, and a host for the seed that it is restoring, can read a s
   const { endpoints } = await site.form('prod', ['a']);
   await fill(endpoints[0]);
   const saved = await site.quorate.snapshots.save('prod');
-  const [file, stock] = ['saved.db', 'stock.db'].map((name) => join(site.dir, name));
+  const [file, etcdctlFile] = ['saved.db', 'stock.db'].map((name) => join(site.dir, name));
   await site.quorate.snapshots.get('prod', file);
   await site.etcdctl(endpoints, 'put', 'one', 'more');
-  await site.etcdctl(endpoints, 'snapshot', 'save', stock);
-  const seed = await site.quorate.snapshots.upload('copy', stock);
+  await site.etcdctl(endpoints, 'snapshot', 'save', etcdctlFile);
+  const seed = await site.quorate.snapshots.upload('copy', etcdctlFile);
   const other = await site.quorate.snapshots.upload('copy', file);
-  expect(await site.quorate.snapshots.upload('copy', stock)).toEqual(seed);
+  expect(await site.quorate.snapshots.upload('copy', etcdctlFile)).toEqual(seed);
 
   await writeFile(file, withBitFlipped(await readFile(file), 1_000_000));
   await expect(site.quorate.snapshots.upload('copy', file)).rejects.toMatchObject({
@@ -139,7 +139,7 @@ test('only operators, and a host for the seed that it is restoring, can read a s
   // A seed that has rotted keeps b a founder that has yet to start.
   await writeFile(
     join(site.snapshotDir, 'copy', `${seed.id}.db`),
-    withBitFlipped(await readFile(stock), 5000),
+    withBitFlipped(await readFile(etcdctlFile), 5000),
   );
   await site.quorate.send('copy', 'form', {
     hosts: ['b'],
@@ -154,7 +154,7 @@ test('only operators, and a host for the seed that it is restoring, can read a s
     'forbidden',
   ]);
   // The same command again, with the sound file, mends it.
-  await succeeds(site, 'form', 'copy', '--hosts', 'b', '--from-snapshot', stock, '--accept-rewind');
+  await succeeds(site, 'form', 'copy', '--hosts', 'b', '--from-snapshot', etcdctlFile, '--accept-rewind');
   expect(await read(b, 'copy', seed)).toBe('forbidden');
 });
 

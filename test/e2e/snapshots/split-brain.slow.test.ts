@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { expect } from 'vitest';
-import { formWhole, isWhole, memberOn, warningOf } from '../../support/health.ts';
+import { findWarning, formWhole, isWhole, memberOn } from '../../support/health.ts';
 import { C } from '../../support/membership.ts';
 import { put, startWithTool } from '../../support/restoring.ts';
 import type { Site } from '../../support/site.ts';
@@ -47,8 +47,8 @@ test.for(['on', 'off'])(
   'with TLS %s and no Quorate process left, old hosts learn from a new member not to start',
   async (tls, { site }) => {
     const writer = await recovered(site, tls);
-    const view = await site.viewWhere(C, (view) => warningOf(view, 'old-majority-unaccounted'));
-    expect(warningOf(view, 'old-majority-unaccounted').message).toContain('on b and c');
+    const view = await site.viewWhere(C, (view) => findWarning(view, 'old-majority-unaccounted'));
+    expect(findWarning(view, 'old-majority-unaccounted').message).toContain('on b and c');
     expect(await site.cli('check', C)).toMatchObject({
       code: 1,
       stdout: expect.stringContaining('old-majority'),
@@ -96,8 +96,8 @@ test('an old member that runs on with no agent is made to refuse writes', async 
   await site.services.get('a').stop();
   await restoreOnD(site, incarnation, snapshot);
 
-  const view = await site.viewWhere(C, (view) => warningOf(view, 'old-member-served'));
-  expect(warningOf(view, 'old-member-served').host).toBe('a');
+  const view = await site.viewWhere(C, (view) => findWarning(view, 'old-member-served'));
+  expect(findWarning(view, 'old-member-served').host).toBe('a');
   expect((await site.etcdctl(endpoints, 'put', 'key', 'lost')).stderr).toContain('corrupt cluster');
 
   await site.services.get('server').stop('SIGTERM');
@@ -114,11 +114,11 @@ test('an old member that served with no agent is still reported after its host h
   const snapshot = await saved(site);
   await site.services.get('a').stop();
   await restoreOnD(site, incarnation, snapshot);
-  await site.viewWhere(C, (view) => warningOf(view, 'old-member-served'));
+  await site.viewWhere(C, (view) => findWarning(view, 'old-member-served'));
 
   await site.signalEtcd('a', 'SIGKILL');
   await site.startAgents(['a']);
-  await site.viewWhere(C, (view) => warningOf(view, 'old-member-served')?.message.includes('set-aside'));
+  await site.viewWhere(C, (view) => findWarning(view, 'old-member-served')?.message.includes('set-aside'));
 });
 
 test('old members that reach nobody serve, stop once they reach a new one, and are reported with their data', async ({

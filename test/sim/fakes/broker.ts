@@ -15,7 +15,7 @@ export interface Subscription {
   receive(subject: string, body: Payload, reply: ((body: Payload) => void) | undefined): void;
 }
 
-export function matcherOf(filter: string) {
+export function createMatcher(filter: string) {
   if (!/[*>]/.test(filter)) return (subject: string) => subject === filter;
   const pattern = new RegExp(
     `^${filter.replaceAll('.', '\\.').replaceAll('*', '[^.]+').replace('>', '.+')}$`,
@@ -58,14 +58,15 @@ export class Broker {
   }
 
   lastOn(subject: string) {
-    const matches = matcherOf(subject);
+    const matches = createMatcher(subject);
     return this.entries.findLast((entry) => matches(entry.subject));
   }
 
   append(subject: string, body: string, id?: string) {
     const { now } = this.time;
-    const twin = id && this.entries.findLast((entry) => entry.id === id && now - entry.at < DEDUPLICATION_MS);
-    if (twin) return twin.seq;
+    const duplicate =
+      id && this.entries.findLast((entry) => entry.id === id && now - entry.at < DEDUPLICATION_MS);
+    if (duplicate) return duplicate.seq;
     const entry = { seq: this.entries.length + 1, subject, body, id, at: now };
     this.entries.push(entry);
     for (const listener of this.onAppend) listener(entry);

@@ -2,16 +2,16 @@ import { type Bus, BusError, type EventLog, type Message } from '../../../shared
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import type { Entry } from '../../../shared/contracts/log.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Broker, matcherOf, type Payload } from './broker.ts';
+import { type Broker, createMatcher, type Payload } from './broker.ts';
 import type { Process } from './process.ts';
 
-const entryOf = (stored: Entry | undefined) =>
+const toEntry = (stored: Entry | undefined) =>
   stored && { seq: stored.seq, subject: stored.subject, body: stored.body };
 
-const payloadOf = (value: unknown): Payload => (value instanceof Uint8Array ? value : JSON.stringify(value));
-const textOf = (payload: Payload) =>
+const toPayload = (value: unknown): Payload => (value instanceof Uint8Array ? value : JSON.stringify(value));
+const toText = (payload: Payload) =>
   typeof payload === 'string' ? payload : new TextDecoder().decode(payload);
-const bytesOf = (payload: Payload) => (typeof payload === 'string' ? Buffer.from(payload) : payload);
+const toBytes = (payload: Payload) => (typeof payload === 'string' ? Buffer.from(payload) : payload);
 
 class Delivery implements Message {
   readonly subject: string;
@@ -22,12 +22,12 @@ class Delivery implements Message {
   constructor(subject: string, payload: Payload, reply: Message['reply']) {
     this.subject = subject;
     this.reply = reply;
-    this.body = textOf(payload);
+    this.body = toText(payload);
     this.#payload = payload;
   }
 
   get bytes() {
-    return bytesOf(this.#payload);
+    return toBytes(this.#payload);
   }
 }
 
@@ -149,26 +149,26 @@ export class MemoryBus implements Bus {
     appendOnce: (subject, value) => this.#onLog(() => this.#append(subject, value, value.id)),
     get: (which) =>
       this.#onLog(() =>
-        entryOf('seq' in which ? this.#broker.entries[which.seq - 1] : this.#broker.lastOn(which.subject)),
+        toEntry('seq' in which ? this.#broker.entries[which.seq - 1] : this.#broker.lastOn(which.subject)),
       ),
-    read: (fromSeq, signal, filter = '>') => this.#read(fromSeq, signal, matcherOf(filter)),
+    read: (fromSeq, signal, filter = '>') => this.#read(fromSeq, signal, createMatcher(filter)),
   };
 
   async *#read(fromSeq: number, signal: AbortSignal, matches: (subject: string) => boolean) {
     const session = this.#session;
     const queue: Entry[] = [];
     let wake: (() => void) | undefined;
-    const stir = () => this.#process.wake(() => wake?.());
+    const notify = () => this.#process.wake(() => wake?.());
     const push = (entry: Entry) => {
       if (session !== this.#session) return void this.#broker.onAppend.delete(push);
       if (entry.seq < fromSeq || !matches(entry.subject)) return;
       this.downstream(() => {
-        queue.push(entryOf(entry));
+        queue.push(toEntry(entry));
         wake?.();
       }, 'reliable');
     };
-    this.#onLoss.add(stir);
-    signal.addEventListener('abort', stir);
+    this.#onLoss.add(notify);
+    signal.addEventListener('abort', notify);
     try {
       await this.#onLog(() => {
         for (const entry of this.#broker.entries) push(entry);
@@ -185,8 +185,8 @@ export class MemoryBus implements Bus {
       }
     } finally {
       this.#broker.onAppend.delete(push);
-      this.#onLoss.delete(stir);
-      signal.removeEventListener('abort', stir);
+      this.#onLoss.delete(notify);
+      signal.removeEventListener('abort', notify);
     }
   }
 
@@ -198,20 +198,20 @@ export class MemoryBus implements Bus {
   }
 
   publish(subject: string, value: unknown) {
-    const body = payloadOf(value);
+    const body = toPayload(value);
     this.#send(() => this.#broker.route(subject, body), 'unreliable');
   }
 
   request(subject: string, value: unknown, timeoutMs: number) {
-    return this.#ask(subject, value, timeoutMs).then(textOf);
+    return this.#ask(subject, value, timeoutMs).then(toText);
   }
 
   requestBytes(subject: string, value: unknown, timeoutMs: number) {
-    return this.#ask(subject, value, timeoutMs).then(bytesOf);
+    return this.#ask(subject, value, timeoutMs).then(toBytes);
   }
 
   #ask(subject: string, value: unknown, timeoutMs: number) {
-    const body = payloadOf(value);
+    const body = toPayload(value);
     const serve = (answer: (result: Payload | BusError) => void) =>
       this.#broker.route(subject, body, answer) || answer(new BusError('nothing is listening'));
     return this.#call<Payload>(timeoutMs, serve, 'unreliable');
@@ -220,12 +220,12 @@ export class MemoryBus implements Bus {
   subscribe(subject: string, handler: (message: Message) => void, queue?: string) {
     const receive = (subject: string, body: Payload, answer: ((body: Payload) => void) | undefined) => {
       const reply = (value: unknown) => {
-        const payload = payloadOf(value);
+        const payload = toPayload(value);
         if (answer) this.#send(() => answer(payload), 'reliable');
       };
       handler(new Delivery(subject, body, reply));
     };
-    const subscription = { bus: this, matches: matcherOf(subject), queue, receive };
+    const subscription = { bus: this, matches: createMatcher(subject), queue, receive };
     this.#broker.subscriptions.add(subscription);
     return () => void this.#broker.subscriptions.delete(subscription);
   }

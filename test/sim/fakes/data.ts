@@ -101,7 +101,7 @@ export class Keyspace {
   }
 }
 
-const digestOf = (bytes: Uint8Array) => createHash('sha256').update(bytes).digest();
+const sha256 = (bytes: Uint8Array) => createHash('sha256').update(bytes).digest();
 
 /** Builds a snapshot in etcd's format: bbolt's magic, version and length, whole pages, and then their SHA-256. */
 export function snapshotOf(contents: Contents, pageCount = 1): Buffer {
@@ -110,12 +110,12 @@ export function snapshotOf(contents: Contents, pageCount = 1): Buffer {
     pages.writeUInt32LE(word, 16 + 4 * index);
   pages.writeBigUInt64LE(BigInt(pageCount), 56);
   pages.write(JSON.stringify(contents), PAGE_BYTES / 2);
-  return Buffer.concat([pages, digestOf(pages)]);
+  return Buffer.concat([pages, sha256(pages)]);
 }
 
 /** Returns a snapshot's contents, or undefined if it is damaged or truncated. */
-export function contentsOf(snapshot: Buffer): Contents | undefined {
+export function parseSnapshot(snapshot: Buffer): Contents | undefined {
   const pages = snapshot.subarray(0, -DIGEST_BYTES);
-  if (!digestOf(pages).equals(snapshot.subarray(-DIGEST_BYTES))) return undefined;
+  if (!sha256(pages).equals(snapshot.subarray(-DIGEST_BYTES))) return undefined;
   return JSON.parse(pages.toString('utf8', PAGE_BYTES / 2, PAGE_BYTES));
 }

@@ -4,23 +4,23 @@ import type { Restorer } from '../../../services/agent/snapshots/restorer.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
-import { contentsOf, snapshotOf } from './data.ts';
+import { parseSnapshot, snapshotOf } from './data.ts';
 import type { RunningEtcd, SimHost } from './host.ts';
 import type { Process } from './process.ts';
-import { heldOf, MODEL_KEY } from './signer.ts';
+import { MODEL_KEY, parseIssued } from './signer.ts';
 
-const reasonOn = ({ name }: SimHost, code: string) => ({
+const hostReason = ({ name }: SimHost, code: string) => ({
   code,
   host: name,
   message: `${name}: ${code}`,
   hint: 'modelled',
 });
-const folderOn = (host: SimHost, { member }: Assignment) =>
+const findFolder = (host: SimHost, { member }: Assignment) =>
   host.mounted ? host.volume.get(member) : undefined;
 const dataFolder = ({ cluster, member }: Assignment) => `/data/${cluster}.${member}`;
 
 /** Gives a process access to a host's disks. Each access takes a moment, and each write is a `Process.effect`. */
-function accessTo(host: SimHost, process: Process) {
+function createDiskAccess(host: SimHost, process: Process) {
   const { time, dice } = host.network;
   return {
     look: <T>(see: () => T) =>
@@ -33,7 +33,7 @@ function accessTo(host: SimHost, process: Process) {
   };
 }
 
-function handleOf(host: SimHost, etcd: RunningEtcd, process: Process): EtcdProcess {
+function createProcessHandle(host: SimHost, etcd: RunningEtcd, process: Process): EtcdProcess {
   const { time, dice } = host.network;
   const exited = process.pending<Exit>((resolve) => etcd.onExit.push(resolve));
   const stop = async (graceMs: number) => {
@@ -48,9 +48,9 @@ function handleOf(host: SimHost, etcd: RunningEtcd, process: Process): EtcdProce
   return { ...etcd.handle, exited, stop };
 }
 
-function restorerOf(host: SimHost, process: Process): Restorer {
-  const { look, write, touchVolume } = accessTo(host, process);
-  const failure = (code: string) => new QuorateError(reasonOn(host, code));
+function createRestorer(host: SimHost, process: Process): Restorer {
+  const { look, write, touchVolume } = createDiskAccess(host, process);
+  const failure = (code: string) => new QuorateError(hostReason(host, code));
   const work = async (signal: AbortSignal) => {
     await sleep(process, host.restoreMs, signal);
     signal.throwIfAborted();
@@ -60,22 +60,22 @@ function restorerOf(host: SimHost, process: Process): Restorer {
     checkRestore: ({ bootstrap }) =>
       look(() =>
         bootstrap.seed.bump > 0 && host.restoreTool !== 'bumping'
-          ? reasonOn(host, 'restore-tool-missing')
+          ? hostReason(host, 'restore-tool-missing')
           : undefined,
       ),
     async restore(assignment, snapshot, signal) {
       const chunks: Uint8Array[] = [];
       for await (const chunk of snapshot) chunks.push(chunk);
-      const contents = contentsOf(Buffer.concat(chunks));
+      const contents = parseSnapshot(Buffer.concat(chunks));
       if (!contents) throw failure('restore-failed');
       await work(signal);
       await write(() => {
-        if (!signal.aborted && touchVolume() && !folderOn(host, assignment)?.wal)
+        if (!signal.aborted && touchVolume() && !findFolder(host, assignment)?.wal)
           host.restore(assignment, contents, assignment.bootstrap.seed.bump);
       });
     },
     async *salvage(assignment, signal) {
-      const folder = folderOn(host, assignment);
+      const folder = findFolder(host, assignment);
       if (host.mounted && !folder?.wal) throw failure('data-lost');
       if (!folder?.wal || host.running.has(assignment.member)) throw failure('salvage-failed');
       const { revision, alarms } = folder.copy;
@@ -84,17 +84,17 @@ function restorerOf(host: SimHost, process: Process): Restorer {
     },
     position: (assignment) =>
       look(() => {
-        const copy = folderOn(host, assignment)?.copy;
+        const copy = findFolder(host, assignment)?.copy;
         return copy && { term: copy.term, index: copy.revision };
       }),
   };
 }
 
 /** Returns the `Machine` through which one agent process uses a simulated host. */
-export function machineOf(host: SimHost, process: Process): Machine {
-  const { look, write, touchVolume } = accessTo(host, process);
+export function createMachine(host: SimHost, process: Process): Machine {
+  const { look, write, touchVolume } = createDiskAccess(host, process);
   const { programs, running } = host;
-  const reason = (code: string) => reasonOn(host, code);
+  const reason = (code: string) => hostReason(host, code);
   const lackOfProgram = (assignment: Assignment) => {
     if (programs.choose(assignment)) return undefined;
     for (const watcher of host.watchers) watcher.unfit?.(host, assignment);
@@ -114,10 +114,10 @@ export function machineOf(host: SimHost, process: Process): Machine {
     keyring: {
       load: async ({ member }) => host.certificates.get(member),
       publicKey: async () => MODEL_KEY,
-      install: ({ member }, { peer }) => write(() => void host.certificates.set(member, heldOf(peer))),
+      install: ({ member }, { peer }) => write(() => void host.certificates.set(member, parseIssued(peer))),
       discard: ({ member }) => write(() => void host.certificates.delete(member)),
     },
-    restorer: restorerOf(host, process),
+    restorer: createRestorer(host, process),
     survey: (held) =>
       look(() => ({
         busyPorts: portsInUse().filter((port) => !held().includes(port)),
@@ -143,7 +143,7 @@ export function machineOf(host: SimHost, process: Process): Machine {
     dataFolder,
     inspect: (assignment) =>
       look((): Data => {
-        const folder = folderOn(host, assignment);
+        const folder = findFolder(host, assignment);
         return folder?.wal ? { kind: 'written', ...folder.wal } : { kind: folder ? 'prepared' : 'empty' };
       }),
     checkFiles: async ({ member }) =>
@@ -156,19 +156,19 @@ export function machineOf(host: SimHost, process: Process): Machine {
     receivedBytes: async () => 0,
     setAside: (assignment) =>
       write(() => {
-        const folder = folderOn(host, assignment);
+        const folder = findFolder(host, assignment);
         if (!folder) return undefined;
         for (const watcher of host.watchers) watcher.settingAside?.(host, assignment, folder);
         host.volume.delete(assignment.member);
         return `/data/set-aside/${assignment.member}`;
       }),
     find: ({ member }) =>
-      look(() => (running.has(member) ? handleOf(host, running.get(member), process) : undefined)),
+      look(() => (running.has(member) ? createProcessHandle(host, running.get(member), process) : undefined)),
     start: (assignment) =>
       write(() => {
         if (running.has(assignment.member))
           throw new Error(`${host.name} started a second etcd for one member`);
-        return programs.choose(assignment) && handleOf(host, host.launch(assignment), process);
+        return programs.choose(assignment) && createProcessHandle(host, host.launch(assignment), process);
       }).then((started) => started ?? Promise.reject(new QuorateError(reason('version-mismatch')))),
     installation: (assignment) =>
       look(() => {

@@ -8,7 +8,7 @@ import type { Process } from './process.ts';
  * Models how a host sends and receives notices that an incarnation has ended. With TLS, a notice is accepted only under
  * the same client CA.
  */
-export function noticesOf(host: SimHost, process: Process): Pick<Machine, 'notices' | 'hasSetAsideData'> {
+export function createNotices(host: SimHost, process: Process): Pick<Machine, 'notices' | 'hasSetAsideData'> {
   const { time, listeners, noticeListeners, owners, routed } = host.network;
   const caOf = (member: string) => host.records.get(member)?.assignment.spec.pki?.clientCa;
   const reaches = (url: string) =>

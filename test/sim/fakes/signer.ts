@@ -14,7 +14,7 @@ export const signer: Signer = {
 
 export const MODEL_KEY = '-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n';
 
-export function heldOf({ certificate }: Issued): InstalledCertificates {
+export function parseIssued({ certificate }: Issued): InstalledCertificates {
   const { at, ttlMs, names } = JSON.parse(certificate);
   const expiresAt = new Date(Date.parse(at) + ttlMs).toISOString();
   return {

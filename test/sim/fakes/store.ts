@@ -47,8 +47,8 @@ export class Storage {
     verifier.update(bytes);
     const measured = verifier.finish('the snapshot');
     const snapshot = { ...label(measured.sha256), ...measured };
-    const twin = this.find(cluster, snapshot.id);
-    if (twin) return twin.snapshot;
+    const existing = this.find(cluster, snapshot.id);
+    if (existing) return existing.snapshot;
     const file = { cluster, snapshot, bytes };
     this.files.push(file);
     for (const watcher of this.#watchers) watcher.stored?.(file);

@@ -10,7 +10,7 @@ const before = (a: Timer, b: Timer) => a.at < b.at || (a.at === b.at && a.order 
  * Resolves once no promise job is left. That holds because a tick which is queued from a promise job runs after all of
  * them.
  */
-const quiet = () => new Promise((resolve) => process.nextTick(resolve));
+const drainMicrotasks = () => new Promise((resolve) => process.nextTick(resolve));
 
 /** Virtual time. It stands still while code runs, and then jumps to the next timer. */
 export class Time {
@@ -30,7 +30,7 @@ export class Time {
   async run(ms: number, done = () => false) {
     const end = this.now + ms;
     await undefined;
-    for (await quiet(); !done(); await quiet()) {
+    for (await drainMicrotasks(); !done(); await drainMicrotasks()) {
       let timer: Timer | undefined;
       while (!timer?.fire) {
         if (this.#heap.length === 0 || this.#heap[0].at > end) {

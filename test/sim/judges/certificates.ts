@@ -2,7 +2,7 @@ import type { SimHost } from '../fakes/host.ts';
 import type { Damage } from '../faults.ts';
 import type { Operator } from '../operator.ts';
 import type { World } from '../world.ts';
-import { decisionsOn, onLog, wasStalled } from './truth.ts';
+import { onLog, readDecisions, wasStalled } from './truth.ts';
 
 /**
  * The time allowed between a check and the action that relies on it, as when a founder waits to start or an answer is
@@ -13,7 +13,7 @@ const DAY_MS = 86_400_000;
 const ENDINGS = ['cluster.destroyed', 'cluster.released', 'cluster.restored'];
 
 /** Returns what was wrong with a member's certificate `agoMs` ago by its host's clock, or undefined if nothing was. */
-export function flawOf(world: World, host: SimHost, member: string, agoMs = 0) {
+export function checkCertificate(world: World, host: SimHost, member: string, agoMs = 0) {
   const held = host.certificates.get(member);
   if (!held) return 'no certificate';
   const now = world.processes.get(host.name).wall().getTime();
@@ -45,7 +45,7 @@ export function judgeCertificates(world: World, operator: Operator, damage: Dama
     launching(host, { spec, member }) {
       const hasJumped = world.time.now - world.processes.get(host.name).jumpedAt < LAG_MS;
       const agoMs = hasJumped || wasStalled(world, host.name, LAG_MS) ? Infinity : LAG_MS;
-      const flaw = spec.pki && flawOf(world, host, member, agoMs);
+      const flaw = spec.pki && checkCertificate(world, host, member, agoMs);
       if (flaw) world.violate('etcd starts only with a certificate', `${host.name} has ${flaw}`);
     },
     signing(controller, { cluster, holder, ca }) {
@@ -63,7 +63,7 @@ export function judgeCertificates(world: World, operator: Operator, damage: Dama
     accepted({ target, body }, { issued }) {
       const recorded = ({ events }) =>
         events.some(({ type, name }) => type === 'certificate.issued' && name === body.name);
-      if (issued && damage.logLostAt === undefined && !decisionsOn(world, target).some(recorded))
+      if (issued && damage.logLostAt === undefined && !readDecisions(world, target).some(recorded))
         world.violate('record, then act', `${body.name} has a certificate that the log lacks`);
     },
   });

@@ -1,7 +1,7 @@
 import { readEntry } from '../../../shared/contracts/log.ts';
 import type { Damage } from '../faults.ts';
 import type { World } from '../world.ts';
-import { decisionsOn, groupWith, momentsSince, onLog } from './truth.ts';
+import { findGroupByMember, momentsSince, onLog, readDecisions } from './truth.ts';
 
 /** How soon a healthy agent must have stored `started`. It includes the minimum uptime after a crash loop. */
 const STARTED_WITHIN_MS = 5000;
@@ -27,7 +27,7 @@ export function judgeDecisions(world: World) {
   });
   onLog(world, ({ type, cluster, number, events }) => {
     if (type !== 'cluster.decision') return;
-    const decisions = decisionsOn(world, cluster);
+    const decisions = readDecisions(world, cluster);
     if (number !== decisions.length)
       world.violate(
         'one decision is one message',
@@ -83,7 +83,7 @@ export function judgeStages(world: World, damage: Damage) {
     if (!type.startsWith('member.')) return;
     const key = `${member} ${type}`;
     reported.set(key, (reported.get(key) ?? 0) + 1);
-    const group = groupWith(world, memberId);
+    const group = findGroupByMember(world, memberId);
     const wasVoter = () =>
       momentsSince(group, 0).some(
         ({ members, inTouch }) =>

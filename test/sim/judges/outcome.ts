@@ -3,8 +3,8 @@ import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { reasonsIn } from '../hints.ts';
 import type { Operator } from '../operator.ts';
 import type { World } from '../world.ts';
-import { flawOf } from './certificates.ts';
-import { holderOf, isReleased, majority } from './truth.ts';
+import { checkCertificate } from './certificates.ts';
+import { findRegisteredAgent, isReleased, majority } from './truth.ts';
 
 /** This is far longer than a queue of joins takes, although each waits for etcd's 5 s rule. */
 const SETTLE_WITHIN_MS = 180_000;
@@ -14,10 +14,10 @@ const IDLE_MS = 4000;
 const NEEDS_A_PERSON = ['needs-recovery', 'all-moved', 'member-retired', 'drift-missing-member'];
 
 /** Returns whether etcd would lack a quorum even if every member that still has its data were started. */
-function isBeyondHelp(world: World, view: ClusterView) {
+function isQuorumImpossible(world: World, view: ClusterView) {
   const group = world.network.groups.get(view.clusterId);
   const hosts = [...world.hosts.values()];
-  const keeperOf = (id: string) =>
+  const findHostWithData = (id: string) =>
     hosts.find(({ volume, records }) =>
       // A member that retired while its volume was missing still has its data, but never starts again.
       [...volume].some(([member, { wal }]) => wal?.memberId === id && !records.get(member)?.retired),
@@ -26,7 +26,7 @@ function isBeyondHelp(world: World, view: ClusterView) {
   const running = ids.filter((id) => group?.nodeOf(id));
   const findable = running.some((id) => group.entryOf(id).peerUrl === group.nodeOf(id).peerUrl);
   const idle = ids.filter(
-    (id) => !running.includes(id) && keeperOf(id) && view.members.some((member) => member.id === id),
+    (id) => !running.includes(id) && findHostWithData(id) && view.members.some((member) => member.id === id),
   );
   return (
     running.length + idle.length < majority(ids.length) || (ids.length > 1 && running.length > 0 && !findable)
@@ -34,13 +34,13 @@ function isBeyondHelp(world: World, view: ClusterView) {
 }
 
 /** Returns why a cluster has not reached its final state, or undefined if it has. */
-function unfinished(world: World, view: ClusterView | null | undefined) {
+function checkSettled(world: World, view: ClusterView | null | undefined) {
   if (view === undefined) return 'no view';
   if (view === null) return undefined;
   if (
     !view.available &&
     reasonsIn(view).some(({ code }) => NEEDS_A_PERSON.includes(code)) &&
-    isBeyondHelp(world, view)
+    isQuorumImpossible(world, view)
   )
     return undefined;
   if (view.health !== 'healthy' || !view.settled)
@@ -55,7 +55,7 @@ function unfinished(world: World, view: ClusterView | null | undefined) {
   return isDeepStrictEqual(real, shown) ? undefined : `the view has ${shown}, and etcd has ${real}`;
 }
 
-async function look(world: World, operator: Operator) {
+async function findProblems(world: World, operator: Operator) {
   const views = await world.time.drive(Promise.all(operator.clusters.map((name) => operator.view(name))));
   const hosts = await world.time.drive(world.quorate.hosts().catch(() => undefined));
   const serving = views.filter((view) => view?.settled);
@@ -71,17 +71,19 @@ async function look(world: World, operator: Operator) {
     [...host.running.values()].flatMap(({ assignment: { spec, member, incarnation } }) => {
       if (!spec.pki || isReleased(world, incarnation)) return [];
       const flaw =
-        flawOf(world, host, member) ??
+        checkCertificate(world, host, member) ??
         (host.certificates.get(member).covers(host.address) || 'a certificate for another address');
       return flaw === true ? [] : `etcd on ${host.name} runs with ${flaw}`;
     }),
   );
   const problems = [
     ...uncertified,
-    ...views.flatMap((view) => unfinished(world, view) ?? []),
+    ...views.flatMap((view) => checkSettled(world, view) ?? []),
     // Until a replacement machine has registered, the old machine's last report makes the host look online.
     ...(hosts?.length === world.hosts.size &&
-    hosts.every(({ name, online }) => online && holderOf(world, name) === world.hosts.get(name).agentId)
+    hosts.every(
+      ({ name, online }) => online && findRegisteredAgent(world, name) === world.hosts.get(name).agentId,
+    )
       ? []
       : ['some host is not online']),
     ...(hosts?.flatMap(({ warnings }) =>
@@ -116,11 +118,11 @@ export async function judgeOutcome(world: World, operator: Operator) {
   for (;;) {
     await world.run(LOOK_EVERY_MS);
     await world.time.drive(operator.tidy(), SETTLE_WITHIN_MS);
-    let { problems } = await look(world, operator);
+    let { problems } = await findProblems(world, operator);
     if (problems.length === 0) {
       const before = entries();
       await world.run(IDLE_MS);
-      ({ problems } = await look(world, operator));
+      ({ problems } = await findProblems(world, operator));
       if (entries() !== before) problems.push('the log grows although nothing happens');
     }
     if (world.violations.length > 0) return [];
@@ -132,15 +134,15 @@ export async function judgeOutcome(world: World, operator: Operator) {
   let replayed: ClusterView[];
   for (let tries = 0, length = -1; length !== world.broker.entries.length && tries < 20; tries++) {
     length = world.broker.entries.length;
-    live = (await look(world, operator)).views;
+    live = (await findProblems(world, operator)).views;
     world.processes.get('projector').kill();
     world.checkpoints.delete('projector');
     world.start('projector');
-    replayed = (await look(world, operator)).views;
+    replayed = (await findProblems(world, operator)).views;
   }
   // Some of a view does not come from the log, and is left out: clock offsets, how long a host has been silent, and
   // snapshot status.
-  const unshelved = (operation) =>
+  const withoutSnapshotWaits = (operation) =>
     operation && {
       ...operation,
       waitingFor: operation.waitingFor.filter(({ code }) => !code.startsWith('snapshot-')),
@@ -152,8 +154,8 @@ export async function judgeOutcome(world: World, operator: Operator) {
           ...view,
           warnings: [],
           snapshots: view.snapshots.schedule,
-          operation: unshelved(view.operation),
-          operations: view.operations.map(unshelved),
+          operation: withoutSnapshotWaits(view.operation),
+          operations: view.operations.map(withoutSnapshotWaits),
         },
     );
   const [difference] = differences(logged(live), logged(replayed));

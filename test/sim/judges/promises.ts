@@ -2,14 +2,14 @@ import type { Moment } from '../fakes/raft.ts';
 import type { Damage } from '../faults.ts';
 import type { Operator } from '../operator.ts';
 import type { World } from '../world.ts';
-import { decisionsOn, groupOf, momentsSince } from './truth.ts';
+import { findGroup, momentsSince, readDecisions } from './truth.ts';
 
 type Span = Moment & { until: number };
 
 /** Returns whether the log had no operation open on a cluster at some time in a span. */
 function wasIdle(world: World, cluster: string, { at, until }: Span, from: number) {
   let open = 0;
-  for (const decision of decisionsOn(world, cluster)) {
+  for (const decision of readDecisions(world, cluster)) {
     if (decision.at > until) break;
     if (open === 0 && decision.at >= Math.max(at, from)) return true;
     for (const { type } of decision.events)
@@ -41,9 +41,9 @@ function holds(condition: string, span: Span, idle: () => boolean) {
 export function judgePromises(world: World, operator: Operator, damage: Damage) {
   /** Finds the etcd cluster that an operation ran on. Several clusters may have been formed under one name. */
   const groupFor = (cluster: string, operation: string) => {
-    const decisions = decisionsOn(world, cluster);
+    const decisions = readDecisions(world, cluster);
     const incarnation = decisions.find((decision) => decision.operation === operation)?.incarnation;
-    return groupOf(world, incarnation);
+    return findGroup(world, incarnation);
   };
   const cancelled = new Set<string>();
   /** The members that really could not start, by cluster and host. */
@@ -89,10 +89,10 @@ export function judgePromises(world: World, operator: Operator, damage: Damage) 
         world.violate('done means done', `${verb} ${target} ended, and did not hold for ${untrue}`);
     },
     failed({ target, verb, body, sentAt }, { code, message }) {
-      const opened = decisionsOn(world, target).flatMap(({ events }) =>
+      const opened = readDecisions(world, target).flatMap(({ events }) =>
         events.filter(({ type }) => type === 'operation.opened'),
       );
-      const since = decisionsOn(world, target).filter(({ at }) => at >= sentAt);
+      const since = readDecisions(world, target).filter(({ at }) => at >= sentAt);
       const hasHappened = (type: string) => since.some(({ events }) => events.some((it) => it.type === type));
       const isAbout = (hadCause: (host: string) => boolean) =>
         since.some(({ events }) =>
@@ -106,7 +106,7 @@ export function judgePromises(world: World, operator: Operator, damage: Damage) 
         cancelled: () => cancelled.has(target),
         'rollout-failed': () => isAbout((host) => failedOn.has(`${target} ${host}`)),
         'has-quorum': () =>
-          momentsSince(groupOf(world, body.confirm as string), sentAt).some(
+          momentsSince(findGroup(world, body.confirm as string), sentAt).some(
             ({ inTouch }) => inTouch.length > 0,
           ),
         'no-survivor': () => isAbout((host) => damage.hosts.has(host)),

@@ -2,7 +2,7 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Node } from '../fakes/raft.ts';
 import type { Operator } from '../operator.ts';
 import type { World } from '../world.ts';
-import { groupOf, groupWith, majority, onLog, seenSince } from './truth.ts';
+import { findGroup, findGroupByMember, majority, onLog, seenSince } from './truth.ts';
 
 /** A member counts as just seen for one probe's timeout, plus a little for the answer to travel. */
 const JUST_MS = TIMING.probeTimeoutMs + 50;
@@ -29,7 +29,7 @@ export function judgeQuorum(world: World, operator: Operator) {
       if (survivor) survivors.add(survivor);
       if (type === 'rollout.started') {
         // A cluster that refuses writes is not serving in the first place.
-        const isFull = rollout.kind === 'defrag' && groupOf(world, incarnation)?.data.wasFilled;
+        const isFull = rollout.kind === 'defrag' && findGroup(world, incarnation)?.data.wasFilled;
         allowed.set(cluster, allowing.has(by) || isFull);
       }
       if (type === 'rollout.amended') allowed.set(cluster, allowed.get(cluster) || allowing.has(by));
@@ -88,7 +88,7 @@ export function judgeQuorum(world: World, operator: Operator) {
   world.watchers.push({ serving: (_, { node }) => aliveAt.set(node.id, world.time.now) });
   onLog(world, ({ events = [] }) => {
     const action = events.find(({ type }) => type === 'step.opened')?.step.action;
-    const group = action?.kind === 'remove' ? groupWith(world, action.memberId) : undefined;
+    const group = action?.kind === 'remove' ? findGroupByMember(world, action.memberId) : undefined;
     if (group?.entryOf(action.memberId)?.learner !== false) return;
     const after = votersAfter(
       'remove',

@@ -1,9 +1,9 @@
-import { contentsOf } from '../fakes/data.ts';
+import { parseSnapshot } from '../fakes/data.ts';
 import type { Group } from '../fakes/raft.ts';
 import type { Damage } from '../faults.ts';
 import type { Command, Operator } from '../operator.ts';
 import type { World } from '../world.ts';
-import { groupOf, isHeard, majority, onLog } from './truth.ts';
+import { findGroup, isResponsive, majority, onLog } from './truth.ts';
 
 /** The time needed to probe a member, to report it, and for the controller to act. */
 const NOTICED_MS = 2500;
@@ -25,11 +25,11 @@ function watchVisibleQuorums(world: World) {
   const since = new Map<Group, number>();
   const sample = () => {
     const listening = [...world.processes.keys()].every(
-      (name) => !name.startsWith('controller') || isHeard(world, name),
+      (name) => !name.startsWith('controller') || isResponsive(world, name),
     );
     for (const group of world.network.groups.values()) {
       const { inTouch = [], at } = group.history.at(-1) ?? {};
-      const witness = group.voters.some(({ id, name }) => inTouch.includes(id) && isHeard(world, name));
+      const witness = group.voters.some(({ id, name }) => inTouch.includes(id) && isResponsive(world, name));
       const blinked = at > world.time.now - SAMPLE_MS;
       if (!listening || !witness || blinked) since.delete(group);
       else if (!since.has(group)) since.set(group, world.time.now);
@@ -65,7 +65,7 @@ export function judgeRestores(world: World, operator: Operator, damage: Damage) 
     );
   operator.watchers.push({
     sending(command) {
-      const copies = copiesOf(groupOf(world, command.body.confirm as string)?.clusterId);
+      const copies = copiesOf(findGroup(world, command.body.confirm as string)?.clusterId);
       commands.set(command.by, {
         command,
         disks: new Map(copies.map(({ host, revision }) => [host, revision])),
@@ -73,7 +73,7 @@ export function judgeRestores(world: World, operator: Operator, damage: Damage) 
     },
   });
 
-  function judgeSight(old: Group | undefined, what: string) {
+  function judgeVisibleQuorum(old: Group | undefined, what: string) {
     if (old && visibleForMs(old) > NOTICED_MS && damage.logLostAt === undefined)
       world.violate('recovery never overrides a quorum that it can see', what);
   }
@@ -84,7 +84,7 @@ export function judgeRestores(world: World, operator: Operator, damage: Damage) 
       if (event.type === 'cluster.destroyed') ended.add(incarnation);
       if (event.type === 'restore.requested') {
         const { command, disks } = commands.get(by) ?? {};
-        const old = groupOf(world, incarnation);
+        const old = findGroup(world, incarnation);
         const there = copiesOf(old?.clusterId).filter(
           ({ host, memberId }) =>
             old.entryOf(memberId)?.learner === false &&
@@ -94,14 +94,14 @@ export function judgeRestores(world: World, operator: Operator, damage: Damage) 
         const owed = event.survivor && Math.max(0, ...there.map(({ host }) => disks?.get(host) ?? 0));
         restores.set(event.incarnation, { ...event, old, oldIncarnation: incarnation, command, owed });
         seededIncarnations.add(event.incarnation);
-        if (event.survivor) judgeSight(old, `a recovery of ${cluster} begins`);
+        if (event.survivor) judgeVisibleQuorum(old, `a recovery of ${cluster} begins`);
         if (world.network.groups.has(event.clusterId))
           world.violate('incarnations never mix', `${cluster} is restored under an id that it has had`);
       }
       if (event.type !== 'cluster.restored') continue;
       const restore = Object.assign(restores.get(event.incarnation), { swapped: true });
       if (restore.owed !== undefined)
-        judgeSight(restore.old, `a recovery of ${cluster} ends the old members`);
+        judgeVisibleQuorum(restore.old, `a recovery of ${cluster} ends the old members`);
       const ready = restore.founders.filter(({ member }) => seeded.has(member));
       if (ready.length < majority(restore.founders.length))
         world.violate(
@@ -135,7 +135,7 @@ export function judgeRestores(world: World, operator: Operator, damage: Damage) 
         );
       const named =
         command?.body.snapshot && world.storage.find(command.target, command.body.snapshot as string);
-      const wanted = named && contentsOf(named.bytes);
+      const wanted = named && parseSnapshot(named.bytes);
       if (wanted && (wanted.revision !== contents.revision || wanted.clusterId !== contents.clusterId))
         world.violate('done means done', `${name} restores another snapshot than the one that was named`);
       const { revision } = volume.get(member).copy;

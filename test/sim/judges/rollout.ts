@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Node } from '../fakes/raft.ts';
 import type { Damage } from '../faults.ts';
 import type { World } from '../world.ts';
-import { momentsSince, onLog, runningIn, wasStalled } from './truth.ts';
+import { findRunningEtcds, momentsSince, onLog, wasStalled } from './truth.ts';
 
 /** An agent finds the leader, checks the quorum and acts, each within a probe's timeout. */
 const LEADING_MS = 3500;
@@ -15,7 +15,7 @@ export function judgeRollouts(world: World, damage: Damage) {
   /** The latest rollout of each cluster. */
   const rollouts = new Map<string, { id; kind; version; tuning; allowDowntime; at: number }>();
   /** For each member that has had a step, its latest rollout and the versions that upgrades have moved it between. */
-  const turns = new Map<string, { rollout: string; versions: string[] }>();
+  const steps = new Map<string, { rollout: string; versions: string[] }>();
   const versions = new Map<string, string>();
   const launchedAt = new Map<string, number>();
   const interrupted = new Map<string, { node: Node; member: string; rollout: string; at: number }>();
@@ -23,7 +23,7 @@ export function judgeRollouts(world: World, damage: Damage) {
   const upgradeSnapshots = new Map<string, number>();
 
   function judgeEnd(incarnation: string, { kind, version, tuning, at }) {
-    for (const { assignment, handle, node } of runningIn(world, incarnation)) {
+    for (const { assignment, handle, node } of findRunningEtcds(world, incarnation)) {
       if (!node?.group.entryOf(node.id) || leaving.has(assignment.member)) continue;
       const asked =
         launchedAt.get(assignment.member) >= at &&
@@ -37,9 +37,9 @@ export function judgeRollouts(world: World, damage: Damage) {
 
   /** A restarted member cannot serve while the others are down, and their own steps may be what repairs them. */
   function excuseIfQuorumless(member: string) {
-    const [id, turn] = [...interrupted].find(([, it]) => it.member === member) ?? [];
-    if (!turn || [undefined, turn.node].includes(turn.node.group.nodeOf(id))) return;
-    const lately = momentsSince(turn.node.group, world.time.now - LEADING_MS);
+    const [id, interruption] = [...interrupted].find(([, it]) => it.member === member) ?? [];
+    if (!interruption || [undefined, interruption.node].includes(interruption.node.group.nodeOf(id))) return;
+    const lately = momentsSince(interruption.node.group, world.time.now - LEADING_MS);
     if (lately.some(({ leader }) => leader === undefined)) interrupted.delete(id);
   }
 
@@ -62,9 +62,9 @@ export function judgeRollouts(world: World, damage: Damage) {
       if (action?.kind !== 'restart' && action?.kind !== 'defrag') continue;
       const upgrading = action.kind === 'restart' && (rollout.version !== undefined || !isTrusted);
       const allowed = upgrading ? [versions.get(action.member), action.launch.etcdVersion] : [];
-      turns.set(action.member, {
+      steps.set(action.member, {
         rollout: rollout.id,
-        versions: [...(turns.get(action.member)?.versions ?? []), ...allowed],
+        versions: [...(steps.get(action.member)?.versions ?? []), ...allowed],
       });
       const changes = upgrading && versions.get(action.member) !== action.launch.etcdVersion;
       if (changes && isTrusted && !(upgradeSnapshots.get(cluster) >= rollout.at))
@@ -72,8 +72,8 @@ export function judgeRollouts(world: World, damage: Damage) {
     }
   });
 
-  function judgeTurn(host: string, node: Node | undefined, member: string) {
-    const rollout = turns.get(member)?.rollout;
+  function judgeInterruption(host: string, node: Node | undefined, member: string) {
+    const rollout = steps.get(member)?.rollout;
     if (!node || !rollout) return;
     for (const [id, other] of interrupted) {
       if (other.node.group !== node.group || id === node.id || !node.group.entryOf(id)) continue;
@@ -114,7 +114,7 @@ export function judgeRollouts(world: World, damage: Damage) {
       const last = versions.get(member) ?? version;
       // The agent's copy of the binary is lost with its machine.
       const hadNoChoice = damage.hosts.has(name) && !programs.pinned.has(member);
-      if (version !== last && !turns.get(member)?.versions.includes(version) && !hadNoChoice)
+      if (version !== last && !steps.get(member)?.versions.includes(version) && !hadNoChoice)
         world.violate('only an upgrade changes a version', `${name} goes from ${last} to ${version}`);
       versions.set(member, version);
       launchedAt.set(member, world.time.now);
@@ -123,12 +123,12 @@ export function judgeRollouts(world: World, damage: Damage) {
       const { intent } = records.get(member).assignment;
       if (intent === 'retire' || stopping || world.ended?.has(incarnation)) return;
       judgeHandOver(name, node);
-      if (intent === 'run' && handle.address === address) judgeTurn(name, node, member);
+      if (intent === 'run' && handle.address === address) judgeInterruption(name, node, member);
     },
     defragmenting(host, node) {
       judgeHandOver(host, node);
       const etcd = [...world.hosts.get(node.host).running.values()].find((it) => it.node === node);
-      judgeTurn(host, node, etcd.assignment.member);
+      judgeInterruption(host, node, etcd.assignment.member);
     },
   });
 }

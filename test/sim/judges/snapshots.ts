@@ -1,7 +1,7 @@
-import { contentsOf } from '../fakes/data.ts';
+import { parseSnapshot } from '../fakes/data.ts';
 import type { Damage } from '../faults.ts';
 import type { World } from '../world.ts';
-import { groupOf, onLog } from './truth.ts';
+import { findGroup, onLog } from './truth.ts';
 
 /**
  * Checks that a snapshot reported as saved is stored and up to date, and that retention keeps what a person would miss.
@@ -12,7 +12,7 @@ export function judgeSnapshots(world: World, damage: Damage) {
   onLog(world, ({ cluster, incarnation, events = [] }) => {
     for (const { type, order, snapshot } of events) {
       if (type === 'snapshot.ordered' && !order.salvage)
-        owed.set(order.id, groupOf(world, incarnation)?.data.revision);
+        owed.set(order.id, findGroup(world, incarnation)?.data.revision);
       if (type !== 'snapshot.saved') continue;
       const file = world.storage.find(cluster, snapshot.id);
       if (!file)
@@ -22,7 +22,7 @@ export function judgeSnapshots(world: World, damage: Damage) {
 
   world.watchers.push({
     stored({ snapshot: { id, revision }, bytes }) {
-      const held = contentsOf(bytes).revision;
+      const held = parseSnapshot(bytes).revision;
       const due = Math.max(owed.get(id) ?? 0, revision ?? 0);
       if (held < due && damage.logLostAt === undefined)
         world.violate('a snapshot holds what was acknowledged', `${id} has revision ${held}, not ${due}`);

@@ -1,7 +1,7 @@
 import type { SimHost } from '../fakes/host.ts';
 import type { Damage } from '../faults.ts';
 import type { World } from '../world.ts';
-import { isHeard, momentsSince, onLog, wasStalled } from './truth.ts';
+import { isResponsive, momentsSince, onLog, wasStalled } from './truth.ts';
 
 const RULE = 'an old member does not serve if it can learn of its successor';
 const SAMPLE_MS = 250;
@@ -25,7 +25,9 @@ export function judgeSplitBrain(world: World, damage: Damage) {
   const isAwake = (name: string) => world.isRunning(name) && !world.processes.get(name).paused;
   const reachesController = ({ name }: SimHost) =>
     !world.offBus.has(name) &&
-    [...world.processes.keys()].every((other) => !other.startsWith('controller') || isHeard(world, other));
+    [...world.processes.keys()].every(
+      (other) => !other.startsWith('controller') || isResponsive(world, other),
+    );
   const reachesSuccessor = (host: SimHost, successor: string) =>
     !host.hasMoved &&
     [...world.hosts.values()].find(
@@ -49,7 +51,7 @@ export function judgeSplitBrain(world: World, damage: Damage) {
         note(`bus ${on}`, reachesController(host));
         note(
           `agent ${on}`,
-          reachesController(host) && isHeard(world, host.name) && world.processes.get(host.name),
+          reachesController(host) && isResponsive(world, host.name) && world.processes.get(host.name),
         );
         note(`peer ${on}`, through && world.processes.get(through));
       }

@@ -27,37 +27,37 @@ export function seenSince(group: Group, ids: string[], from: number) {
 
 const messages = new WeakMap();
 
-function messageIn(entry: Entry & { at?: number }) {
+function parseEntry(entry: Entry & { at?: number }) {
   if (!messages.has(entry)) messages.set(entry, { ...JSON.parse(entry.body), at: entry.at });
   return messages.get(entry);
 }
 
 /** Returns the log's decisions on a cluster, each with the virtual time `at` which it was appended. */
-export function decisionsOn({ broker }: World, cluster: string) {
+export function readDecisions({ broker }: World, cluster: string) {
   const home = `quorate.evt.cluster.${cluster}`;
-  return (broker.entries ?? []).filter(({ subject }) => subject === home).map(messageIn);
+  return (broker.entries ?? []).filter(({ subject }) => subject === home).map(parseEntry);
 }
 
 /** Returns the id of the agent that the log has registered under a host's name. */
-export function holderOf({ broker }: World, host: string): string | undefined {
+export function findRegisteredAgent({ broker }: World, host: string): string | undefined {
   const own = (broker.entries ?? []).filter(({ subject }) => subject === `quorate.evt.host.${host}`);
-  return own.map(messageIn).findLast(({ type }) => type === 'host.registered')?.agent;
+  return own.map(parseEntry).findLast(({ type }) => type === 'host.registered')?.agent;
 }
 
 export function onLog(world: World, listener: (message: Record<string, never>) => void) {
-  world.broker.onAppend.add((entry) => listener(messageIn(entry)));
+  world.broker.onAppend.add((entry) => listener(parseEntry(entry)));
 }
 
-export const groupWith = ({ network }: World, id: string) =>
+export const findGroupByMember = ({ network }: World, id: string) =>
   [...network.groups.values()].find((group) => group.entryOf(id) || group.removed.has(id));
 
 /** Returns the etcd processes of one incarnation of a cluster. */
-export const runningIn = ({ hosts }: World, incarnation: string) =>
+export const findRunningEtcds = ({ hosts }: World, incarnation: string) =>
   [...hosts.values()].flatMap(({ running }) =>
     [...running.values()].filter(({ assignment }) => assignment.incarnation === incarnation),
   );
 
-export const groupOf = ({ network }: World, incarnation: string | undefined) =>
+export const findGroup = ({ network }: World, incarnation: string | undefined) =>
   [...network.groups.values()].find(({ token }) => token === incarnation);
 
 /** Returns whether a service was paused recently, and so may act on what it saw before. */
@@ -65,7 +65,7 @@ export const wasStalled = ({ processes, time }: World, name: string, withinMs: n
   processes.get(name).resumedAt > Math.max(0, time.now - withinMs);
 
 /** Returns whether a service runs and its messages get through at once, in both directions. */
-export function isHeard(world: World, name: string) {
+export function isResponsive(world: World, name: string) {
   const process = world.processes.get(name);
   const host = world.hosts.get(name);
   return (
@@ -73,14 +73,14 @@ export function isHeard(world: World, name: string) {
     !process.paused &&
     world.isConnected(name) &&
     world.broker.turbulence === 0 &&
-    (!host || holderOf(world, name) === host.agentId)
+    (!host || findRegisteredAgent(world, name) === host.agentId)
   );
 }
 
 /** Returns whether the log or any agent records that an incarnation was released. */
 export const isReleased = ({ broker, hosts }: World, incarnation: string) =>
   (broker.entries ?? [])
-    .map(messageIn)
+    .map(parseEntry)
     .some(
       (it) => it.incarnation === incarnation && it.events?.some(({ type }) => type === 'cluster.released'),
     ) ||

@@ -2,7 +2,7 @@ import type { Planner } from '../../../shared/domain/engine/plan.ts';
 import { plan } from '../../../shared/domain/engine/plan.ts';
 import { clusterVerdict } from '../../../shared/domain/health/verdict.ts';
 import { clusterView } from '../../../shared/domain/views/cluster.ts';
-import { contradictionsIn } from '../../support/contradictions.ts';
+import { findContradictions } from '../../support/contradictions.ts';
 
 /** Wraps a planner, and checks the view of every verdict that a controller reaches for contradictions. */
 export function judgingVerdicts(
@@ -20,7 +20,7 @@ export function judgingVerdicts(
     ]);
     const key = `${clusterVerdict(assessment).summary} ${states}`;
     if (!judged.has(key))
-      for (const what of contradictionsIn(clusterView(assessment)))
+      for (const what of findContradictions(clusterView(assessment)))
         violate('a verdict never contradicts itself', what);
     judged.add(key);
     return planner(assessment, newId);

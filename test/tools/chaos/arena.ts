@@ -46,7 +46,7 @@ const processes = () =>
     });
 
 /** Runs the control plane and five hosts with an agent each, and records which of them it has killed. */
-export class Arena {
+export class Testbed {
   readonly site: Site;
   readonly versions: Versions;
   readonly clocks: Clocks;

@@ -3,12 +3,12 @@ import { Dice } from '../../sim/fakes/dice.ts';
 import { until } from '../../support/until.ts';
 import { CLUSTER, HOSTS } from './arena.ts';
 import { Clients } from './clients.ts';
-import { storm } from './faults.ts';
+import { injectFaults } from './faults.ts';
 import type { Check } from './history.ts';
-import { awaitCalm, hearMembers, trySnapshots } from './inspect.ts';
-import { judgeCalm, judgeCheck } from './judges.ts';
+import { observeMembers, trySnapshots, waitUntilSettled } from './inspect.ts';
+import { judgeCheck, judgeSettled } from './judges.ts';
 import { Operator } from './operator.ts';
-import { type Cast, ROUNDS, type Theme, themesOf } from './rounds.ts';
+import { planThemes, ROUNDS, type RoundContext, type Theme } from './rounds.ts';
 import type { Run } from './run.ts';
 import { Steps } from './steps.ts';
 
@@ -33,13 +33,13 @@ export interface Bounds {
 const SPEC = { certTtlMs: 360_000, snapshots: { everyMs: 5000, keep: 3 } };
 
 /** Fails the campaign unless `work` ends in time. The operator by itself would wait out any outage. */
-function within<T>(run: Run, what: string, work: Promise<T>): Promise<T> {
+function withDeadline<T>(run: Run, what: string, work: Promise<T>): Promise<T> {
   const timer = setTimeout(() => run.abort(new Error(`${what} took over ${CALM_MS / 1000} s`)), CALM_MS);
   return abortable(work, run.signal).finally(() => clearTimeout(timer));
 }
 
 /** Divides the faults and the time among the rounds. */
-export function planOf({ faults, minutes }: Omit<Bounds, 'seed'>) {
+export function planRounds({ faults, minutes }: Omit<Bounds, 'seed'>) {
   const rounds = Math.max(
     FEWEST_ROUNDS,
     Math.min(Math.ceil(faults / FAULTS_A_ROUND), Math.ceil(minutes)) + 1,
@@ -50,7 +50,7 @@ export function planOf({ faults, minutes }: Omit<Bounds, 'seed'>) {
   };
   const faultsBefore = (round: number) => Math.ceil(((faults - last.faults) * round) / (rounds - 1));
   const stormMs = (minutes * 60_000 - last.stormMs) / (rounds - 1);
-  return themesOf(rounds).map((theme, n) =>
+  return planThemes(rounds).map((theme, n) =>
     theme === 'release'
       ? { theme, ...last }
       : { theme, faults: faultsBefore(n + 1) - faultsBefore(n), stormMs },
@@ -61,29 +61,33 @@ export function planOf({ faults, minutes }: Omit<Bounds, 'seed'>) {
  * Runs one round: it sends commands under faults, waits for the cluster to settle, and checks it. Returns the
  * complaints.
  */
-async function play(cast: Cast, steps: Steps, plan: { theme: Theme; faults: number; stormMs: number }) {
-  const { arena, history, operator, clients, dice, signal, say } = cast;
+async function runRound(
+  context: RoundContext,
+  steps: Steps,
+  plan: { theme: Theme; faults: number; stormMs: number },
+) {
+  const { arena, history, operator, clients, dice, signal, say } = context;
   const { theme } = plan;
   const countBefore = clients.count;
   const { clusterId } = await arena.site.quorate.cluster(CLUSTER, { signal });
   say(`round ${history.checks.length + 1}`, theme);
   await arena.clearSetAside();
-  const round = await within(cast, `beginning the ${theme} round`, ROUNDS[theme](cast));
+  const round = await withDeadline(context, `beginning the ${theme} round`, ROUNDS[theme](context));
 
   let storming = true;
-  const working = (round.work?.(() => storming) ?? operator.workWhile(() => storming)).catch(cast.abort);
-  await storm(cast, dice, steps, { count: plan.faults, ms: plan.stormMs, allows: round.allows });
+  const working = (round.work?.(() => storming) ?? operator.workWhile(() => storming)).catch(context.abort);
+  await injectFaults(context, dice, steps, { count: plan.faults, ms: plan.stormMs, allows: round.allows });
   storming = false;
   signal.throwIfAborted();
 
   say('calm', 'every fault has ended');
   const since = performance.now();
-  await within(cast, `the commands of the ${theme} round`, working);
-  if (theme !== 'release') await within(cast, 'reaching the control plane', operator.letGo());
-  if (round.finish) await within(cast, `finishing the ${theme} round`, round.finish());
-  const calm = await awaitCalm(cast, performance.now() + CALM_MS, round.expects?.().released);
+  await withDeadline(context, `the commands of the ${theme} round`, working);
+  if (theme !== 'release') await withDeadline(context, 'reaching the control plane', operator.letGo());
+  if (round.finish) await withDeadline(context, `finishing the ${theme} round`, round.finish());
+  const calm = await waitUntilSettled(context, performance.now() + CALM_MS, round.expects?.().released);
   const seconds = ((performance.now() - since) / 1000).toFixed(1);
-  const unrest = judgeCalm(calm);
+  const unsettled = judgeSettled(calm);
 
   clients.demand(await clients.collect());
   const check: Check = {
@@ -95,11 +99,11 @@ async function play(cast: Cast, steps: Steps, plan: { theme: Theme; faults: numb
     testimonies: [],
   };
   history.checks.push(check);
-  if (unrest.length > 0) return unrest;
+  if (unsettled.length > 0) return unsettled;
 
   if (!check.released) {
     await arena.renewCredentials();
-    check.snapshots = await within(cast, 'saving a snapshot', trySnapshots(cast));
+    check.snapshots = await withDeadline(context, 'saving a snapshot', trySnapshots(context));
   }
   await abortable(
     until('a write is acknowledged', () => clients.hasWritten),
@@ -108,7 +112,7 @@ async function play(cast: Cast, steps: Steps, plan: { theme: Theme; faults: numb
   clients.demand(await clients.collect());
   Object.assign(check, { acknowledged: { ...clients.owed }, fresh: clients.count - countBefore });
   const hosts = (check.released ?? check).view.members.map(({ host }) => host);
-  check.testimonies = await hearMembers(cast, hosts);
+  check.testimonies = await observeMembers(context, hosts);
   const complaints = judgeCheck(check);
   if (complaints.length > 0) return complaints;
   const { value, revision } = check.testimonies[0].hash;
@@ -126,7 +130,11 @@ export async function campaign(run: Run, bounds: Bounds): Promise<string[]> {
   await arena.open();
   const founders = HOSTS.slice(0, 3);
   const spec = { ...SPEC, awaitHosts: true, etcdVersion: arena.versions.first.version };
-  const { clusterId } = await within(run, 'forming the cluster', arena.site.form(CLUSTER, founders, spec));
+  const { clusterId } = await withDeadline(
+    run,
+    'forming the cluster',
+    arena.site.form(CLUSTER, founders, spec),
+  );
   await arena.renewCredentials();
   say('formed', `${clusterId} on ${founders.join(', ')}`);
 
@@ -135,8 +143,8 @@ export async function campaign(run: Run, bounds: Bounds): Promise<string[]> {
   const steps = new Steps(run);
   const clients = new Clients(arena);
   try {
-    for (const plan of planOf(bounds)) {
-      const complaints = await play({ ...run, operator, clients, dice }, steps, plan);
+    for (const plan of planRounds(bounds)) {
+      const complaints = await runRound({ ...run, operator, clients, dice }, steps, plan);
       signal.throwIfAborted();
       if (complaints.length > 0) return complaints;
     }

@@ -1,5 +1,5 @@
 import { startWriter } from '../../support/writer.ts';
-import { type Arena, HOSTS } from './arena.ts';
+import { HOSTS, type Testbed } from './arena.ts';
 
 /** The clients that write throughout a campaign, and the writes that the cluster must keep. */
 export class Clients {
@@ -7,10 +7,10 @@ export class Clients {
   readonly owed: Record<string, string> = {};
   /** How many writes have been collected, whether or not they must be kept. */
   count = 0;
-  readonly #arena: Arena;
+  readonly #arena: Testbed;
   #writers: ReturnType<typeof startWriter>[];
 
-  constructor(arena: Arena) {
+  constructor(arena: Testbed) {
     this.#arena = arena;
     this.#writers = this.#start();
   }

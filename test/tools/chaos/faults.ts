@@ -2,14 +2,14 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { Dice } from '../../sim/fakes/dice.ts';
 import type { CutKind } from '../../support/network.ts';
 import { kill } from '../../support/process.ts';
-import { type Arena, HOSTS, PARTS } from './arena.ts';
+import { HOSTS, PARTS, type Testbed } from './arena.ts';
 import type { Run } from './run.ts';
 import type { OpenStep, Steps } from './steps.ts';
 
 /** With more faults at once, no quorum would last long enough for a change to begin, so none would be interrupted. */
 const MOST_AT_ONCE = 3;
 /** How often the next fault waits for a step to open, and for how long. The wait outlasts etcd's 5 s rule. */
-const AMBUSH = { chance: 0.15, patienceMs: 7000 };
+const WAIT_FOR_STEP = { chance: 0.15, patienceMs: 7000 };
 const gapMs = (dice: Dice) => dice.between(50, 500);
 /** Most faults end before anything reacts to them. Some outlast the silence window and a step's lease. */
 const lengthMs = (dice: Dice) => (dice.chance(0.08) ? dice.between(6000, 10_000) : dice.between(200, 2000));
@@ -19,7 +19,7 @@ const [HOUR_MS, DAY_MS] = [3_600_000, 86_400_000];
 const STEPS_MS = [HOUR_MS, 200 * DAY_MS];
 
 /** A kind of fault that has yet to occur is this much more likely, so that a short campaign has many kinds. */
-const NOVELTY = 5;
+const NEW_KIND_WEIGHT = 5;
 /**
  * A fault on a host has the weight 1. With a higher weight than this, the control plane would seldom be up to take a
  * step.
@@ -37,7 +37,7 @@ export interface Fault {
   end?(): unknown;
 }
 
-function serviceFaults(arena: Arena, name: string, what: string, target: string): Fault[] {
+function serviceFaults(arena: Testbed, name: string, what: string, target: string): Fault[] {
   const signal = (signal: NodeJS.Signals) => () => arena.site.services.get(name).signal(signal);
   const common = { target, holds: [name] };
   return [
@@ -47,7 +47,7 @@ function serviceFaults(arena: Arena, name: string, what: string, target: string)
 }
 
 /** Only one clock fault is active at a time, since the clocks of several processes may be stepped together. */
-const clockFaults = ({ clocks }: Arena, names: string[], what: string, target: string): Fault[] =>
+const clockFaults = ({ clocks }: Testbed, names: string[], what: string, target: string): Fault[] =>
   Object.entries({ ahead: 1, behind: -1 }).map(([direction, sign]) => ({
     kind: `${what} ${direction}`,
     target,
@@ -57,7 +57,7 @@ const clockFaults = ({ clocks }: Arena, names: string[], what: string, target: s
   }));
 
 const diskFault = (
-  { disks }: Arena,
+  { disks }: Testbed,
   point: string,
   fault: Pick<Fault, 'kind' | 'target' | 'holds'>,
 ): Fault => ({
@@ -66,7 +66,7 @@ const diskFault = (
   end: () => disks.free(point),
 });
 
-function controlPlaneFaults(arena: Arena): Fault[] {
+function controlPlaneFaults(arena: Testbed): Fault[] {
   const pids = arena.pidsOfBus();
   const signalBus = (signal: NodeJS.Signals) => () => {
     for (const pid of pids) kill(pid, signal);
@@ -91,7 +91,7 @@ function controlPlaneFaults(arena: Arena): Fault[] {
   ];
 }
 
-function hostFaults(arena: Arena, host: string, pids: number[]): Fault[] {
+function hostFaults(arena: Testbed, host: string, pids: number[]): Fault[] {
   const { site, network } = arena;
   const signalEtcd = (signal: NodeJS.Signals) => () => {
     for (const pid of pids) kill(pid, signal);
@@ -137,20 +137,25 @@ function hostFaults(arena: Arena, host: string, pids: number[]): Fault[] {
   ];
 }
 
-function possibleFaults(arena: Arena) {
+function possibleFaults(arena: Testbed) {
   const etcds = arena.etcds();
   const pidsOn = (host: string) => etcds.filter((etcd) => etcd.host === host).map(({ pid }) => pid);
   return [...HOSTS.flatMap((host) => hostFaults(arena, host, pidsOn(host))), ...controlPlaneFaults(arena)];
 }
 
-interface Storm {
+interface FaultPlan {
   count: number;
   ms: number;
   allows?(fault: Fault): boolean;
 }
 
 /** Injects faults until there have been `count` more or `ms` have passed, and waits until all have ended. */
-export async function storm(run: Run, dice: Dice, steps: Steps, { count, ms, allows = () => true }: Storm) {
+export async function injectFaults(
+  run: Run,
+  dice: Dice,
+  steps: Steps,
+  { count, ms, allows = () => true }: FaultPlan,
+) {
   const { arena, history, signal } = run;
   const deadline = performance.now() + ms;
   const active = new Map<Fault, Promise<void>>();
@@ -170,7 +175,8 @@ export async function storm(run: Run, dice: Dice, steps: Steps, { count, ms, all
       .filter(({ target }) => !step || !target || step.hosts.includes(target));
     const weights = free.map(({ kind, target }) => [
       kind,
-      (target ? 1 : CONTROL_PLANE_WEIGHT) * (history.faults.some((it) => it.kind === kind) ? 1 : NOVELTY),
+      (target ? 1 : CONTROL_PLANE_WEIGHT) *
+        (history.faults.some((it) => it.kind === kind) ? 1 : NEW_KIND_WEIGHT),
     ]);
     const kind = dice.weighted(Object.fromEntries(weights));
     return dice.pick(free.filter((fault) => fault.kind === kind));
@@ -178,8 +184,8 @@ export async function storm(run: Run, dice: Dice, steps: Steps, { count, ms, all
 
   for (let n = 0; n < count && performance.now() < deadline; n++) {
     if (active.size >= MOST_AT_ONCE) await Promise.race(active.values());
-    const step = dice.chance(AMBUSH.chance)
-      ? await steps.next(Math.min(AMBUSH.patienceMs, ms / 4))
+    const step = dice.chance(WAIT_FOR_STEP.chance)
+      ? await steps.next(Math.min(WAIT_FOR_STEP.patienceMs, ms / 4))
       : await delay(gapMs(dice), undefined, { signal });
     signal.throwIfAborted();
     const fault = choose(step);

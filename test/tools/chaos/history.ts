@@ -20,7 +20,7 @@ export interface ListedMember {
 }
 
 /** What one member said when it was asked directly. */
-export interface Testimony {
+export interface MemberObservation {
   host: string;
   values: Record<string, string>;
   hash: { revision: number; value: number };
@@ -29,7 +29,7 @@ export interface Testimony {
 }
 
 /** The state after the faults had ended and Quorate had been given time. */
-export interface Calm {
+export interface SettledState {
   /** The view is null if no projector answered. */
   view: ClusterView | null;
   operations: OperationRecord[];
@@ -37,12 +37,12 @@ export interface Calm {
   /** The services that ended without having been killed. */
   exits: string[];
   /** The state before the release, if the cluster was to be released. */
-  released?: Pick<Calm, 'view' | 'etcds'>;
+  released?: Pick<SettledState, 'view' | 'etcds'>;
   /** Whether the server says that it knows no such cluster. */
   gone?: boolean;
 }
 
-export interface Check extends Calm {
+export interface Check extends SettledState {
   /** The cluster's id before this round. */
   clusterId: string;
   /** Whether this round has restored or recovered the cluster, which gives it another id. */
@@ -58,7 +58,7 @@ export interface Check extends Calm {
   acknowledged: Record<string, string>;
   /** How many of those writes are new since the previous check. */
   fresh: number;
-  testimonies: Testimony[];
+  testimonies: MemberObservation[];
 }
 
 export interface Leftovers {

@@ -2,18 +2,21 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { Etcd3 } from 'etcd3';
 import { hasCode } from '../../../shared/contracts/errors.ts';
 import { abortable } from '../../../shared/runtime/abort.ts';
-import { membersIn } from '../../support/member-list.ts';
+import { parseMemberList } from '../../support/member-list.ts';
 import { until } from '../../support/until.ts';
 import { etcdClient } from '../../support/writer.ts';
-import { type Arena, CLUSTER } from './arena.ts';
-import type { Calm, Testimony } from './history.ts';
-import { judgeCalm } from './judges.ts';
+import { CLUSTER, type Testbed } from './arena.ts';
+import type { MemberObservation, SettledState } from './history.ts';
+import { judgeSettled } from './judges.ts';
 import type { Run } from './run.ts';
 
 /** A page of this size is well under the 4 MB limit of a reply. */
 const KEYS_A_PAGE = 10_000;
 
-async function observe({ arena, history, signal }: Run, released: Calm['released']): Promise<Calm> {
+async function observe(
+  { arena, history, signal }: Run,
+  released: SettledState['released'],
+): Promise<SettledState> {
   const answer = await arena.site.quorate.cluster(CLUSTER, { signal }).then(
     (view) => ({ view }),
     (error) => {
@@ -27,10 +30,10 @@ async function observe({ arena, history, signal }: Run, released: Calm['released
 }
 
 /** Returns the state once there is nothing left to wait for, or at the deadline. It restarts nothing. */
-export async function awaitCalm(run: Run, deadline: number, released: Calm['released']) {
+export async function waitUntilSettled(run: Run, deadline: number, released: SettledState['released']) {
   for (;;) {
     const calm = await observe(run, released);
-    if (judgeCalm(calm).length === 0 || calm.exits.length > 0 || performance.now() > deadline) return calm;
+    if (judgeSettled(calm).length === 0 || calm.exits.length > 0 || performance.now() > deadline) return calm;
     await delay(500, undefined, { signal: run.signal });
   }
 }
@@ -52,7 +55,7 @@ async function readAll(client: Etcd3, serializable = false) {
   }
 }
 
-export const keysOn = (arena: Arena, host: string, serializable: boolean) =>
+export const readKeys = (arena: Testbed, host: string, serializable: boolean) =>
   until(`${host} answers`, async () => {
     const client = etcdClient(arena.endpoint(host), 10_000, arena.credentials);
     const { values } = await readAll(client, serializable).finally(() => client.close());
@@ -65,11 +68,15 @@ export async function trySnapshots({ arena, signal }: Run) {
   return { saved, newest: await snapshots.find(CLUSTER, undefined, { signal }) };
 }
 
-async function listOn({ network }: Arena, host: string) {
-  return membersIn(await network.etcdctl(host, 'member', 'list'));
+async function listMembers({ network }: Testbed, host: string) {
+  return parseMemberList(await network.etcdctl(host, 'member', 'list'));
 }
 
-async function hear(arena: Arena, host: string, at: number | undefined): Promise<Testimony> {
+async function observeMember(
+  arena: Testbed,
+  host: string,
+  at: number | undefined,
+): Promise<MemberObservation> {
   const client = etcdClient(arena.endpoint(host), 10_000, arena.credentials);
   try {
     const { values, revision: latest } = await readAll(client);
@@ -77,7 +84,7 @@ async function hear(arena: Arena, host: string, at: number | undefined): Promise
     // etcd3's own hashKV() always throws.
     const { hash } = await client.maintenance.client.exec('Maintenance', 'HashKV', { revision });
     const { version } = await client.maintenance.status();
-    return { host, values, version, hash: { revision, value: hash }, listed: await listOn(arena, host) };
+    return { host, values, version, hash: { revision, value: hash }, listed: await listMembers(arena, host) };
   } finally {
     client.close();
   }
@@ -86,11 +93,11 @@ async function hear(arena: Arena, host: string, at: number | undefined): Promise
 /**
  * Reads each member in turn, and takes all hashes at one revision. A failed call is repeated, but an answer is final.
  */
-export async function hearMembers({ arena, signal }: Run, hosts: string[]) {
-  const testimonies: Testimony[] = [];
+export async function observeMembers({ arena, signal }: Run, hosts: string[]) {
+  const observations: MemberObservation[] = [];
   for (const host of hosts) {
-    const heard = until(`${host} answers`, () => hear(arena, host, testimonies[0]?.hash.revision));
-    testimonies.push(await abortable(heard, signal));
+    const heard = until(`${host} answers`, () => observeMember(arena, host, observations[0]?.hash.revision));
+    observations.push(await abortable(heard, signal));
   }
-  return testimonies;
+  return observations;
 }

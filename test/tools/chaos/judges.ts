@@ -1,29 +1,29 @@
-import type { Calm, Check, Leftovers, ListedMember } from './history.ts';
+import type { Check, Leftovers, ListedMember, SettledState } from './history.ts';
 
 // Each judge looks only at the record, and returns a list of complaints that is empty if the record is good.
 
 const EXAMPLES = 5;
 
 /** A full disk or a wrong clock causes these warnings, which must go away once the fault has ended. */
-const PASSING_WARNING = /^(agent-error|(server-)?disk-full|log-unwritable)$|clock/;
+const TRANSIENT_WARNING = /^(agent-error|(server-)?disk-full|log-unwritable)$|clock/;
 
 /** Returns the view that the members are compared with. A released cluster must stay as it was last shown. */
-const shownIn = ({ view, released }: Calm) => released?.view ?? view;
+const expectedView = ({ view, released }: SettledState) => released?.view ?? view;
 
-function recovered({ view, released, gone }: Calm) {
+function recovered({ view, released, gone }: SettledState) {
   if (released && view) return ['the released cluster is still shown'];
   if (gone) return released ? [] : ['the server no longer knows the cluster'];
   if (!view) return ['no projector answers'];
   return [
     ...view.warnings
-      .filter(({ code }) => PASSING_WARNING.test(code))
+      .filter(({ code }) => TRANSIENT_WARNING.test(code))
       .map(({ message }) => `a warning has outlasted its cause: ${message}`),
     ...(view.health === 'healthy' ? [] : [`the cluster is ${view.health}: ${view.summary}`]),
     ...(view.settled ? [] : ['the cluster has not settled']),
   ];
 }
 
-const operationsEnded = ({ operations }: Calm) =>
+const operationsEnded = ({ operations }: SettledState) =>
   operations.flatMap(({ kind, text, outcome, detail }) => {
     if (outcome === 'open') return `"${text}" has not ended`;
     // A member that has no room for its next start is rolled back, as it should be.
@@ -32,15 +32,15 @@ const operationsEnded = ({ operations }: Calm) =>
     return outcome === 'failed' ? `"${text}" failed: ${detail}` : [];
   });
 
-const servicesLasted = ({ exits }: Calm) => exits.map((exit) => `${exit} without being killed`);
+const servicesLasted = ({ exits }: SettledState) => exits.map((exit) => `${exit} without being killed`);
 
-const releasedRunOn = ({ released, etcds }: Calm) =>
+const releasedRunOn = ({ released, etcds }: SettledState) =>
   (released?.etcds ?? [])
     .filter(({ pid }) => !etcds.some((etcd) => etcd.pid === pid))
     .map(({ host }) => `the released member on ${host} has been stopped`);
 
-function oneEtcdEach(calm: Calm) {
-  const [view, { etcds }] = [shownIn(calm), calm];
+function oneEtcdEach(calm: SettledState) {
+  const [view, { etcds }] = [expectedView(calm), calm];
   if (!view) return [];
   const members = view.members.map(({ host }) => host);
   return [...new Set([...members, ...etcds.map(({ host }) => host)])].flatMap((host) => {
@@ -59,7 +59,7 @@ function sameCluster({ view, clusterId, replaced }: Check) {
 
 /** Without this, a check that learnt nothing would pass. */
 function enoughEvidence(check: Check) {
-  const [view, { testimonies, fresh }] = [shownIn(check), check];
+  const [view, { testimonies, fresh }] = [expectedView(check), check];
   const unheard = (view?.members ?? []).filter(({ host }) => !testimonies.some((it) => it.host === host));
   return [
     ...unheard.map(({ host }) => `the member on ${host} was not read`),
@@ -80,19 +80,24 @@ function hashesAgree({ testimonies }: Check) {
   return [`the hashes differ: ${testimonies.map(({ host }, n) => `${host} has ${hashes[n]}`).join(', ')}`];
 }
 
-const roster = (members: ListedMember[]) =>
+const formatMemberList = (members: ListedMember[]) =>
   members
     .map((it) => `${it.host} ${it.id} ${it.peerUrl} ${it.clientUrl} ${it.learner ? 'learner' : 'voter'}`)
     .sort()
     .join('; ');
 
 function listsMatchView(check: Check) {
-  const [view, { testimonies }] = [shownIn(check), check];
+  const [view, { testimonies }] = [expectedView(check), check];
   if (!view) return [];
-  const shown = roster(view.members.map((member) => ({ ...member, learner: member.stage !== 'voter' })));
+  const shown = formatMemberList(
+    view.members.map((member) => ({ ...member, learner: member.stage !== 'voter' })),
+  );
   return testimonies
-    .filter(({ listed }) => roster(listed) !== shown)
-    .map(({ host, listed }) => `etcdctl on ${host} lists [${roster(listed)}], and the view has [${shown}]`);
+    .filter(({ listed }) => formatMemberList(listed) !== shown)
+    .map(
+      ({ host, listed }) =>
+        `etcdctl on ${host} lists [${formatMemberList(listed)}], and the view has [${shown}]`,
+    );
 }
 
 const upgraded = ({ version, testimonies }: Check) =>
@@ -109,11 +114,11 @@ function newestIsNewest({ snapshots }: Check) {
 }
 
 /** Runs the judges whose complaints may still go away with time. */
-export const judgeCalm = (calm: Calm) =>
+export const judgeSettled = (calm: SettledState) =>
   [recovered, operationsEnded, servicesLasted, oneEtcdEach, releasedRunOn].flatMap((judge) => judge(calm));
 
 export const judgeCheck = (check: Check) => [
-  ...judgeCalm(check),
+  ...judgeSettled(check),
   ...[sameCluster, enoughEvidence, writesKept, hashesAgree, listsMatchView, upgraded, newestIsNewest].flatMap(
     (judge) => judge(check),
   ),

@@ -7,12 +7,12 @@ import { newAbortController } from '../../../shared/runtime/abort.ts';
 import provideServers from '../../support/global-setup.ts';
 import { whyNoNetwork } from '../../support/network.ts';
 import { programs, Site } from '../../support/site.ts';
-import { Arena } from './arena.ts';
+import { Testbed } from './arena.ts';
 import { type Bounds, campaign } from './campaign.ts';
 import { hasOwnMounts, runWithOwnMounts, whyNoMounts } from './disks.ts';
 import type { History } from './history.ts';
 import { judgeLeftovers } from './judges.ts';
-import { evidence, saveRecord, totals } from './report.ts';
+import { collectEvidence, saveRecord, totals } from './report.ts';
 import { versionsToRun } from './versions.ts';
 
 const EXIT = { passed: 0, failed: 1, cannotRun: 2, interrupted: 130 };
@@ -62,14 +62,14 @@ async function main(bounds: Bounds, record: string | undefined) {
     .on('uncaughtException', abort);
   process.stdout.on('error', interrupt);
 
-  const arena = new Arena(await Site.create(), versions, signal);
+  const arena = new Testbed(await Site.create(), versions, signal);
   const history: History = { faults: [], operations: [], checks: [] };
   const complaints = await campaign({ arena, history, signal, abort, say }, bounds).catch((error) =>
     interrupted ? [] : [errorMessage(signal.reason ?? error)],
   );
   abort(new Error('the campaign is over'));
   try {
-    if (complaints.length > 0) print(...(await evidence(arena)));
+    if (complaints.length > 0) print(...(await collectEvidence(arena)));
     if (record) await saveRecord(arena, history, record);
   } catch (error) {
     complaints.push(`the record could not be saved: ${errorMessage(error)}`);

@@ -33,15 +33,15 @@ const onHost = (verb: 'drain' | 'undrain', host: string): Command => ({
   send: (quorate, id, signal) => quorate.sendToHost(host, verb, { id }, { signal }),
 });
 
-interface Outlook {
+interface OperatorView {
   view: ClusterView;
   drained: string[];
   silent: string[];
 }
 
-function choose(
+function chooseCommand(
   dice: Dice,
-  { view, drained, silent }: Outlook,
+  { view, drained, silent }: OperatorView,
   past: OperationRecord[],
 ): Command | undefined {
   const members = [...new Set(view.members.filter(({ leaving }) => !leaving).map(({ host }) => host))];
@@ -49,7 +49,7 @@ function choose(
   // All members may be leaving, since the view shows a leaving member and not its successor on the same host.
   const member = dice.pick(members) ?? dice.pick(view.members).host;
   const other = dice.pick(others);
-  const eagerness = view.operations.length < BUSY ? 1 : 0.15;
+  const changeWeight = view.operations.length < BUSY ? 1 : 0.15;
   const rolling = past.find(({ kind, outcome }) => ROLLOUTS.includes(kind) && outcome === 'open');
   const restoring = past.some(({ kind, outcome }) => kind === 'restore' && outcome === 'open');
   const canRoll =
@@ -57,7 +57,7 @@ function choose(
     !restoring &&
     view.failureTolerance > 0 &&
     ![...drained, ...silent].some((host) => members.includes(host));
-  const keenness = canRoll ? 1 : 0.05;
+  const rolloutWeight = canRoll ? 1 : 0.05;
   const commands = {
     add: () => onCluster('add', 'add', { hosts: [other] }),
     remove: () => onCluster('remove', 'remove', { hosts: [member] }),
@@ -81,24 +81,24 @@ function choose(
   );
   if (canRoll && untried) return commands[untried]();
   const kind = dice.weighted({
-    add: other ? 4 * eagerness : 0,
-    remove: members.length > FEWEST_MEMBERS ? members.length * 0.7 * eagerness : 0,
-    replace: other ? 3 * eagerness : 0,
+    add: other ? 4 * changeWeight : 0,
+    remove: members.length > FEWEST_MEMBERS ? members.length * 0.7 * changeWeight : 0,
+    replace: other ? 3 * changeWeight : 0,
     // With two voters, a rebuild removes one. If the other is killed before it has synced that commit, only a recovery
     // helps.
     rebuild:
       view.members.filter(({ stage, leaving }) => stage === 'voter' && !leaving).length > 2
-        ? 2 * eagerness
+        ? 2 * changeWeight
         : 0,
-    drain: 2 * eagerness,
+    drain: 2 * changeWeight,
     undrain: 8 * drained.length,
-    pause: view.paused ? 0 : eagerness,
+    pause: view.paused ? 0 : changeWeight,
     resume: view.paused ? 20 : 0,
-    restart: 2 * keenness,
-    setting: 2 * keenness,
-    badSetting: 1.5 * keenness,
-    defrag: 3 * keenness,
-    snapshot: 2 * eagerness,
+    restart: 2 * rolloutWeight,
+    setting: 2 * rolloutWeight,
+    badSetting: 1.5 * rolloutWeight,
+    defrag: 3 * rolloutWeight,
+    snapshot: 2 * changeWeight,
     // A member that is starting on a bad setting would be left on it, until a person restarts the cluster.
     cancel: rolling && rolling.kind !== 'bad setting' ? 0.5 : 0,
     wait: 3,
@@ -121,7 +121,7 @@ export class Operator {
   async workWhile(going: () => boolean) {
     const { signal, history } = this.#run;
     while (going()) {
-      const command = choose(this.#dice, await this.#look(), history.operations);
+      const command = chooseCommand(this.#dice, await this.#look(), history.operations);
       if (command) await this.#send(command);
       await delay(this.#dice.between(200, 1500), undefined, { signal });
     }
@@ -207,7 +207,7 @@ export class Operator {
     for (const host of drained) await this.#send(onHost('undrain', host));
   }
 
-  #look(): Promise<Outlook> {
+  #look(): Promise<OperatorView> {
     const { signal } = this.#run;
     return this.#throughOutages(async () => {
       const [view, hosts] = await Promise.all([

@@ -2,11 +2,11 @@ import { cp, mkdir, readdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { errorMessage } from '../../../shared/contracts/errors.ts';
 import { abortable } from '../../../shared/runtime/abort.ts';
-import { type Arena, CLUSTER, HOSTS } from './arena.ts';
+import { CLUSTER, HOSTS, type Testbed } from './arena.ts';
 import type { History } from './history.ts';
 
 /** Queries need a timeout, since the control plane may be what has failed. */
-const ASKING_MS = 10_000;
+const QUERY_TIMEOUT_MS = 10_000;
 
 function tally(words: string[]) {
   const counts = [...new Set(words)].sort().map((word) => [word, words.filter((it) => it === word).length]);
@@ -30,23 +30,24 @@ export function totals({ faults, operations, checks }: History) {
   ];
 }
 
-const answerTo = <T>(question: Promise<T> | undefined) =>
-  abortable(question ?? Promise.resolve('the bus never started'), AbortSignal.timeout(ASKING_MS)).catch(
-    (error) => `no answer: ${errorMessage(error)}`,
-  );
+const answerOrTimeout = <T>(question: Promise<T> | undefined) =>
+  abortable(
+    question ?? Promise.resolve('the bus never started'),
+    AbortSignal.timeout(QUERY_TIMEOUT_MS),
+  ).catch((error) => `no answer: ${errorMessage(error)}`);
 
 /** Returns the view, and the end of each service's log. */
-export async function evidence({ site }: Arena) {
-  const view = await answerTo(site.quorate?.cluster(CLUSTER));
+export async function collectEvidence({ site }: Testbed) {
+  const view = await answerOrTimeout(site.quorate?.cluster(CLUSTER));
   const text = JSON.stringify(view, (key, value) => (key === 'history' ? undefined : value), 2);
   return ['--- view', text, site.transcript()];
 }
 
 /** Writes the history, the event log, and all that every service and etcd logged. */
-export async function saveRecord({ site, runs }: Arena, history: History, folder: string) {
+export async function saveRecord({ site, runs }: Testbed, history: History, folder: string) {
   await mkdir(folder, { recursive: true });
   await writeFile(join(folder, 'history.json'), JSON.stringify(history));
-  const events = [await answerTo(site.quorate && site.events())].flat();
+  const events = [await answerOrTimeout(site.quorate && site.events())].flat();
   await writeFile(join(folder, 'events.jsonl'), events.map((event) => `${JSON.stringify(event)}\n`).join(''));
   for (const name of new Set(runs.map((run) => run.name))) {
     const logs = runs

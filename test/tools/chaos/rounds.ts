@@ -4,14 +4,14 @@ import { CLUSTER, HOSTS } from './arena.ts';
 import type { Clients } from './clients.ts';
 import type { Fault } from './faults.ts';
 import type { Check } from './history.ts';
-import { keysOn } from './inspect.ts';
+import { readKeys } from './inspect.ts';
 import type { Operator } from './operator.ts';
 import type { Run } from './run.ts';
 
 /** This is long enough for old members that started from disk to elect a leader and take writes. */
-const UNHEARD_MS = 5000;
+const OFF_BUS_MS = 5000;
 
-export interface Cast extends Run {
+export interface RoundContext extends Run {
   operator: Operator;
   clients: Clients;
   dice: Dice;
@@ -29,7 +29,7 @@ export interface Round {
 }
 
 /** Begins a restore. Its snapshot must hold every write that has been acknowledged so far. */
-async function restore({ operator, clients, abort }: Cast): Promise<Round> {
+async function restore({ operator, clients, abort }: RoundContext): Promise<Round> {
   clients.demand(await clients.collect());
   const record = await operator.beginRestore();
   async function resumeCounting() {
@@ -42,7 +42,7 @@ async function restore({ operator, clients, abort }: Cast): Promise<Round> {
   return { finish: () => counting, expects: () => ({ replaced: record.outcome === 'done' }) };
 }
 
-async function upgrade({ arena, operator }: Cast): Promise<Round> {
+async function upgrade({ arena, operator }: RoundContext): Promise<Round> {
   const { version } = arena.versions.next;
   await operator.growTo(3);
   await operator.beginUpgrade(version);
@@ -51,13 +51,13 @@ async function upgrade({ arena, operator }: Cast): Promise<Round> {
 }
 
 /** A majority of the hosts loses power under writing clients, and boots again only when the recovery is over. */
-async function recover({ arena, operator, clients, dice, signal, say }: Cast): Promise<Round> {
+async function recover({ arena, operator, clients, dice, signal, say }: RoundContext): Promise<Round> {
   await operator.growTo(3);
   const { hosts } = await arena.site.quorate.cluster(CLUSTER, { signal });
   const lost = dice.some(hosts, Math.floor(hosts.length / 2) + 1);
   const survivors = hosts.filter((host) => !lost.includes(host));
   const heldBySurvivors = (serializable: boolean) =>
-    Promise.all(survivors.map((host) => keysOn(arena, host, serializable)));
+    Promise.all(survivors.map((host) => readKeys(arena, host, serializable)));
 
   // After a linearizable read each survivor has all of these writes, so none of them may be lost.
   clients.demand(await clients.collect());
@@ -89,10 +89,10 @@ async function recover({ arena, operator, clients, dice, signal, say }: Cast): P
       await Promise.all(lost.map((host) => arena.start(host)));
       say(
         'boot',
-        `${lost.join(', ')}${survivorStays ? `, cut from the bus for ${UNHEARD_MS / 1000} s` : ''}`,
+        `${lost.join(', ')}${survivorStays ? `, cut from the bus for ${OFF_BUS_MS / 1000} s` : ''}`,
       );
       // A client stays with a member that answers, so new ones must keep trying the old members.
-      for (const until = performance.now() + UNHEARD_MS; performance.now() < until; ) {
+      for (const until = performance.now() + OFF_BUS_MS; performance.now() < until; ) {
         clients.demand(await clients.collect());
         await delay(500, undefined, { signal });
       }
@@ -106,7 +106,7 @@ async function recover({ arena, operator, clients, dice, signal, say }: Cast): P
  * Begins a release. Nothing restarts a released member or renews its certificates, so the faults leave etcd and the
  * clocks alone.
  */
-async function release({ arena, operator, dice, signal }: Cast): Promise<Round> {
+async function release({ arena, operator, dice, signal }: RoundContext): Promise<Round> {
   const view = await arena.site.quorate.cluster(CLUSTER, { signal });
   const released = { view, etcds: arena.etcds() };
   const spared = [...HOSTS.flatMap((host) => [`etcd of ${host}`, `data of ${host}`]), 'clocks'];
@@ -123,7 +123,7 @@ export const ROUNDS = { plain, restore, upgrade, recover, release };
 export type Theme = keyof typeof ROUNDS;
 
 /** Returns the themes for four or more rounds. The upgrade is halfway, so that both versions run under faults. */
-export function themesOf(rounds: number): Theme[] {
+export function planThemes(rounds: number): Theme[] {
   const cycle: Theme[] = ['restore', 'recover', 'plain'];
   const repeated = Array.from({ length: rounds - 2 }, (_, n) => cycle[n % cycle.length]);
   return [...repeated.toSpliced(Math.floor(repeated.length / 2), 0, 'upgrade'), 'release'];

@@ -1,9 +1,9 @@
-import type { Arena } from './arena.ts';
+import type { Testbed } from './arena.ts';
 import type { History } from './history.ts';
 
 /** What the parts of one campaign share. */
 export interface Run {
-  arena: Arena;
+  arena: Testbed;
   history: History;
   signal: AbortSignal;
   /** Ends the campaign, for an error in something that runs in the background. */

@@ -1,5 +1,5 @@
 import { minorVersion } from '../../../shared/etcd/version.ts';
-import { etcd35, newestOf } from '../../support/etcd-versions.ts';
+import { etcd35, getNewestEtcd } from '../../support/etcd-versions.ts';
 import { programs } from '../../support/site.ts';
 import { versionOf } from '../matrix/programs.ts';
 
@@ -11,7 +11,7 @@ export async function versionsToRun() {
   const own = { etcd: programs.etcd, version: await versionOf(programs.etcd) };
   const minor = minorVersion(own.version);
   if (minor === 4) return { first: own, next: await etcd35() };
-  return { first: await newestOf(`3.${minor - 1}`), next: own };
+  return { first: await getNewestEtcd(`3.${minor - 1}`), next: own };
 }
 
 export type Versions = Awaited<ReturnType<typeof versionsToRun>>;

@@ -13,9 +13,9 @@ import { systemRandom } from '../../../shared/runtime/random.ts';
 import { Dice } from '../../sim/fakes/dice.ts';
 import { ModelEtcd } from '../../sim/fakes/etcd.ts';
 import { SimHost } from '../../sim/fakes/host.ts';
-import { machineOf } from '../../sim/fakes/machine.ts';
+import { createMachine } from '../../sim/fakes/machine.ts';
 import { Network } from '../../sim/fakes/network.ts';
-import { noticesOf } from '../../sim/fakes/notices.ts';
+import { createNotices } from '../../sim/fakes/notices.ts';
 import { Process } from '../../sim/fakes/process.ts';
 import type { Time } from '../../sim/fakes/time.ts';
 import { hostCredentials, hostName } from './logins.ts';
@@ -23,7 +23,7 @@ import { hostCredentials, hostName } from './logins.ts';
 /**
  * Makes every modelled delay as short as possible, so that runs are comparable and mostly measure the control plane.
  */
-class Prompt extends Dice {
+class NoDelayDice extends Dice {
   override between = (least: number) => least;
   override chance = () => false;
 }
@@ -44,13 +44,13 @@ const realTime = {
 } as Time;
 
 /** Thousands of agents share this machine, so each probes its etcd and its peers half as often. What it sends is the same. */
-const thriftyClock: Clock = {
+const slowProbeClock: Clock = {
   ...systemClock,
   after: (ms, fire) => systemClock.after(ms === TIMING.probeIntervalMs ? 2 * ms : ms, fire),
 };
 
 /** Returns a keyring for the real certificates that the controller signs, all for one key. */
-function keyringOf({ certificates }: SimHost, publicKey: string): Keyring {
+function createKeyring({ certificates }: SimHost, publicKey: string): Keyring {
   return {
     load: async ({ member }) => certificates.get(member),
     publicKey: async () => publicKey,
@@ -83,7 +83,7 @@ export async function runHosts(dir: string, first: number, count: number) {
   const startedAt = performance.now();
   let network: Network;
   for (let index = first; index < first + count; index++) {
-    if (index % 3 === 0) network = new Network(realTime, new Prompt(index));
+    if (index % 3 === 0) network = new Network(realTime, new NoDelayDice(index));
     const name = hostName(index);
     const host = new SimHost(name, `10.1.${index >> 8}.${index & 255}`, network);
     host.powerOn();
@@ -91,16 +91,16 @@ export async function runHosts(dir: string, first: number, count: number) {
     const credentials = credentialsOf(name);
     const bus = NatsBus.open({ name, locate: async () => ({ url: credentials.urls[0], credentials }) });
     void new Agent({
-      clock: thriftyClock,
+      clock: slowProbeClock,
       random: systemRandom,
       log,
       signal: newAbortController().signal,
       bus,
       etcd: new ModelEtcd(network, process, name),
       machine: {
-        ...machineOf(host, process),
-        ...noticesOf(host, process),
-        keyring: keyringOf(host, publicKey),
+        ...createMachine(host, process),
+        ...createNotices(host, process),
+        keyring: createKeyring(host, publicKey),
       },
     }).run();
     // Real hosts do not boot in the same instant, so their heartbeats do not fall together.

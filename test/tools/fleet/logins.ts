@@ -7,7 +7,7 @@ import { readSecret } from '../../../shared/pki/secret.ts';
 
 export const hostName = (index: number) => `h${String(index).padStart(4, '0')}`;
 
-export const grantOf = (name: string): Grant => ({
+export const hostGrant = (name: string): Grant => ({
   name,
   role: 'host',
   number: 1,
@@ -26,7 +26,7 @@ export async function hostCredentials(dir: string) {
     readSecret(join(dir, 'secret')),
     serverCredentials(dir, 'operator'),
   ]);
-  return (name: string) => buildCredentials(secret, grantOf(name), bus);
+  return (name: string) => buildCredentials(secret, hostGrant(name), bus);
 }
 
 export const plainClient = ({ urls, user, password, ca }: Credentials) =>

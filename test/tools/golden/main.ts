@@ -8,7 +8,7 @@ import { flattenEntry } from '../../../shared/contracts/log.ts';
 import { Fleet } from '../../../shared/domain/model/fleet.ts';
 import { operationView } from '../../../shared/domain/views/operation.ts';
 import { simulate } from '../../sim/simulate.ts';
-import { ofSdk } from '../pin/names.ts';
+import { sdkNames } from '../pin/names.ts';
 import { pinText } from '../pin/pin.ts';
 import { PUBLISHED } from '../reference/published.ts';
 import { commandDigests, derivedValues } from './stored-values.ts';
@@ -56,7 +56,7 @@ function fixtureViews() {
 }
 
 write('help.txt', helpTexts(createProgram()).join('\n'));
-write('sdk.txt', pinText(ofSdk()));
+write('sdk.txt', pinText(sdkNames()));
 write('views.json', fixtureViews());
 write('command-digests.json', commandDigests());
 write('derived-values.json', await derivedValues());

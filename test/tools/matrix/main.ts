@@ -7,7 +7,7 @@ import { describe } from '../../../shared/binaries/source.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 import { table } from '../../../shared/terminal/print.ts';
 import { etcd34, etcdRelease } from '../../support/etcd-versions.ts';
-import { natsServerOf, nodeOf, versionOf } from './programs.ts';
+import { getNode, natsServerOf, versionOf } from './programs.ts';
 
 /**
  * The versions to test with each minor version of etcd. The oldest etcd gets the oldest of everything, and the newest
@@ -84,7 +84,7 @@ async function run({ etcd, nats, node }: { etcd: string; nats: string; node: str
   try {
     const { version: _, ...tools } = await (etcd === '3.4' ? etcd34() : etcdRelease(etcd));
     const servers = { ...tools, 'nats-server': await natsServerOf(nats) };
-    const nodePath = await nodeOf(node);
+    const nodePath = await getNode(node);
     const versions = await Promise.all([servers.etcd, servers['nats-server'], nodePath].map(versionOf));
     const startedAt = performance.now();
     const { ok, counts } = await vitest(nodePath, servers, args);

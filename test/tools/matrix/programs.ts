@@ -22,7 +22,7 @@ export async function debianMirror() {
 }
 
 /** Returns an environment in which apt knows one suite and has no lists, so that it fetches private ones. */
-async function aptFor(suite: string, scratch: string) {
+async function createAptEnv(suite: string, scratch: string) {
   const [sources, empty, config] = ['suite.list', 'empty', 'suite.conf'].map((name) => join(scratch, name));
   const keyring = '/usr/share/keyrings/debian-archive-keyring.gpg';
   await mkdir(empty);
@@ -34,13 +34,13 @@ async function aptFor(suite: string, scratch: string) {
 }
 
 /** Returns the paths of a Debian suite's servers, and first fetches any that are not in the cache. */
-export async function serversOf(suite: string) {
+export async function getDebianServers(suite: string) {
   const cache = { QUORATE_CACHE: folderFor(suite) };
   const programs = Object.keys(PROGRAMS) as Program[];
   const missing = programs.filter((program) => !existsSync(cachedPath(program, cache)));
   if (missing.length > 0) {
     await withScratch(cache, async (scratch) => {
-      const unpack = aptSource.open({ scratch, env: await aptFor(suite, scratch), onProgress });
+      const unpack = aptSource.open({ scratch, env: await createAptEnv(suite, scratch), onProgress });
       for (const program of missing) await storeInCache(program, await unpack(program), cache);
     });
   }
@@ -52,14 +52,14 @@ const NATS_2_15 = RELEASES['nats-server'].version;
 
 /** Returns the path of nats-server `2.15`, which is built with Go, or of the one in a Debian suite. */
 export async function natsServerOf(source: string) {
-  if (source !== '2.15') return (await serversOf(source))['nats-server'];
+  if (source !== '2.15') return (await getDebianServers(source))['nats-server'];
   const folder = folderFor(`nats-${NATS_2_15}`);
   await buildWithGo(folder, NATS_2_15, { 'nats-server': 'github.com/nats-io/nats-server/v2' });
   return join(folder, 'nats-server');
 }
 
 /** Returns the path of a Node of this major version: the running one, or that of conda-forge. */
-export async function nodeOf(major: string) {
+export async function getNode(major: string) {
   if (process.versions.node.split('.')[0] === major) return process.execPath;
   const folder = folderFor(`node-${major}`);
   const path = join(folder, 'bin', 'node');

@@ -16,14 +16,14 @@ export type Named = [place: string, name: string];
 
 const at = (place: string, names: unknown[]): Named[] => names.map((name) => [place, `${name}`]);
 
-function ofCommand(command: Command, path: string): Named[] {
+function commandNames(command: Command, path: string): Named[] {
   const flags = command.options.flatMap(({ long, short, envVar, argChoices = [] }) => [
     ...[long, short, envVar].filter(Boolean),
     ...argChoices.map((choice) => `${long}=${choice}`),
   ]);
   return [
     ...at(path, [...flags, ...command.commands.flatMap((it) => [it.name(), ...it.aliases()])]),
-    ...command.commands.flatMap((it) => ofCommand(it, `${path} ${it.name()}`)),
+    ...command.commands.flatMap((it) => commandNames(it, `${path} ${it.name()}`)),
   ];
 }
 
@@ -58,7 +58,7 @@ export function ofSchema(document, node, path: string): Named[] {
   ];
 }
 
-function ofSubjects(): Named[] {
+function subjectNames(): Named[] {
   const api = JSON.parse(PUBLISHED['schemas/asyncapi.json']);
   const ofMessages = (messages, path: string) =>
     messages.flatMap((it) => ofSchema(api, resolved(api, it).payload ?? {}, path));
@@ -75,7 +75,7 @@ function ofSubjects(): Named[] {
   );
 }
 
-async function ofRoutes(): Promise<Named[]> {
+async function routeNames(): Promise<Named[]> {
   const routes: string[] = [];
   const listen = ({ fastify }) =>
     fastify.addHook(
@@ -88,7 +88,7 @@ async function ofRoutes(): Promise<Named[]> {
 }
 
 /** Lists what the SDK exports, including types, and the public members of each export. */
-export function ofSdk(): Named[] {
+export function sdkNames(): Named[] {
   const entry = 'shared/sdk/index.ts';
   const { config } = ts.readConfigFile('tsconfig.json', ts.sys.readFile);
   const program = ts.createProgram(
@@ -115,7 +115,7 @@ export function ofSdk(): Named[] {
 export async function publicNames(): Promise<Named[]> {
   const file = JSON.parse(PUBLISHED['schemas/cluster-file.schema.json']);
   return [
-    ...ofCommand(createProgram(), 'quorate'),
+    ...commandNames(createProgram(), 'quorate'),
     ...at(
       'exit codes',
       Object.entries(EXIT).map((it) => it.join('=')),
@@ -126,11 +126,11 @@ export async function publicNames(): Promise<Named[]> {
     ),
     ...ofSchema(file, file, 'cluster file'),
     ...at('streams', [STREAM]),
-    ...ofSubjects(),
-    ...(await ofRoutes()),
+    ...subjectNames(),
+    ...(await routeNames()),
     ...at('metrics', Object.keys(GAUGES)),
     ...Object.entries(GAUGES).flatMap(([name, [labels]]) => at(`metric ${name}`, [...labels])),
-    ...ofSdk(),
+    ...sdkNames(),
     ...at('reason codes', reasonCodes()),
   ];
 }

@@ -13,7 +13,7 @@ import { ClusterEvent, HostEvent, STAGES } from '../../../shared/contracts/event
 import { flattenEntry } from '../../../shared/contracts/log.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
 import { writeJson } from '../../../shared/runtime/files.ts';
-import { eventfulLife } from './story.ts';
+import { simulateAllEvents } from './story.ts';
 
 const [folder] = process.argv.slice(2);
 if (!folder || existsSync(folder)) {
@@ -24,7 +24,7 @@ if (!folder || existsSync(folder)) {
 // Nothing is written to this folder. It is on a separate volume on any Linux, so the agent records that volume.
 const etcdDir = '/dev/shm/etcd';
 const options = { host: 'a', dir: resolve(folder, 'agent'), etcdDir } as AgentOptions;
-const { entries, records, snapshots } = await eventfulLife(await openAgentFolder(options));
+const { entries, records, snapshots } = await simulateAllEvents(await openAgentFolder(options));
 
 const paths = agentPaths({ dir: options.dir, etcdDir: resolve(folder, 'etcd') });
 await saveKnownVolume(options);

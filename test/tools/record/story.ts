@@ -1,14 +1,14 @@
 import { NEW, OLD, REJECTED_FLAG } from '../../sim/fakes/programs.ts';
 import { MODEL_KEY } from '../../sim/fakes/signer.ts';
 import { importSnapshot } from '../../sim/maintenance.ts';
-import { stage } from '../../sim/simulate.ts';
+import { createJudgedWorld } from '../../sim/simulate.ts';
 
 /** Simulates a fleet so that every type of event occurs. The agent of host `a` has the id `agentOfA`. */
-export async function eventfulLife(agentOfA: string) {
-  const { world } = stage(1, ['a', 'b', 'c', 'd'], ['prod', 'old', 'free']);
+export async function simulateAllEvents(agentOfA: string) {
+  const { world } = createJudgedWorld(1, ['a', 'b', 'c', 'd'], ['prod', 'old', 'free']);
   const { time, quorate, broker, hosts } = world;
   const pass = (ms = 10_000) => time.run(ms);
-  const tell = async (command: Promise<unknown>) => {
+  const sendAndWait = async (command: Promise<unknown>) => {
     await time.drive(command);
     await pass();
   };
@@ -28,78 +28,80 @@ export async function eventfulLife(agentOfA: string) {
     set: { 'snapshot-count': '500' },
     etcdVersion: OLD,
   };
-  await tell(quorate.send('prod', 'form', { id: 'first', hosts: ['a', 'b', 'c'], ...settings }));
+  await sendAndWait(quorate.send('prod', 'form', { id: 'first', hosts: ['a', 'b', 'c'], ...settings }));
   hosts.get('c').mounted = true;
-  await tell(quorate.send('old', 'form', { hosts: ['a'], tls: 'off' }));
-  await tell(quorate.send('old', 'login-set', { password: 'modelled' }));
+  await sendAndWait(quorate.send('old', 'form', { hosts: ['a'], tls: 'off' }));
+  await sendAndWait(quorate.send('old', 'login-set', { password: 'modelled' }));
   const confirming = async (name: string) => ({
     confirm: (await time.drive(quorate.cluster(name))).incarnation,
   });
-  await tell(quorate.send('old', 'destroy', await confirming('old')));
+  await sendAndWait(quorate.send('old', 'destroy', await confirming('old')));
 
   // A second cluster is restored, loses its quorum, is recovered, and is released.
   const fromSnapshot = importSnapshot(world, 'free');
-  await tell(quorate.send('free', 'form', { hosts: ['a', 'd'], fromSnapshot }));
-  await tell(quorate.send('free', 'restore', { snapshot: fromSnapshot, ...(await confirming('free')) }));
+  await sendAndWait(quorate.send('free', 'form', { hosts: ['a', 'd'], fromSnapshot }));
+  await sendAndWait(
+    quorate.send('free', 'restore', { snapshot: fromSnapshot, ...(await confirming('free')) }),
+  );
   world.powerOff('d');
   await pass();
   hosts.get('a').restoreMs = 20_000;
-  await tell(quorate.send('free', 'recover', await confirming('free')));
-  await tell(quorate.send('free', 'cancel', {}));
+  await sendAndWait(quorate.send('free', 'recover', await confirming('free')));
+  await sendAndWait(quorate.send('free', 'cancel', {}));
   hosts.get('a').restoreMs = 30;
-  await tell(quorate.send('free', 'recover', await confirming('free')));
+  await sendAndWait(quorate.send('free', 'recover', await confirming('free')));
   world.boot('d');
   await pass();
-  await tell(quorate.send('free', 'export', {}));
-  await tell(quorate.send('free', 'release', { exportSeq: world.broker.entries.length }));
+  await sendAndWait(quorate.send('free', 'export', {}));
+  await sendAndWait(quorate.send('free', 'release', { exportSeq: world.broker.entries.length }));
 
   // The log loses a decision that the agents have seen.
   const kept = broker.entries.length;
-  await tell(quorate.send('prod', 'add', { hosts: ['d'] }));
+  await sendAndWait(quorate.send('prod', 'add', { hosts: ['d'] }));
   broker.crash();
   broker.loseTail(broker.entries.length - kept);
   broker.up = true;
   await pass();
-  await tell(quorate.send('prod', 'adopt', {}));
+  await sendAndWait(quorate.send('prod', 'adopt', {}));
 
   for (const name of ['app', 'gone'])
-    await tell(quorate.send('prod', 'cert-issue', { name, publicKey: MODEL_KEY }));
-  await tell(quorate.send('prod', 'cert-forget', { name: 'gone' }));
-  await tell(quorate.send('prod', 'pause', {}));
-  await tell(quorate.send('prod', 'remove', { hosts: ['b'] }));
-  await tell(quorate.send('prod', 'add', { hosts: ['b'] }));
-  await tell(quorate.send('prod', 'resume', {}));
-  await tell(quorate.send('prod', 'remove', { hosts: ['d'] }));
-  await tell(quorate.sendToHost('b', 'drain', {}));
-  await tell(quorate.sendToHost('b', 'undrain', {}));
+    await sendAndWait(quorate.send('prod', 'cert-issue', { name, publicKey: MODEL_KEY }));
+  await sendAndWait(quorate.send('prod', 'cert-forget', { name: 'gone' }));
+  await sendAndWait(quorate.send('prod', 'pause', {}));
+  await sendAndWait(quorate.send('prod', 'remove', { hosts: ['b'] }));
+  await sendAndWait(quorate.send('prod', 'add', { hosts: ['b'] }));
+  await sendAndWait(quorate.send('prod', 'resume', {}));
+  await sendAndWait(quorate.send('prod', 'remove', { hosts: ['d'] }));
+  await sendAndWait(quorate.sendToHost('b', 'drain', {}));
+  await sendAndWait(quorate.sendToHost('b', 'undrain', {}));
 
   world.powerOff('c');
   hosts.get('c').address = world.newAddress();
   world.boot('c');
   await pass();
-  await tell(quorate.send('prod', 'replace', { old: 'b', new: 'd' }));
+  await sendAndWait(quorate.send('prod', 'replace', { old: 'b', new: 'd' }));
   world.powerOff('b');
   await pass();
-  await tell(quorate.sendToHost('b', 'forget', {}));
+  await sendAndWait(quorate.sendToHost('b', 'forget', {}));
   killEtcdOn('d');
   await pass();
 
-  await tell(quorate.send('prod', 'members', { hosts: ['a', 'c', 'd'], witnesses: ['d'] }));
-  await tell(quorate.send('prod', 'snapshot-schedule', { keep: 48 }));
-  await tell(quorate.send('prod', 'snapshot-save', {}));
-  await tell(quorate.send('prod', 'restart', { set: { [REJECTED_FLAG]: '1' } }));
-  await tell(quorate.send('prod', 'upgrade', { to: NEW }));
+  await sendAndWait(quorate.send('prod', 'members', { hosts: ['a', 'c', 'd'], witnesses: ['d'] }));
+  await sendAndWait(quorate.send('prod', 'snapshot-schedule', { keep: 48 }));
+  await sendAndWait(quorate.send('prod', 'snapshot-save', {}));
+  await sendAndWait(quorate.send('prod', 'restart', { set: { [REJECTED_FLAG]: '1' } }));
+  await sendAndWait(quorate.send('prod', 'upgrade', { to: NEW }));
   await pass();
   for (const { data } of world.network.groups.values()) data.fill();
   await pass();
-  await tell(quorate.send('prod', 'pause', {}));
-  await tell(quorate.send('prod', 'defrag', {}));
-  await tell(quorate.send('prod', 'defrag', { allowDowntime: true }));
-  await tell(quorate.send('prod', 'resume', {}));
+  await sendAndWait(quorate.send('prod', 'pause', {}));
+  await sendAndWait(quorate.send('prod', 'defrag', {}));
+  await sendAndWait(quorate.send('prod', 'defrag', { allowDowntime: true }));
+  await sendAndWait(quorate.send('prod', 'resume', {}));
   await pass();
 
   // The recording ends with an operation open, and with events that host `a` has not delivered.
-  await tell(quorate.send('prod', 'add', { hosts: ['e'], awaitHosts: true }));
+  await sendAndWait(quorate.send('prod', 'add', { hosts: ['e'], awaitHosts: true }));
   const entries = broker.entries.map(({ seq, subject, body }) => ({ seq, subject, body }));
   world.cutFromBus('a');
   killEtcdOn('a');

@@ -2,7 +2,7 @@ import 'zod/compile';
 import { parseArgs } from 'node:util';
 import { z } from 'zod';
 import { Coverage } from '../../sim/coverage.ts';
-import { report, simulate } from '../../sim/simulate.ts';
+import { formatRun, simulate } from '../../sim/simulate.ts';
 import { sweep } from '../../sim/sweep.ts';
 
 // The schemas that exist by now are compiled, for speed. Compiling a later one, made for a single use, would not pay
@@ -48,7 +48,7 @@ for (const seed of seeds) {
   totals.failed += Number(failed);
   for (const key of ['stuck', 'virtualMs', 'faults', 'commands']) totals[key] += Number(run[key]);
   if (failed && values['keep-going']) console.log(`seed ${seed}: ${run.violations[0].slice(0, 400)}`);
-  else if (failed || seeds.length === 1) console.log(report(run));
+  else if (failed || seeds.length === 1) console.log(formatRun(run));
   if (failed && !values['keep-going']) break;
   if (totals.runs % 1000 === 0) console.error(`${totals.runs} runs, ${totals.failed} failed`);
   // Yielding to the event loop lets Ctrl-C through.

@@ -81,9 +81,9 @@ test('a host with no member needs one whole pair of ports, and trials do not tri
 }) => {
   const block = await reservePorts();
   const first = block.take(4);
-  const stranger = createServer().listen(first + 1, '127.0.0.1');
-  onTestFinished(() => void [stranger.close(), block.release()]);
-  await once(stranger, 'listening');
+  const otherServer = createServer().listen(first + 1, '127.0.0.1');
+  onTestFinished(() => void [otherServer.close(), block.release()]);
+  await once(otherServer, 'listening');
   const upTo = (last) => checkPorts(siteIn(dir, { ports: { first, last } }));
   expect(await upTo(first + 3)).toBeUndefined();
   expect((await upTo(first + 2)).message).toContain(`port ${first + 1} on a`);

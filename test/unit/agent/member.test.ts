@@ -36,7 +36,7 @@ describe('a joiner', () => {
   });
 });
 
-describe('a ledger on a full disk', () => {
+describe('a member store on a full disk', () => {
   function surroundings() {
     const disk = { full: false, record: undefined };
     const saveRecord = async (record) => {
@@ -47,21 +47,21 @@ describe('a ledger on a full disk', () => {
     return { disk, around: { clock: systemClock, random: systemRandom, log, machine: { saveRecord } } };
   }
   async function filled() {
-    const { disk, around } = surroundings();
-    const ledger = await MemberStore.accept(joiner(), around, Boolean);
+    const { disk, around: deps } = surroundings();
+    const store = await MemberStore.accept(joiner(), deps, Boolean);
     disk.full = true;
-    return { disk, around, ledger };
+    return { disk, around: deps, ledger: store };
   }
 
   test('keeps stages in memory, says so, and stores them all once there is room', async () => {
-    const { disk, ledger } = await filled();
-    await ledger.announce('started');
-    expect(ledger.record.stage).toBe('started');
-    expect(ledger.unsaved).toMatchObject({ code: 'agent-error', message: expect.stringContaining('ENOSPC') });
+    const { disk, ledger: store } = await filled();
+    await store.announce('started');
+    expect(store.record.stage).toBe('started');
+    expect(store.unsaved).toMatchObject({ code: 'agent-error', message: expect.stringContaining('ENOSPC') });
 
     disk.full = false;
-    await ledger.announce('voter');
-    expect(ledger.unsaved).toBeUndefined();
+    await store.announce('voter');
+    expect(store.unsaved).toBeUndefined();
     expect(disk.record.outbox.map(({ type }) => type.split('.')[1])).toEqual([
       'accepted',
       'started',
@@ -70,17 +70,17 @@ describe('a ledger on a full disk', () => {
   });
 
   test('takes no assignment, first launch or retirement that a power cut would undo', async () => {
-    const { around, ledger } = await filled();
-    const before = ledger.record;
+    const { around: deps, ledger: store } = await filled();
+    const before = store.record;
     const attempts = [
-      () => MemberStore.accept(joiner(), around, Boolean),
-      () => MemberStore.accept({ ...joiner(), intent: 'retire' }, around, Boolean),
-      () => ledger.saveAssignment({ ...joiner(), intent: 'stop' }),
-      () => ledger.saveAssignment({ ...joiner(), adoption: 'f00' }),
-      () => ledger.commit({ launched: true }),
-      () => ledger.announce('stopped', {}, { retired: { at: '2030-01-01T00:00:00Z' } }),
+      () => MemberStore.accept(joiner(), deps, Boolean),
+      () => MemberStore.accept({ ...joiner(), intent: 'retire' }, deps, Boolean),
+      () => store.saveAssignment({ ...joiner(), intent: 'stop' }),
+      () => store.saveAssignment({ ...joiner(), adoption: 'f00' }),
+      () => store.commit({ launched: true }),
+      () => store.announce('stopped', {}, { retired: { at: '2030-01-01T00:00:00Z' } }),
     ];
     for (const attempt of attempts) await expect(attempt()).rejects.toThrow('ENOSPC');
-    expect(ledger.record).toBe(before);
+    expect(store.record).toBe(before);
   });
 });

@@ -41,7 +41,7 @@ async function start(options) {
 }
 
 /** What the agent makes of its empty data folder, on a host that passes its checks. */
-async function clearance(machine, record) {
+async function preflightResult(machine, record) {
   const certifier = { checkUsable: async () => undefined };
   const result = await preflight(
     assignment,
@@ -72,15 +72,15 @@ test('a member whose record was unreadable never starts on an empty folder, in t
   options,
   file,
 }) => {
-  expect(await clearance((await start(options)).machine, fresh)).toBe('first-start');
+  expect(await preflightResult((await start(options)).machine, fresh)).toBe('first-start');
 
   await writeFile(file, 'damaged');
   const { machine } = await start(options);
   await machine.saveRecord(fresh);
   await rm(file);
-  expect(await clearance(machine, fresh)).toBe('data-damaged');
+  expect(await preflightResult(machine, fresh)).toBe('data-damaged');
   const next = await start(options);
-  expect(await clearance(next.machine, next.records[0])).toBe('data-lost');
+  expect(await preflightResult(next.machine, next.records[0])).toBe('data-lost');
 });
 
 test.for([

@@ -6,8 +6,8 @@ import { SnapshotRestore } from '../../../services/agent/snapshots/restore.ts';
 
 const assignment = { host: 'a', cluster: 'prod', bootstrap: { seed: { snapshot: { id: 's1', bytes: 6 } } } };
 
-/** A seeder whose restores take in the whole seed, and then end as the test says. */
-function seederAtHand() {
+/** Returns a `SnapshotRestore` whose attempts read the whole snapshot, and then end as the test says. */
+function controlledRestore() {
   const hand = { now: 0, obstacle: undefined, attempts: [], onChange: vi.fn() };
   const runtime = {
     clock: { now: () => hand.now },
@@ -25,35 +25,39 @@ function seederAtHand() {
   async function* fetch() {
     yield* [Buffer.alloc(4), Buffer.alloc(2)];
   }
-  const seeder = new SnapshotRestore(runtime, restorer, fetch, hand.onChange);
-  const sow = async () => (await Promise.all([seeder.ensureStarted(assignment), turn()]))[0];
-  return { hand, seeder, sow };
+  const snapshotRestore = new SnapshotRestore(runtime, restorer, fetch, hand.onChange);
+  const ensureStarted = async () =>
+    (await Promise.all([snapshotRestore.ensureStarted(assignment), turn()]))[0];
+  return { hand, seeder: snapshotRestore, sow: ensureStarted };
 }
 
 test('nothing is fetched past an obstacle, and then one attempt runs at a time', async () => {
-  const { hand, seeder, sow } = seederAtHand();
+  const { hand, seeder: snapshotRestore, sow: ensureStarted } = controlledRestore();
   hand.obstacle = { code: 'disk-full' };
-  expect([(await sow()).code, hand.attempts.length]).toEqual(['disk-full', 0]);
+  expect([(await ensureStarted()).code, hand.attempts.length]).toEqual(['disk-full', 0]);
   hand.obstacle = undefined;
-  expect([(await sow()).code, (await sow()).code]).toEqual(['seed-pending', 'seed-pending']);
-  expect([hand.attempts.length, seeder.receivedBytes]).toEqual([1, 6]);
+  expect([(await ensureStarted()).code, (await ensureStarted()).code]).toEqual([
+    'seed-pending',
+    'seed-pending',
+  ]);
+  expect([hand.attempts.length, snapshotRestore.receivedBytes]).toEqual([1, 6]);
   hand.onChange.mockClear();
   hand.attempts[0].resolve();
   await turn();
-  expect([hand.onChange.mock.calls.length, seeder.receivedBytes]).toEqual([1, undefined]);
+  expect([hand.onChange.mock.calls.length, snapshotRestore.receivedBytes]).toEqual([1, undefined]);
 });
 
 test('a failure stands through the retries, which come ever later', async () => {
-  const { hand, sow } = seederAtHand();
-  await sow();
+  const { hand, sow: ensureStarted } = controlledRestore();
+  await ensureStarted();
   for (const [done, waitMs] of [1000, 2000, 4000].entries()) {
     hand.attempts[done].reject(new Error('etcdutl exited'));
     await turn();
     hand.now += waitMs - 1;
-    await sow();
+    await ensureStarted();
     expect(hand.attempts).toHaveLength(done + 1);
     hand.now += 1;
-    expect(await sow()).toMatchObject({
+    expect(await ensureStarted()).toMatchObject({
       code: 'restore-failed',
       message: 'a cannot restore snapshot s1: etcdutl exited',
     });
@@ -62,16 +66,16 @@ test('a failure stands through the retries, which come ever later', async () => 
 });
 
 test('stop waits until the attempt has ended, and that is no failure', async () => {
-  const { hand, seeder, sow } = seederAtHand();
-  await sow();
-  const stopped = seeder.stop().then(() => 'stopped');
+  const { hand, seeder: snapshotRestore, sow: ensureStarted } = controlledRestore();
+  await ensureStarted();
+  const stopped = snapshotRestore.stop().then(() => 'stopped');
   expect([await Promise.race([stopped, turn('waits')]), hand.attempts[0].signal.aborted]).toEqual([
     'waits',
     true,
   ]);
   hand.attempts[0].reject(new Error('aborted'));
   await stopped;
-  expect((await sow()).code).toBe('seed-pending');
+  expect((await ensureStarted()).code).toBe('seed-pending');
 });
 
 test('the tool is the one nearest to etcd among those that will do', () => {

@@ -17,7 +17,7 @@ import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import { TimeShare } from '../../../shared/runtime/time-share.ts';
 import { Quorate } from '../../../shared/sdk/client.ts';
-import { matcherOf } from '../../sim/fakes/broker.ts';
+import { createMatcher } from '../../sim/fakes/broker.ts';
 import { forAll } from '../../support/property.ts';
 import { Scene } from '../../support/scene.ts';
 
@@ -49,7 +49,7 @@ function bench() {
   const bus = {
     publish: () => undefined,
     onConnect: (listener) => connects.push(listener),
-    subscribe: (subject, handler) => handlers.push({ matches: matcherOf(subject), handler }),
+    subscribe: (subject, handler) => handlers.push({ matches: createMatcher(subject), handler }),
   };
   const send = (subject: string, body: object, more = {}) =>
     new Promise((reply) => {
@@ -181,14 +181,14 @@ test('many waits on a cluster share the probes of its agents, but none that bega
   const { pass, runtime } = bench();
   const scene = Scene.formed('abc');
   const probes: (() => void)[] = [];
-  const mirror = {
+  const stateCache = {
     fleet: scene.fleet,
     clusterNotifier: () => new Notifier(runtime.clock),
     input: () => scene.context.input,
     probe: () => new Promise<void>((answer) => probes.push(answer)),
     catchUp: async () => undefined,
   };
-  const gate = new Gate(mirror, runtime);
+  const gate = new Gate(stateCache, runtime);
   const passed = [];
   const open = { signal: runtime.signal, turn: () => undefined };
   times(50, () =>
@@ -209,12 +209,12 @@ describe("one operator's flood of commands on a cluster", () => {
     const scene = bench();
     const { context, fleet } = Scene.formed('a', 'a');
     const turns: (() => void)[] = [];
-    const mirror = {
+    const stateCache = {
       fleet,
       input: () => context.input,
       catchUp: () => new Promise<void>((go) => turns.push(go)),
     };
-    serveCommands(scene.bus, { state: mirror, context: () => context }, new KeyedMutex(), scene.runtime);
+    serveCommands(scene.bus, { state: stateCache, context: () => context }, new KeyedMutex(), scene.runtime);
     const replies: string[] = [];
     const resume = (name: string) =>
       scene

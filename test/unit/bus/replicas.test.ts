@@ -62,13 +62,13 @@ async function listening(onSocket: (socket: Socket) => unknown) {
   return `tls://127.0.0.1:${(server.address() as { port: number }).port}`;
 }
 
-test('a silent node and a stranger are passed over, and no socket to them stays open', async () => {
+test('a silent node and a server that is not NATS are passed over, and no socket to them stays open', async () => {
   const closed = [];
   const silent = await listening((socket) => closed.push(once(socket, 'close')));
-  const stranger = await listening((socket) => socket.write('SSH-2.0\r\n'));
+  const otherServer = await listening((socket) => socket.write('SSH-2.0\r\n'));
   const node = await listening((socket) => socket.write('INFO {"server_name":"n","version":"2.11.0"} \r\n'));
-  expect(await findResponsiveNode([silent, stranger, node])).toBe(node);
+  expect(await findResponsiveNode([silent, otherServer, node])).toBe(node);
   expect(await Promise.all(closed)).toHaveLength(1);
-  await expect(readServerInfo(stranger)).rejects.toThrow('no NATS server');
+  await expect(readServerInfo(otherServer)).rejects.toThrow('no NATS server');
   await expect(findResponsiveNode(['tls://127.0.0.1:99999'])).rejects.toThrow(/port/i);
 });

@@ -10,7 +10,7 @@ import { type Clock, systemClock } from '../../../shared/runtime/clock.ts';
 import { processesWith } from '../../../shared/runtime/processes.ts';
 import { verifySnapshotFile, writeSnapshotFile } from '../../../shared/sdk/snapshot-files.ts';
 import { forAll } from '../../support/property.ts';
-import { noise, sha256Of, snapshotFile, withBitFlipped } from '../../support/snapshot-file.ts';
+import { noise, sha256Hex, snapshotFile, withBitFlipped } from '../../support/snapshot-file.ts';
 import { until } from '../../support/until.ts';
 
 const MIB = 1024 ** 2;
@@ -55,7 +55,7 @@ function verdictOn(content: Uint8Array, cuts: number[] = []) {
 test('a snapshot passes however it is cut up, and none does with a bit flipped or its end missing', () => {
   const cuts = fc.array(fc.oneof(fc.nat(70), fc.nat(9000)));
   forAll(fc.tuple(cuts, fc.nat(GOOD.length - 1)), ([lengths, at]) => {
-    expect(verdictOn(GOOD, lengths)).toEqual({ bytes: GOOD.length, sha256: sha256Of(GOOD) });
+    expect(verdictOn(GOOD, lengths)).toEqual({ bytes: GOOD.length, sha256: sha256Hex(GOOD) });
     expect(verdictOn(withBitFlipped(GOOD, at), lengths)).toMatch(/^snapshot-/);
     expect(verdictOn(GOOD.subarray(0, at), lengths)).toMatch(/^snapshot-/);
   });
@@ -103,7 +103,7 @@ test('a stored snapshot is a private plain file, which another server sees and a
 
 test('of servers that store one id at once, one wins whole', { repeats: 20 }, async ({ dir }) => {
   const results = await Promise.all([1, 2, 3].map((seed) => put(storeIn(dir), 'x', snapshotFile(4, seed))));
-  const sha256 = sha256Of(await readFile(join(dir, 'store/prod/x.db')));
+  const sha256 = sha256Hex(await readFile(join(dir, 'store/prod/x.db')));
   expect(results.map((result) => result.sha256)).toEqual([sha256, sha256, sha256]);
   expect(await readdir(join(dir, 'store/.partial'))).toEqual([]);
 });
@@ -124,7 +124,7 @@ test('a server that died between describing a file and moving it leaves nothing 
   expect(await readdir(join(dir, 'store/.partial'))).toEqual([]);
   const again = await put(store, 'x', snapshotFile(4, 9));
   expect(await store.list('prod')).toEqual([again]);
-  expect(again.sha256).toBe(sha256Of(await readFile(join(dir, 'store/prod/x.db'))));
+  expect(again.sha256).toBe(sha256Hex(await readFile(join(dir, 'store/prod/x.db'))));
 });
 
 test('a file that is still arriving is not tidied away, whatever the wall clock says', async ({ dir }) => {
@@ -253,8 +253,8 @@ test('a download appears whole or not at all, and replaces a file only if told t
   const cut = () => Promise.reject(new Error('cut'));
   await expect(writeSnapshotFile(path, content('half', cut), false)).rejects.toThrow('cut');
   expect(await readdir(dir)).toEqual([]);
-  const rival = content('mine', () => writeFile(path, 'theirs'));
-  await expect(writeSnapshotFile(path, rival, false)).rejects.toMatchObject({ code: 'file-in-the-way' });
+  const racing = content('mine', () => writeFile(path, 'theirs'));
+  await expect(writeSnapshotFile(path, racing, false)).rejects.toMatchObject({ code: 'file-in-the-way' });
   await expect(writeSnapshotFile(path, content('half', cut), true)).rejects.toThrow('cut');
   expect(await readFile(path, 'utf8')).toBe('theirs');
   await writeSnapshotFile(path, content('mine'), true);

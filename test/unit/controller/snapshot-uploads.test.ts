@@ -7,7 +7,7 @@ import type { SnapshotDeps } from '../../../services/controller/snapshots/cluste
 import { FileStore } from '../../../services/controller/snapshots/stores/files.ts';
 import { Uploads } from '../../../services/controller/snapshots/uploads.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
-import { sha256Of, snapshotFile } from '../../support/snapshot-file.ts';
+import { sha256Hex, snapshotFile } from '../../support/snapshot-file.ts';
 
 const [ANN, BOB] = ['ann', 'bob'].map((name) => ({ role: 'operator' as const, name }));
 
@@ -29,7 +29,7 @@ test('two operators who choose the same id for an upload each store their own fi
   for (const { caller, file } of senders) await uploads.receive('prod', '1', '0', file, caller);
   for (const { caller, file } of senders) {
     const answer = await uploads.receive('prod', '1', 'end', Buffer.alloc(0), caller);
-    expect(answer).toMatchObject({ data: { sha256: sha256Of(file) } });
+    expect(answer).toMatchObject({ data: { sha256: sha256Hex(file) } });
   }
 });
 

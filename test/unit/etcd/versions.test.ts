@@ -111,7 +111,7 @@ describe('a downgrade', () => {
     expect(scene.run().join('; ')).toMatch(/cancel-downgrade a; add-learner d.*downgrade done/);
   });
 
-  test('that no rollout wants is cancelled before the next turn', () => {
+  test('that no rollout wants is cancelled before the next rollout step', () => {
     const scene = running('3.6.18');
     scene.downgrading = true;
     scene.send('restart');

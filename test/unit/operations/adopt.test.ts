@@ -49,7 +49,7 @@ describe('a pause', () => {
   });
 });
 
-describe('a released member is not told to stand down when a later cluster of its name is adopted', () => {
+describe('a released member is not told to retire when a later cluster of its name is adopted', () => {
   /** Releases the cluster on a, b and c, of which c hears nothing, and forms another on d and e. */
   function formedAgain() {
     const before = DayTwoScene.formed('abc');
@@ -107,7 +107,7 @@ describe('a drain', () => {
 });
 
 describe('in the middle of a rollout', () => {
-  /** The leader is the last to have its turn, so the first host's assignment is the last to change. */
+  /** The leader is the last to have its step, so the first host's assignment is the last to change. */
   function rolling(verb: string, body: object) {
     const before = DayTwoScene.formed('abc', 'abcde', { set: ['log-level=warn'] });
     before.send(verb, body);
@@ -123,7 +123,7 @@ describe('in the middle of a rollout', () => {
     expect([...'abc'].map((host) => assignmentOn(host).spec.settings)).toEqual([OLD, NEW, NEW]);
   });
 
-  test('no member is given a version that its turn has not brought it', () => {
+  test('no member is given a version that its step has not brought it', () => {
     const { cluster, assignmentOn } = adopted(rolling('upgrade', { to: '3.5' }), ONLY_HOSTS);
     expect(cluster.spec.etcdVersion).toBeUndefined();
     expect([...'abc'].map((host) => assignmentOn(host).spec.etcdVersion)).toEqual([
@@ -146,7 +146,7 @@ describe('in the middle of a rollout', () => {
     expect(events).toMatchObject([{ type: 'rollout.reverted', host: 'a', launch: { settings: OLD } }]);
   });
 
-  test('assignments of the first release tell the settings from a member that has not had its turn', () => {
+  test('assignments of the first release tell the settings from a member that has not had its step', () => {
     const before = DayTwoScene.formed('abc', 'abcde', { set: ['log-level=warn'] });
     before.send('restart', SET);
     before.run('restart b');

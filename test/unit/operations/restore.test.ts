@@ -63,7 +63,7 @@ describe('a restore', () => {
     expect(scene.operation(sent).waitingFor).toMatchObject([{ code: 'assignment-pending', host: 'c' }]);
   });
 
-  test('does not wait for a host that is off, which stands down and joins when it boots', () => {
+  test('does not wait for a host that is off, which retires its member and joins when it boots', () => {
     const scene = DayTwoScene.formed('abc').powerOff('c');
     expect(codesIn(restore(scene).warnings)).toEqual(['writes-discarded', 'old-members-may-run']);
     expect(next(scene)).toBe('swap to a,b,c; restore done; settled');

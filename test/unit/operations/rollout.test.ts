@@ -18,7 +18,7 @@ describe('a restart', () => {
     expect(scene.view.warnings).toEqual([]);
   });
 
-  test('tells a member its new settings only when its turn has come', () => {
+  test('tells a member its new settings only when its step opens', () => {
     const scene = DayTwoScene.formed('abc');
     scene.working = false;
     expect(after(scene, 'restart', SET)).toBe('restart b; wait: step-running b');
@@ -27,7 +27,7 @@ describe('a restart', () => {
     expect(scene.view).toMatchObject({ failureTolerance: 0, settings: { 'snapshot-count': '5000' } });
   });
 
-  test('does not call the member whose turn it is a failure', () => {
+  test('does not call the member whose step is open a failure', () => {
     const scene = DayTwoScene.formed('abc');
     scene.working = false;
     scene.send('restart');
@@ -68,7 +68,7 @@ describe('a restart', () => {
     );
   });
 
-  test('does not fail on a member that was removed, as asked, during its turn', () => {
+  test('does not fail on a member that was removed, as asked, during its step', () => {
     const scene = DayTwoScene.formed('abcd');
     scene.send('restart', { set: { 'max-txn-ops': 7 } });
     next(scene, 'restart b');
@@ -93,7 +93,7 @@ describe('a restart', () => {
     expect(scene.assignments().map(({ spec }) => spec.settings)).toEqual([{}, {}, {}]);
   });
 
-  test('counts a member as down until its agent knows that its turn was withdrawn', () => {
+  test('counts a member as down until its agent knows that its step was withdrawn', () => {
     const scene = DayTwoScene.formed('abc');
     scene.working = false;
     after(scene, 'restart');
@@ -212,7 +212,7 @@ describe('a defrag', () => {
     expect(next(scene)).toBe('defrag b; defrag c; defrag a; disarm a; defrag done; settled');
   });
 
-  test('waits for a member that was drained during its turn, even if another could be spared', () => {
+  test('waits for a member that was drained during its step, even if another could be spared', () => {
     const scene = DayTwoScene.formed('abcde');
     scene.working = false;
     expect(after(scene, 'defrag')).toMatch(/^defrag b;/);
@@ -220,7 +220,7 @@ describe('a defrag', () => {
     expect(next(scene)).not.toContain('defrag');
   });
 
-  test('waits for the turn of one that was cancelled, even if another member could be spared', () => {
+  test('waits for the step of one that was cancelled, even if another member could be spared', () => {
     const scene = DayTwoScene.formed('abcde');
     scene.send('defrag');
     next(scene, 'defrag c');

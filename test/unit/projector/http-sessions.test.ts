@@ -136,8 +136,8 @@ describe('a session', () => {
     const start = async (token = TOKEN) => (await serveScene(new Scene(), token, { bus })).url;
     const [a, b] = [await start(), await start()];
     const [one, two] = [await signIn(a), await signIn(a)];
-    const [late, stranger] = [await start(), await start(`${TOKEN}2`)];
-    const statuses = (session) => Promise.all([a, b, late, stranger].map((url) => statusFor(url, session)));
+    const [late, otherToken] = [await start(), await start(`${TOKEN}2`)];
+    const statuses = (session) => Promise.all([a, b, late, otherToken].map((url) => statusFor(url, session)));
     expect(await statuses(one)).toEqual([200, 200, 200, 401]);
 
     const stream = await listen(`${a}/v1/views/stream`, one);

@@ -149,9 +149,9 @@ test('health and metrics follow the verdict, and keep no value that is no longer
 });
 
 test('a full disk is named by the readiness probe, with no path, and by the metrics', async () => {
-  const { url, mirror } = await serveScene(new Scene());
+  const { url, mirror: stateCache } = await serveScene(new Scene());
   const serverFaults = [{ code: 'server-disk-full', message: '/var/lib/secret-place is full', hint: '' }];
-  vi.spyOn(mirror, 'input').mockReturnValue({ ...mirror.input(), serverFaults });
+  vi.spyOn(stateCache, 'input').mockReturnValue({ ...stateCache.input(), serverFaults });
   const answer = await call(`${url}/readyz`);
   expect(answer).toMatchObject(refusal(503, 'server-disk-full', 'is full'));
   expect(JSON.stringify(answer.body)).not.toContain('secret-place');

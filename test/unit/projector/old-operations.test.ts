@@ -1,19 +1,19 @@
 import { expect, test } from 'vitest';
 import { History } from '../../../services/projector/history/history.ts';
 import { findOperation } from '../../../services/projector/lookups.ts';
-import { matcherOf } from '../../sim/fakes/broker.ts';
+import { createMatcher } from '../../sim/fakes/broker.ts';
 import { Scene } from '../../support/scene.ts';
 
 function historyOf(scene: Scene) {
-  const on = (filter: string) => scene.log.filter(({ subject }) => matcherOf(filter)(subject));
+  const on = (filter: string) => scene.log.filter(({ subject }) => createMatcher(filter)(subject));
   const log = {
     get: async ({ seq, subject }) => (subject ? on(subject).at(-1) : scene.log[seq - 1]),
     async *read(fromSeq, _, filter) {
       yield on(filter).filter(({ seq }) => seq >= fromSeq);
     },
   };
-  const mirror = { fleet: scene.fleet, input: () => scene.context.input };
-  return new History(log, mirror, new AbortController().signal);
+  const stateCache = { fleet: scene.fleet, input: () => scene.context.input };
+  return new History(log, stateCache, new AbortController().signal);
 }
 
 function toggle(scene: Scene) {

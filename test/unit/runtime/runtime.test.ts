@@ -48,66 +48,66 @@ test('many listeners to an abort are one to Node, and only those that remain are
   expect(called).toEqual([0, 2]);
 });
 
-describe('Bell', () => {
-  test('a ring between listening and waiting is not lost, and an earlier one does not count', async () => {
-    const bell = new Notifier(handClock());
-    const early = bell.listen();
-    bell.notify();
+describe('Notifier', () => {
+  test('a notification between listening and waiting is not lost, and an earlier one does not count', async () => {
+    const notifier = new Notifier(handClock());
+    const early = notifier.listen();
+    notifier.notify();
     expect(await stateOf(early(Infinity))).toBe('over');
-    expect(await stateOf(bell.listen()(Infinity))).toBe('waiting');
+    expect(await stateOf(notifier.listen()(Infinity))).toBe('waiting');
   });
 
   test.for(['ring', 'timeout', 'abort'])('a wait ends by %s, and leaves nothing behind', async (how) => {
     const [clock, stop] = [handClock(), new AbortController()];
-    const bell = new Notifier(clock);
-    const waits = Promise.all([bell.listen()(100, stop.signal), bell.listen()(100, stop.signal)]);
+    const notifier = new Notifier(clock);
+    const waits = Promise.all([notifier.listen()(100, stop.signal), notifier.listen()(100, stop.signal)]);
     clock.advance(99);
     expect(await stateOf(waits)).toBe('waiting');
-    ({ ring: () => bell.notify(), timeout: () => clock.advance(1), abort: () => stop.abort() })[how]();
+    ({ ring: () => notifier.notify(), timeout: () => clock.advance(1), abort: () => stop.abort() })[how]();
     expect(await stateOf(waits)).toBe('over');
     expect([...clock.timers]).toEqual([]);
     clock.cancelled = 0;
-    bell.notify();
+    notifier.notify();
     stop.abort();
     expect(clock.cancelled, 'waits that were woken again').toBe(0);
   });
 
-  test('until tries again at each ring, and rings do not put its deadline off', async () => {
+  test('until tries again at each notification, and notifications do not put its deadline off', async () => {
     const clock = handClock();
-    const bell = new Notifier(clock);
+    const notifier = new Notifier(clock);
     let value = 0;
-    const [reached, missed] = [1, 2].map((wanted) => bell.until(() => value === wanted, 100));
+    const [reached, missed] = [1, 2].map((wanted) => notifier.until(() => value === wanted, 100));
     clock.advance(60);
     value = 1;
-    bell.notify();
+    notifier.notify();
     expect([await reached, await stateOf(missed)]).toEqual([true, 'waiting']);
     clock.advance(40);
     expect(await missed).toBe(false);
   });
 });
 
-describe('Lanes', () => {
+describe('KeyedMutex', () => {
   test('a task waits for the earlier ones of its own key only', async () => {
-    const [lanes, ran] = [new KeyedMutex(), []];
+    const [mutex, ran] = [new KeyedMutex(), []];
     let release: () => void;
-    lanes.run(
+    mutex.run(
       'a',
       () =>
         new Promise<void>((resolve) => {
           release = resolve;
         }),
     );
-    for (const name of ['a1', 'b1', 'a2']) lanes.run(name[0], async () => ran.push(name));
-    expect([await stateOf(lanes.idle()), ran]).toEqual(['waiting', ['b1']]);
+    for (const name of ['a1', 'b1', 'a2']) mutex.run(name[0], async () => ran.push(name));
+    expect([await stateOf(mutex.idle()), ran]).toEqual(['waiting', ['b1']]);
     release();
-    await lanes.idle();
+    await mutex.idle();
     expect(ran).toEqual(['b1', 'a1', 'a2']);
   });
 
   test('a failure reaches its own caller and no other', async () => {
-    const lanes = new KeyedMutex();
-    const failed = lanes.run('a', () => Promise.reject(new Error('broken')));
-    const next = lanes.run('a', async () => 'fine');
+    const mutex = new KeyedMutex();
+    const failed = mutex.run('a', () => Promise.reject(new Error('broken')));
+    const next = mutex.run('a', async () => 'fine');
     await expect(failed).rejects.toThrow('broken');
     expect(await next).toBe('fine');
   });

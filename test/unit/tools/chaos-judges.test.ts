@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { planOf } from '../../tools/chaos/campaign.ts';
+import { planRounds } from '../../tools/chaos/campaign.ts';
 import type { Check } from '../../tools/chaos/history.ts';
-import { judgeCalm, judgeCheck, judgeLeftovers } from '../../tools/chaos/judges.ts';
+import { judgeCheck, judgeLeftovers, judgeSettled } from '../../tools/chaos/judges.ts';
 import { totals } from '../../tools/chaos/report.ts';
 
 const HOSTS = ['a', 'b', 'c'];
@@ -184,7 +184,7 @@ describe('the judges of the fault campaign', () => {
   });
 
   test.each(UNREST)('see no calm in %s', (_, harm, complaint) => {
-    expect(judgeCalm(harmed(harm))).toEqual([expect.stringContaining(complaint)]);
+    expect(judgeSettled(harmed(harm))).toEqual([expect.stringContaining(complaint)]);
   });
 
   test('complain of a write that every member has lost, though their hashes agree', () => {
@@ -207,7 +207,7 @@ test.each([
 ])(
   'a campaign of %i faults in %d minutes has every kind of round, and keeps to its bounds',
   (faults, minutes) => {
-    const plan = planOf({ faults, minutes });
+    const plan = planRounds({ faults, minutes });
     const themes = plan.map(({ theme }) => theme);
     expect(themes).toEqual(expect.arrayContaining(['restore', 'upgrade', 'recover']));
     expect(themes.indexOf('release')).toBe(themes.length - 1);

@@ -222,7 +222,7 @@ describe('drain', () => {
   });
 });
 
-describe('the register of hosts', () => {
+describe('the registration of hosts', () => {
   test('forgets only a host that has no member and does not report', () => {
     const scene = Scene.formed('abc').powerOff('ce');
     const objection = (host) => checkForget(scene.fleet.hosts.get(host), scene.context)?.code;

@@ -169,7 +169,7 @@ test.for(['restart', 'defrag'])('a %s of a member that its host blocks', (verb) 
   expect(said(scene.send(verb, { allowDowntime: true }))).toEqual(['disk-full b']);
 });
 
-test('a defrag whose member has died in its turn', () => {
+test('a defrag whose member has died during its step', () => {
   const scene = formed();
   COMMANDS.defrag(scene);
   scene.run('defrag b');

@@ -268,7 +268,7 @@ describe('healing', () => {
   });
 });
 
-describe('a rehearsal', () => {
+describe('a dry run', () => {
   test('gives the voters and the failure tolerance after each step', () => {
     const { steps } = Scene.formed('abc').powerOff('c').send('replace', { old: 'c', new: 'd' });
     expect(steps.map((it) => `${it.description}: ${it.voters}, ${it.failureTolerance}`)).toEqual([

@@ -35,7 +35,7 @@ test('a step that is open is given the new leave, since its agent checks the quo
   expect(scene.cluster.step.action).toMatchObject({ host: 'b', allowDowntime: true });
 });
 
-test('--compact gives every member a turn after the compaction, even one that has had its own', () => {
+test('--compact gives every member a step after the compaction, even one that has had its own', () => {
   const scene = DayTwoScene.formed('abc');
   scene.send('defrag');
   scene.run('defrag c');

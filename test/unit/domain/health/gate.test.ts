@@ -43,14 +43,14 @@ test.for([
 
 test('a member list from before the last confirmed change counts for nothing', () => {
   const scene = Scene.formed('a');
-  const { roster } = scene.reportOf('a').members[0];
+  const { roster: memberList } = scene.reportOf('a').members[0];
   scene.send('add', { hosts: ['b'] });
   scene.run();
-  for (const host of 'ab') scene.overrides.set(host, { roster });
+  for (const host of 'ab') scene.overrides.set(host, { roster: memberList });
   expect(holding(scene, ['hosts=a', 'members=1'])).toEqual([]);
 });
 
-test('a learner is not one of the hosts, and a stranger cannot pass for one by its name', () => {
+test('a learner is not one of the hosts, and an unmanaged member cannot pass for one by its name', () => {
   const scene = Scene.formed('abc');
   scene.send('add', { hosts: ['d'] });
   scene.run('promote d');

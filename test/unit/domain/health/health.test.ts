@@ -50,9 +50,9 @@ describe('the health of member c', () => {
       [says('c', [ok('c')], { quorum: false }), says('a', [], { quorum: false })],
       'up',
     ],
-  ])('when %s', ([, testimonies, expected]) => {
-    const own = testimonies.find(({ member }) => member.id === 'c');
-    const { health, because = '' } = memberHealth('c', own, testimonies);
+  ])('when %s', ([, observations, expected]) => {
+    const own = observations.find(({ member }) => member.id === 'c');
+    const { health, because = '' } = memberHealth('c', own, observations);
     expect(`${health} ${because}`.trim()).toBe(expected);
   });
 });
@@ -139,12 +139,12 @@ describe('the verdicts that a controller logs during a formation', () => {
   /** Gives the controller two turns, far enough apart for any verdict to count as steady. */
   async function logged(scene: Scene) {
     let now = 0;
-    const journal = {
+    const decisionWriter = {
       state: { fleet: scene.fleet, current: true },
       context: () => ({ ...scene.context, input: { ...scene.context.input, now } }),
       record: (decision) => scene.append(subjects.decision('prod'), decision),
     };
-    const reconciler = new Reconciler(journal, { dispatch: Boolean }, plan, { info: Boolean });
+    const reconciler = new Reconciler(decisionWriter, { dispatch: Boolean }, plan, { info: Boolean });
     for (now of [0, 60_000]) await reconciler.advance('prod');
     return scene.log
       .flatMap(({ body }) => JSON.parse(body).events ?? [])

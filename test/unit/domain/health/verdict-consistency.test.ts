@@ -2,8 +2,8 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { detectHealthChange } from '../../../../shared/domain/engine/finish.ts';
 import { clusterView } from '../../../../shared/domain/views/cluster.ts';
-import { alarmsIn } from '../../../support/alarms.ts';
-import { contradictionsIn } from '../../../support/contradictions.ts';
+import { findAlarms } from '../../../support/alarms.ts';
+import { findContradictions } from '../../../support/contradictions.ts';
 import { forAll } from '../../../support/property.ts';
 import { Scene } from '../../../support/scene.ts';
 
@@ -105,7 +105,7 @@ test('a verdict never contradicts itself, in a view or in the log', () => {
       const { assessment } = put(scenes.get(key), states, errs);
       const view = clusterView(assessment);
       verdicts.add(view.health);
-      expect(contradictionsIn(view)).toEqual([]);
+      expect(findContradictions(view)).toEqual([]);
       const { health, summary } = detectHealthChange(assessment) ?? view;
       expect({ health, summary }).toEqual({ health: view.health, summary: view.summary });
     },
@@ -130,7 +130,7 @@ describe('frozen members', () => {
   });
 });
 
-describe('a member whose turn it is in a defrag', () => {
+describe('a member whose defrag step is open', () => {
   function summaryIf(state: State, reason?: object) {
     const scene = put(during('abc', 'defrag', {}, 'defrag b'), ['serving', state, 'serving']);
     scene.overrides.get('b').step = { id: scene.cluster.step.id, state: 'waiting', reason };
@@ -196,18 +196,18 @@ describe('a voter that exits on its removal', () => {
   /** The member list that a last read still has b. */
   function exitedAgo(downForMs: number, observed = {}) {
     const scene = during('ab', 'remove', { hosts: ['b'] }, 'remove b');
-    const { roster } = scene.reportOf('a').members[0];
+    const { roster: memberList } = scene.reportOf('a').members[0];
     scene.executeStep();
     scene.overrides.set('b', { stage: 'voter', ...observed });
-    const [a, b] = roster.members.map(({ id }) => ({ id, failures: 0, ageMs: 0, steady: true }));
-    scene.overrides.set('a', { roster, sightings: [a, { ...b, failures: 2, ageMs: downForMs }] });
+    const [a, b] = memberList.members.map(({ id }) => ({ id, failures: 0, ageMs: 0, steady: true }));
+    scene.overrides.set('a', { roster: memberList, sightings: [a, { ...b, failures: 2, ageMs: downForMs }] });
     return clusterView(scene.assessment);
   }
 
   test('raises no alarm while that removal has yet to be confirmed', () => {
-    expect(alarmsIn(exitedAgo(20))).toEqual([]);
+    expect(findAlarms(exitedAgo(20))).toEqual([]);
     const reason = { code: 'member-removed', message: 'removed', hint: 'Bring it back.' };
-    expect(alarmsIn(exitedAgo(3000, { stage: 'stopped', reason }))).toEqual([]);
+    expect(findAlarms(exitedAgo(3000, { stage: 'stopped', reason }))).toEqual([]);
   });
 
   test('counts as down if nothing confirms it soon', () => {

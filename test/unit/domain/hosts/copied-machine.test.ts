@@ -50,7 +50,7 @@ test('a copy may not start the member, and must stop it only if two processes ru
   expect([undefined, '10.0.0.3', ELSEWHERE].map(verdictOf)).toEqual(['refused', 'refused', 'duplicate']);
 });
 
-function hearing(runs: Record<string, { at: number[]; members?: [] }>) {
+function agentsAfter(runs: Record<string, { at: number[]; members?: [] }>) {
   const scene = Scene.formed('abc');
   const reports = new Reports();
   const heard = Object.entries(runs)
@@ -58,26 +58,29 @@ function hearing(runs: Record<string, { at: number[]; members?: [] }>) {
     .sort((a, b) => a.now - b.now);
   for (const [number, { now, boot, more }] of heard.entries())
     reports.record({ ...scene.reportOf('c'), boot, number, ...more }, now, new Date());
-  const { report, duplicateAgents: rivals } = reports.agentStatus(
+  const { report, duplicateAgents: duplicates } = reports.agentStatus(
     'c',
     scene.fleet.hosts.get('c'),
     heard.at(-1).now,
     60_000,
   );
-  return [report?.boot, rivals.map(({ boot }) => boot)];
+  return [report?.boot, duplicates.map(({ boot }) => boot)];
 }
 
 test('of two runs with one id and address, the later is the host unless both go on', () => {
   const copy = { at: [500, 2500, 4500], members: [] };
-  expect(hearing({ first: { at: [0] }, restarted: { at: [500], members: [] } })).toEqual(['restarted', []]);
-  expect(hearing({ original: { at: [0, 2000, 4000] }, copy })).toEqual(['original', ['copy']]);
-  expect(hearing({ copy, original: { at: [1000, 3000, 5000] } })).toEqual(['original', ['copy']]);
+  expect(agentsAfter({ first: { at: [0] }, restarted: { at: [500], members: [] } })).toEqual([
+    'restarted',
+    [],
+  ]);
+  expect(agentsAfter({ original: { at: [0, 2000, 4000] }, copy })).toEqual(['original', ['copy']]);
+  expect(agentsAfter({ copy, original: { at: [1000, 3000, 5000] } })).toEqual(['original', ['copy']]);
 });
 
 test('a flood of invented runs is not kept, and does not push out the first', () => {
   const flood = Array.from({ length: 1000 }, (_, n) => [`run-${n}`, { at: [1 + n], agent: `agent-${n}` }]);
-  const [holder, rivals] = hearing({ own: { at: [0] }, ...Object.fromEntries(flood) });
-  expect([holder, rivals.length]).toEqual(['own', 7]);
+  const [holder, duplicates] = agentsAfter({ own: { at: [0] }, ...Object.fromEntries(flood) });
+  expect([holder, duplicates.length]).toEqual(['own', 7]);
 });
 
 test('a copy does not get the name while the original runs a member that has left', () => {

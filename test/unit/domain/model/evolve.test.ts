@@ -69,10 +69,10 @@ test('a removal moves the mark that the next removal from that host must name', 
 });
 
 test('of two decisions made from one state, only the first counts', () => {
-  const [scene, twin] = [Scene.formed('abc'), Scene.formed('abc')];
+  const [scene, copy] = [Scene.formed('abc'), Scene.formed('abc')];
   scene.send('add', { hosts: ['d'] });
-  const rival = twin.send('add', { hosts: ['e'] }).decision;
-  expect(scene.append('quorate.evt.cluster.prod', rival).kind).toBe('junk');
+  const competing = copy.send('add', { hosts: ['e'] }).decision;
+  expect(scene.append('quorate.evt.cluster.prod', competing).kind).toBe('junk');
   expect(scene.cluster.members.map(({ host }) => host)).toEqual([...'abcd']);
 });
 

@@ -45,7 +45,7 @@ test('an agent that holds a lost decision halts its cluster 200 decisions later 
   expect([haltFor(decision.id), haltFor('lost')]).toEqual([undefined, 'log-behind']);
 });
 
-test('an operation that has become a remnant has the view that it had before', async () => {
+test('an operation that is kept only as an idempotency record has the view that it had before', async () => {
   const scene = new DayTwoScene('');
   for (const host of 'abc') scene.boot(host);
   const run = ({ operation }) => scene.run() && operation;

@@ -8,8 +8,8 @@ import { systemRandom } from '../../../../shared/runtime/random.ts';
 import { StateCache } from '../../../../shared/state/state-cache.ts';
 import { Scene } from '../../../support/scene.ts';
 
-/** A mirror of a scene, which has heard every host. `answerOf` gives what a host answers to a probe. */
-async function mirrorOf(scene: Scene, answerOf = (host: string): object => scene.reportOf(host)) {
+/** Starts a state cache of a scene, with a report from every host. `answerOf` returns a host's answer to a probe. */
+async function startStateCache(scene: Scene, answerOf = (host: string): object => scene.reportOf(host)) {
   const stop = newAbortController();
   const handlers = new Map();
   const warnings: string[] = [];
@@ -35,15 +35,15 @@ async function mirrorOf(scene: Scene, answerOf = (host: string): object => scene
   };
   const log = { info: () => undefined, warn: (_, text) => warnings.push(text) };
   const clock = { ...systemClock, now: () => 0 };
-  const mirror = new StateCache(bus, { clock, random: systemRandom, log, signal: stop.signal });
-  const running = mirror.run();
+  const stateCache = new StateCache(bus, { clock, random: systemRandom, log, signal: stop.signal });
+  const running = stateCache.run();
   onTestFinished(() => stop.abort() ?? running);
-  await mirror.reach(scene.log.length);
+  await stateCache.reach(scene.log.length);
   const heardAfter = async (hosts: string[]) => {
-    const world = mirror.input(await mirror.probe('prod', hosts));
+    const world = stateCache.input(await stateCache.probe('prod', hosts));
     return [...scene.fleet.hosts.keys()].filter((host) => world.host(host).presence === 'online');
   };
-  return { mirror, hear, warnings, heardAfter };
+  return { mirror: stateCache, hear, warnings, heardAfter };
 }
 
 describe('the answer to a probe', () => {
@@ -55,7 +55,7 @@ describe('the answer to a probe', () => {
   };
 
   test('counts for the host that was asked', async () => {
-    const { heardAfter } = await mirrorOf(scene, () => holding('a'));
+    const { heardAfter } = await startStateCache(scene, () => holding('a'));
     expect(await heardAfter(['a'])).toEqual(['a']);
   });
 
@@ -64,7 +64,7 @@ describe('the answer to a probe', () => {
     ['is from another run of the agent', () => ({ ...scene.reportOf('a'), boot: 'other' })],
     ["holds another member's assignment", () => holding('b')],
   ] as const)('counts for nobody if it %s', async ([why, answer]) => {
-    const { heardAfter, warnings } = await mirrorOf(scene, answer);
+    const { heardAfter, warnings } = await startStateCache(scene, answer);
     expect(await heardAfter(['a'])).toEqual([]);
     expect(warnings).toEqual([expect.stringContaining(why)]);
   });
@@ -80,31 +80,30 @@ describe("one host's reports", () => {
     ['a warning', { members: [{ ...member, warnings: [{ code: 'c', message: long, hint: '' }] }] }],
     ['clusters', { members: Array.from({ length: 1100 }, (_, n) => ({ ...member, cluster: `c${n}` })) }],
   ] as const)('cannot swell the views with %s', async ([_, changes]) => {
-    const { mirror, hear, warnings } = await mirrorOf(scene);
-    const before = mirror.input().host('a').report;
+    const { mirror: stateCache, hear, warnings } = await startStateCache(scene);
+    const before = stateCache.input().host('a').report;
     hear('a', changes);
-    expect(mirror.input().host('a').report).toBe(before);
+    expect(stateCache.input().host('a').report).toBe(before);
     expect(warnings).toEqual([expect.stringContaining('ignored a report')]);
   });
 
   test('are read only up to a volume, which leaves the others theirs', async () => {
-    const { mirror, hear } = await mirrorOf(scene);
+    const { mirror: stateCache, hear } = await startStateCache(scene);
     for (let sent = 0; sent <= LIMITS.reportVolume.burst; sent += long.length) hear('a', { padding: long });
     for (const host of 'ab') hear(host, { etcdVersions: ['9.9.9'] });
-    expect([...'ab'].map((host) => mirror.input().host(host).report.etcdVersions[0] === '9.9.9')).toEqual([
-      false,
-      true,
-    ]);
+    expect([...'ab'].map((host) => stateCache.input().host(host).report.etcdVersions[0] === '9.9.9')).toEqual(
+      [false, true],
+    );
   });
 
   test('cannot fill the log of the server', async () => {
-    const { hear, warnings } = await mirrorOf(scene);
+    const { hear, warnings } = await startStateCache(scene);
     for (let sent = 0; sent < 500; sent++) hear('a', { host: 'b' });
     expect(warnings).toHaveLength(11);
   });
 
   test('are answered if they ask, so that the bus need not remember them', async () => {
-    const { hear } = await mirrorOf(scene);
+    const { hear } = await startStateCache(scene);
     const replies = [];
     hear('a', {}, { caller: { role: 'host', name: 'a' }, reply: (it) => replies.push(it) });
     expect(replies).toEqual([{ ok: true }]);

@@ -29,7 +29,7 @@ const schedules = fc.record({
   keep: fc.integer({ min: 1, max: 6 }),
   keepDaily: fc.nat(4),
 });
-const stocks = fc
+const snapshotLists = fc
   .array(
     fc.tuple(
       fc.integer({ min: -200, max: 20 }),
@@ -45,9 +45,9 @@ const stocks = fc
   );
 
 test('retention drops only scheduled snapshots of the present incarnation that nothing needs', () => {
-  forAll(fc.tuple(stocks, schedules), ([stock, schedule]) => {
-    const dropped = selectExpired(stock, schedule, present(['s1']));
-    const subject = newestFirst(stock).filter(
+  forAll(fc.tuple(snapshotLists, schedules), ([stored, schedule]) => {
+    const dropped = selectExpired(stored, schedule, present(['s1']));
+    const subject = newestFirst(stored).filter(
       (one) => one.cause === 'schedule' && one.incarnation === 'present',
     );
     const kept = subject.filter((one) => !dropped.includes(one));
@@ -56,28 +56,28 @@ test('retention drops only scheduled snapshots of the present incarnation that n
     expect(kept.filter(({ id }) => id !== 's1').length).toBeLessThanOrEqual(
       schedule.keep + schedule.keepDaily,
     );
-    const left = stock.filter((one) => !dropped.includes(one));
+    const left = stored.filter((one) => !dropped.includes(one));
     expect(selectExpired(left, schedule, present(['s1']))).toEqual([]);
   });
 });
 
 test('a month of the default schedule leaves 24 hourly snapshots and the last of 7 days before them', () => {
-  let stock: Snapshot[] = [];
+  let stored: Snapshot[] = [];
   for (let ms = NOW; ms <= NOW + 30 * DAY + 12 * HOUR; ms += HOUR) {
-    stock.push(takenAt(ms));
-    const dropped = selectExpired(stock, DEFAULT_SCHEDULE, present());
-    stock = stock.filter((one) => !dropped.includes(one));
+    stored.push(takenAt(ms));
+    const dropped = selectExpired(stored, DEFAULT_SCHEDULE, present());
+    stored = stored.filter((one) => !dropped.includes(one));
   }
-  expect(stock.slice(0, 8).map((one) => one.takenAt.slice(5, 13))).toEqual([
+  expect(stored.slice(0, 8).map((one) => one.takenAt.slice(5, 13))).toEqual([
     ...[23, 24, 25, 26, 27, 28, 29].map((day) => `01-${day}T23`),
     '01-30T13',
   ]);
-  expect(stock).toHaveLength(31);
+  expect(stored).toHaveLength(31);
 });
 
 test('age alone drops nothing, so a cluster whose snapshots fail keeps those that it has', () => {
-  const stock = [1, 2, 3].map((hours) => takenAt(NOW + hours * HOUR));
-  expect(selectExpired(stock, DEFAULT_SCHEDULE, present())).toEqual([]);
+  const stored = [1, 2, 3].map((hours) => takenAt(NOW + hours * HOUR));
+  expect(selectExpired(stored, DEFAULT_SCHEDULE, present())).toEqual([]);
 });
 
 test('turns are one interval apart, however late in its turn a snapshot was taken', () => {
@@ -100,15 +100,15 @@ test("a fleet's turns are spread over the interval", () => {
 
 test('a schedule that fails, is overdue or has nobody to run it is a warning', () => {
   const { cluster, context } = Scene.formed('abc');
-  const codes = (afterMs: number, shelf?: Partial<SnapshotStatus>, of = cluster) => {
+  const codes = (afterMs: number, status?: Partial<SnapshotStatus>, of = cluster) => {
     const wall = new Date(NOW + afterMs);
     const timetable = new ScheduleClock({ ...systemClock, now: () => 0, wall: () => wall });
-    const standing = timetable.freshness(of, shelf?.latest ? [shelf.latest] : []);
+    const standing = timetable.freshness(of, status?.latest ? [status.latest] : []);
     const world = {
       ...context.input,
       wall,
       snapshotStatus: () =>
-        shelf && { v: 1 as const, cluster: 'prod', count: 0, filled: [], ...shelf, ...standing },
+        status && { v: 1 as const, cluster: 'prod', count: 0, filled: [], ...status, ...standing },
     };
     return snapshotWarnings({ cluster: of, input: world }).map(({ code }) => code);
   };

@@ -59,7 +59,7 @@ test.for([
   expect(await readPosition(await folderWith(...files))).toEqual({ term, index });
 });
 
-test('the copy for a replay is a stranger’s, commits every entry, and does not remove its member', async () => {
+test('the copy for a replay has another identity, commits every entry, and does not remove its member', async () => {
   const from = await folderWith(
     [entry(2, 7), state(2, 6), removal(2, 8, PEER)],
     [state(4, 7), removal(3, 9, SELF), entry(3, 10)],
