@@ -202,7 +202,7 @@ export class FaultInjector {
     return Object.fromEntries(kept);
   }
 
-  addDayTwo() {
+  addMaintenance() {
     Object.assign(this.#weights, this.#someOf(MAINTENANCE_WEIGHTS));
   }
 

@@ -45,7 +45,7 @@ export function importSnapshot({ storage, network, dice }: World, cluster: strin
 }
 
 /** One random command of those that look after a running cluster, as its verb and body. */
-export function dayTwoCommand(world: World, theme: Theme, view: ClusterView) {
+export function maintenanceCommand(world: World, theme: Theme, view: ClusterView) {
   const { dice, storage, hosts } = world;
   const verb = dice.weighted(THEMES[theme]);
   const allowDowntime = dice.chance(view.members.length < 3 ? 0.8 : 0.1);

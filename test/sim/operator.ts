@@ -4,7 +4,7 @@ import type { Receipt } from '../../shared/sdk/options.ts';
 import { MODEL_KEY } from './fakes/signer.ts';
 import { followHints } from './hints.ts';
 import { onLog } from './judges/truth.ts';
-import { anySchedule, dayTwoCommand, importSnapshot, type Theme } from './maintenance.ts';
+import { anySchedule, importSnapshot, maintenanceCommand, type Theme } from './maintenance.ts';
 import type { World } from './world.ts';
 
 export interface Command {
@@ -160,7 +160,7 @@ export class Operator {
     const view = await this.view(cluster);
     if (view === null) return this.form(cluster);
     if (view && this.theme && dice.chance(view.operation ? 0.4 : 0.85)) {
-      const { verb, body } = dayTwoCommand(this.#world, this.theme, view);
+      const { verb, body } = maintenanceCommand(this.#world, this.theme, view);
       return this.lookAfter(cluster, verb, body);
     }
     const inside = view?.members.map(({ host }) => host) ?? [];

@@ -72,7 +72,7 @@ const SIZES = {
     faultEveryMs: [700, 1500, 4000],
     twoClusters: 0.2,
   },
-  dayTwo: {
+  maintenance: {
     hosts: [3, 4, 4, 5],
     founders: [1, 2, 3, 3, 3, 3, 3, 5],
     stormMs: [1000, 8000],
@@ -95,7 +95,7 @@ const pickTheme = (seed: number, planDice: Dice): Theme | undefined =>
 export async function simulate(seed: number, substitutes?: Substitutes) {
   const planDice = new Dice(~seed);
   const theme = pickTheme(seed, planDice);
-  const size = SIZES[theme ? 'dayTwo' : planDice.weighted({ short: 85, medium: 11, long: 4 })];
+  const size = SIZES[theme ? 'maintenance' : planDice.weighted({ short: 85, medium: 11, long: 4 })];
   const hosts = ['a', 'b', 'c', 'd', 'e', 'f'].slice(0, planDice.pick(size.hosts));
   const clusters = planDice.chance(size.twoClusters) ? ['x', 'y'] : ['x'];
   const { world, operator, nemesis } = createJudgedWorld(seed, hosts, clusters, substitutes);
@@ -109,7 +109,7 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
   if (tls === 'brief') nemesis.spare('skew');
   if (theme) {
     operator.theme = theme;
-    nemesis.addDayTwo();
+    nemesis.addMaintenance();
     // Clusters are formed on the first version listed, so some runs have a version to downgrade from.
     const installed = dice.chance(0.4) ? [NEW, OLD] : [OLD, NEW];
     for (const { programs } of world.hosts.values()) programs.installed = [...installed];

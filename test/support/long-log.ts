@@ -3,7 +3,7 @@ import type { NatsConnection } from 'nats';
 import type { Entry } from '../../shared/contracts/log.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { newDecision } from '../../shared/domain/engine/decision.ts';
-import { DayTwoScene } from './maintenance-scene.ts';
+import { MaintenanceScene } from './maintenance-scene.ts';
 
 export type Unlogged = Omit<Entry, 'seq'>;
 
@@ -20,7 +20,7 @@ const PAUSE_MS = 10_007;
 const UNACKNOWLEDGED = 2000;
 
 /** A scene whose ids can be found again in its log. */
-class ClusterLogScene extends DayTwoScene {
+class ClusterLogScene extends MaintenanceScene {
   #made = 0;
   readonly newId = () => `fade${(++this.#made).toString(16).padStart(12, '0')}`;
 

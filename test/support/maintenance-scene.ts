@@ -11,7 +11,7 @@ export const snapshotNamed = (id: string, more = {}) => ({
 const OLD = '3.4.23';
 
 /** A scene whose agents also restart, defragment and restore, and whose server stores each snapshot that is ordered. */
-export class DayTwoScene extends Scene {
+export class MaintenanceScene extends Scene {
   /** By host, where it differs from the default. */
   readonly offers = new Map<string, string[]>();
   readonly tools = new Map<string, { version: string; bumps: boolean }[]>();
@@ -30,14 +30,14 @@ export class DayTwoScene extends Scene {
   #leader: string | undefined;
 
   static formed(members: string, hosts = 'abcde', more = {}) {
-    const scene = new DayTwoScene('');
+    const scene = new MaintenanceScene('');
     for (const host of hosts) scene.boot(host);
     scene.send('form', { hosts: [...members], ...more });
     scene.run();
     return scene;
   }
 
-  get shelf() {
+  get snapshotStatus() {
     const filled = this.storing
       ? this.cluster.orders.map(({ id, cause, salvage }) =>
           snapshotNamed(id, { cause, ...(salvage && { revision: undefined }) }),

@@ -12,12 +12,12 @@ import { checkForget } from '../../shared/operations/forget/command.ts';
 import { HOST_COMMANDS } from '../../shared/operations/index.ts';
 import { setLogin } from '../../shared/operations/login/commands.ts';
 import { parseHostCommand } from '../../shared/operations/parse.ts';
-import { DayTwoScene, snapshotNamed } from './maintenance-scene.ts';
+import { MaintenanceScene, snapshotNamed } from './maintenance-scene.ts';
 
-type Send = (scene: DayTwoScene) => { ok: boolean; [more: string]: unknown };
+type Send = (scene: MaintenanceScene) => { ok: boolean; [more: string]: unknown };
 
 /** As the controller runs a command on a host: in its cluster, and then on the host's own record. */
-export function onHost(scene: DayTwoScene, host: string, verb: string, body = {}) {
+export function onHost(scene: MaintenanceScene, host: string, verb: string, body = {}) {
   const record = scene.fleet.hosts.get(host);
   const objection = verb === 'forget' && checkForget(record, scene.context);
   if (objection) return refuse(objection);
@@ -33,7 +33,7 @@ const on =
   (verb: string, body = {}): Send =>
   (scene) =>
     scene.send(verb, body);
-const confirmed = (scene: DayTwoScene) => ({ confirm: scene.cluster.incarnation });
+const confirmed = (scene: MaintenanceScene) => ({ confirm: scene.cluster.incarnation });
 const restore =
   (more = {}): Send =>
   (scene) =>
@@ -41,7 +41,7 @@ const restore =
 const SET = { set: ['snapshot-count=5'] };
 
 /** Adopts the cluster while its agents hold a decision that the log lacks. */
-function adoptAhead(scene: DayTwoScene) {
+function adoptAhead(scene: MaintenanceScene) {
   const decision = { id: scene.newId(), generation: currentGeneration(scene.cluster) + 1 };
   for (const assignment of scene.assignments())
     scene.overrides.set(assignment.host, { decision, assignment: { ...assignment, decision } });
@@ -51,7 +51,7 @@ function adoptAhead(scene: DayTwoScene) {
 }
 
 function giveLogin(login) {
-  return (scene: DayTwoScene) => {
+  return (scene: MaintenanceScene) => {
     const origin = {
       kind: login ? 'login-set' : 'login-remove',
       by: 'test',
@@ -119,9 +119,9 @@ export const COMMANDS: Record<string, Send> = {
 export const isOnHost = (command: string) => Object.hasOwn(HOST_COMMANDS, command.split(' ')[0]);
 
 /** A formed cluster that has been sent a command, and has run until the planner's line `until`, if one is given. */
-function during(command: string, until?: string, prepare = (_: DayTwoScene): unknown => undefined) {
+function during(command: string, until?: string, prepare = (_: MaintenanceScene): unknown => undefined) {
   return () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     prepare(scene);
     COMMANDS[command](scene);
     if (until) scene.run(until);
@@ -130,15 +130,15 @@ function during(command: string, until?: string, prepare = (_: DayTwoScene): unk
 }
 
 /** Has the agents answer as they do to a probe, with their assignments. */
-export function probe(scene: DayTwoScene, hosts = 'abcde') {
+export function probe(scene: MaintenanceScene, hosts = 'abcde') {
   for (const assignment of scene.assignments().filter(({ host }) => hosts.includes(host)))
     scene.overrides.set(assignment.host, { ...scene.overrides.get(assignment.host), assignment });
 }
 
 /** The first word of each is the kind of the one operation that is open in it. */
-export const SITUATIONS: Record<string, () => DayTwoScene> = {
+export const SITUATIONS: Record<string, () => MaintenanceScene> = {
   'form, before the bootstrap'() {
-    const scene = new DayTwoScene('');
+    const scene = new MaintenanceScene('');
     for (const host of 'abcde') scene.boot(host);
     COMMANDS['form a,b,c'](scene);
     return scene;
@@ -148,7 +148,7 @@ export const SITUATIONS: Record<string, () => DayTwoScene> = {
   'replace c d': during('replace c d', 'add-learner d'),
   'members a,b,e': during('members a,b,e'),
   'repair of c'() {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.overrides.set('c', { stage: 'blocked', reason: { code: 'data-lost', message: '', hint: '' } });
     scene.dead.add('c');
     scene.run('remove c');
@@ -162,7 +162,7 @@ export const SITUATIONS: Record<string, () => DayTwoScene> = {
   defrag: during('defrag', 'defrag c'),
   'snapshot-save': during('snapshot-save'),
   'safety-snapshot'() {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     const reason = { code: 'data-deleted', host: 'c', message: '', hint: '' };
     scene.overrides.set('c', { deletedFiles: { generation: currentGeneration(scene.cluster), reason } });
     scene.run('safety-snapshot begins');
@@ -175,7 +175,7 @@ export const SITUATIONS: Record<string, () => DayTwoScene> = {
   'drain c': during('drain c'),
   'undrain c': during('undrain c', undefined, (scene) => [COMMANDS['drain c'](scene), scene.run()]),
   adopt() {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     const { incarnation } = scene.cluster;
     scene.append(subjects.decision('prod'), {
       v: 2,

@@ -73,7 +73,14 @@ export class Scene {
     const { fleet } = this;
     const host = (name: string) => reports.agentStatus(name, fleet.hosts.get(name), 0, this.listenedMs);
     return {
-      input: { fleet, now: 0, wall: WALL, host, snapshotStatus: () => this.shelf, stranded: () => [] },
+      input: {
+        fleet,
+        now: 0,
+        wall: WALL,
+        host,
+        snapshotStatus: () => this.snapshotStatus,
+        stranded: () => [],
+      },
       newId: this.newId,
       secret: 'secret',
     };

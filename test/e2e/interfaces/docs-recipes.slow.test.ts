@@ -85,8 +85,8 @@ test('the SDK example changes a setting, and restores a snapshot', async ({ site
 
   const script = `import { connect } from 'quorate';
 const quorate = await connect();
-${example('docs/sdk.md', 'day-two')}await quorate.close();`;
-  await outputOf(site.spawn([process.execPath, await inProject(site, 'day-two', script)]));
+${example('docs/sdk.md', 'maintenance')}await quorate.close();`;
+  await outputOf(site.spawn([process.execPath, await inProject(site, 'maintenance', script)]));
 
   const { settings, incarnation, endpoints } = await site.quorate.cluster('orders');
   expect(settings).toEqual({ 'max-txn-ops': '256' });

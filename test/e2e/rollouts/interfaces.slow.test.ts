@@ -11,7 +11,7 @@ import { until } from '../../support/until.ts';
 
 const CHUNK_BYTES = 448 * 1024;
 
-test('every verb of day two works over plain NATS, as its page describes it', async ({ site }) => {
+test('every maintenance verb works over plain NATS, as its page describes it', async ({ site }) => {
   await site.startServer();
   await site.startAgents(['a', 'b']);
   const { nats, ask } = await plainNats(site);

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { finish, newRun, start } from '../../../services/cli/apply/carry-out.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
-import { DayTwoScene } from '../../support/maintenance-scene.ts';
+import { MaintenanceScene } from '../../support/maintenance-scene.ts';
 
 test('a cluster that is destroyed while apply runs has a code that says to apply again', async () => {
   const gone = new QuorateError({ code: 'unknown-cluster', message: '', hint: '' });
@@ -17,7 +17,7 @@ test.for([
   ['restart', { set: ['snapshot-count=5'] }],
   ['upgrade', { to: '3.5' }],
 ] as const)('--allow-downtime reaches the open %s that apply follows', async ([verb, body]) => {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   scene.send(verb, body);
   const { view } = scene;
   const quorate = { cluster: async () => scene.view, send: async (_, verb, body) => scene.send(verb, body) };

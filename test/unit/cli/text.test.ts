@@ -9,12 +9,12 @@ import { createProgram, moveCommandFirst } from '../../../services/cli/program.t
 import { hostPort } from '../../../shared/contracts/address.ts';
 import { ListenAddress } from '../../../shared/contracts/listen.ts';
 import { escapeControls, jsonLine, shellQuote, table } from '../../../shared/terminal/print.ts';
-import { DayTwoScene, snapshotNamed } from '../../support/maintenance-scene.ts';
+import { MaintenanceScene, snapshotNamed } from '../../support/maintenance-scene.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
 describe('terminal output', () => {
   test('endpoints are said to have changed only if there were some before', () => {
-    const { view } = DayTwoScene.formed('ab');
+    const { view } = MaintenanceScene.formed('ab');
     const [first] = view.endpoints;
     const since = (endpoints: string[]) => endpointLines({ ...view, endpoints }, view, false);
     expect(since(view.endpoints.toReversed())).toEqual([]);
@@ -23,7 +23,7 @@ describe('terminal output', () => {
   });
 
   test('a host that is off during a restore is neither said to be restored, nor to be dropped by clients', () => {
-    const scene = DayTwoScene.formed('abc').powerOff('c');
+    const scene = MaintenanceScene.formed('abc').powerOff('c');
     const before = scene.view;
     const sent = scene.sendWith(snapshotNamed('s'), 'restore', {
       confirm: before.incarnation,

@@ -4,7 +4,7 @@ import { chooseProgram, doubtsAboutRelease } from '../../../shared/etcd/choose-v
 import { compareVersions, isRefused, isSupported, mayRunTogether } from '../../../shared/etcd/releases.ts';
 import { minorVersion } from '../../../shared/etcd/version.ts';
 import { chooseVersion } from '../../../shared/operations/upgrade/target-version.ts';
-import { DayTwoScene, snapshotNamed } from '../../support/maintenance-scene.ts';
+import { MaintenanceScene, snapshotNamed } from '../../support/maintenance-scene.ts';
 import { forAll } from '../../support/property.ts';
 
 const DAY = Date.parse('2027-01-01');
@@ -14,7 +14,7 @@ const choose = (direction, wanted: string, offered: string[], running: string[])
 
 /** Three members that run `version`, on hosts that offer it and `others`. */
 function running(version: string, ...others: string[]) {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   for (const { host, incarnation } of scene.cluster.members)
     scene.announce(host, incarnation, 'voter', { version });
   for (const host of 'abcde') scene.offers.set(host, [version, ...others]);
@@ -156,7 +156,7 @@ test('after an upgrade that stops in its last turn, a new member starts on what 
 
 describe('a release that can cost data', () => {
   test.for(['3.5.0', '3.5.2', '3.6.4'])('%s forms no cluster', (version) => {
-    const scene = new DayTwoScene('');
+    const scene = new MaintenanceScene('');
     for (const host of 'abc') scene.boot(host);
     scene.offers.set('b', [version]);
     expect(scene.send('form', { hosts: [...'abc'] }).error).toMatchObject({

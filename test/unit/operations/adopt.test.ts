@@ -2,15 +2,15 @@
 
 import { describe, expect, test } from 'vitest';
 import { plan } from '../../../shared/domain/engine/plan.ts';
-import { DayTwoScene } from '../../support/maintenance-scene.ts';
+import { MaintenanceScene } from '../../support/maintenance-scene.ts';
 import { onHost } from '../../support/open-operations.ts';
 
 /** The log's first entries register the hosts. */
 const ONLY_HOSTS = 5;
 
 /** Adopts the cluster as the agents of `before` hold it, on a log that has kept only its first `entries`. */
-function adopted(before: DayTwoScene, entries: number, { away = '', asStored = (it) => it } = {}) {
-  const scene = new DayTwoScene('');
+function adopted(before: MaintenanceScene, entries: number, { away = '', asStored = (it) => it } = {}) {
+  const scene = new MaintenanceScene('');
   for (let id = 0; id < 10_000; id++) scene.newId();
   for (const { subject, body } of before.log.slice(0, entries)) scene.append(subject, JSON.parse(body));
   for (const host of [...'abcde'].filter((it) => !away.includes(it))) {
@@ -27,7 +27,7 @@ function adopted(before: DayTwoScene, entries: number, { away = '', asStored = (
 
 describe('a pause', () => {
   test('that the log still has is kept, and the answer says so', () => {
-    const before = DayTwoScene.formed('abc');
+    const before = MaintenanceScene.formed('abc');
     before.send('pause');
     const entries = before.log.length;
     before.send('snapshot-schedule', { keep: 3 });
@@ -39,20 +39,20 @@ describe('a pause', () => {
   });
 
   test('that only the hosts know of is kept', () => {
-    const before = DayTwoScene.formed('abc');
+    const before = MaintenanceScene.formed('abc');
     before.send('pause');
     expect(adopted(before, ONLY_HOSTS).cluster.paused).toBe(true);
   });
 
   test('is not made up', () => {
-    expect(adopted(DayTwoScene.formed('abc'), ONLY_HOSTS).cluster.paused).toBe(false);
+    expect(adopted(MaintenanceScene.formed('abc'), ONLY_HOSTS).cluster.paused).toBe(false);
   });
 });
 
 describe('a released member is not told to retire when a later cluster of its name is adopted', () => {
   /** Releases the cluster on a, b and c, of which c hears nothing, and forms another on d and e. */
   function formedAgain() {
-    const before = DayTwoScene.formed('abc');
+    const before = MaintenanceScene.formed('abc');
     const beforeRelease = before.log.length;
     before.send('release', { exportSeq: before.fleet.seq });
     before.silent.add('c');
@@ -78,14 +78,14 @@ describe('a released member is not told to retire when a later cluster of its na
 
 describe('a drain', () => {
   test('keeps a host stopped that is off during the adoption', () => {
-    const before = DayTwoScene.formed('abc');
+    const before = MaintenanceScene.formed('abc');
     onHost(before, 'c', 'drain');
     before.run();
     expect(adopted(before, ONLY_HOSTS, { away: 'c' }).assignmentOn('c').intent).toBe('stop');
   });
 
   test('that has yet to stop its member goes on, with its leave for downtime', () => {
-    const before = DayTwoScene.formed('ab');
+    const before = MaintenanceScene.formed('ab');
     onHost(before, 'b', 'drain', { allowDowntime: true });
     const { cluster } = adopted(before, ONLY_HOSTS);
     expect(cluster.members.find(({ host }) => host === 'b').drain).toEqual({
@@ -95,7 +95,7 @@ describe('a drain', () => {
   });
 
   test('is not made of the member that a recovery had stopped', () => {
-    const before = DayTwoScene.formed('abc').powerOff('bc');
+    const before = MaintenanceScene.formed('abc').powerOff('bc');
     before.storing = false;
     before.send('recover', { confirm: before.cluster.incarnation });
     const { assignmentOn, answer } = adopted(before, ONLY_HOSTS, { away: 'bc' });
@@ -109,7 +109,7 @@ describe('a drain', () => {
 describe('in the middle of a rollout', () => {
   /** The leader is the last to have its step, so the first host's assignment is the last to change. */
   function rolling(verb: string, body: object) {
-    const before = DayTwoScene.formed('abc', 'abcde', { set: ['log-level=warn'] });
+    const before = MaintenanceScene.formed('abc', 'abcde', { set: ['log-level=warn'] });
     before.send(verb, body);
     before.run('restart a');
     return before;
@@ -147,7 +147,7 @@ describe('in the middle of a rollout', () => {
   });
 
   test('assignments of the first release tell the settings from a member that has not had its step', () => {
-    const before = DayTwoScene.formed('abc', 'abcde', { set: ['log-level=warn'] });
+    const before = MaintenanceScene.formed('abc', 'abcde', { set: ['log-level=warn'] });
     before.send('restart', SET);
     before.run('restart b');
     // Of assignments that are equally new, that of the first host that answers is taken.
@@ -159,7 +159,7 @@ describe('in the middle of a rollout', () => {
   });
 
   test('a rollout that finished in the lost tail is not undone by the launches that the log has', () => {
-    const before = DayTwoScene.formed('abc');
+    const before = MaintenanceScene.formed('abc');
     before.send('restart', { set: ['log-level=warn'] });
     before.run();
     const entries = before.log.length;
@@ -171,7 +171,7 @@ describe('in the middle of a rollout', () => {
 });
 
 test('the answer names each change of membership that ends with the adoption', () => {
-  const before = DayTwoScene.formed('abc');
+  const before = MaintenanceScene.formed('abc');
   before.send('replace', { old: 'c', new: 'd' });
   expect(adopted(before, ONLY_HOSTS).answer.warnings.map(({ message }) => message)).toEqual([
     'the removal of c was under way in prod, and does not go on',

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { DayTwoScene } from '../../support/maintenance-scene.ts';
+import { MaintenanceScene } from '../../support/maintenance-scene.ts';
 
 const move = (scene, to: string, more = {}) => scene.send('move-leader', { to, ...more });
 
 test('a move is one step, and a move to the leader changes nothing', () => {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   expect(move(scene, 'b', { dryRun: true }).steps).toMatchObject([
     { kind: 'move-leader', host: 'b', failureTolerance: 1 },
   ]);
@@ -16,7 +16,7 @@ test('a move is one step, and a move to the leader changes nothing', () => {
 });
 
 test('moves that overlap end with the last one that was asked for', () => {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   for (const host of 'bcb') move(scene, host);
   scene.run();
   expect(scene.view.leader).toBe('b');
@@ -26,7 +26,7 @@ test('moves that overlap end with the last one that was asked for', () => {
 });
 
 test('a witness, a member that is down and a host that is no member are refused', () => {
-  const scene = DayTwoScene.formed('abcd', 'abcde', { witnesses: ['d'] });
+  const scene = MaintenanceScene.formed('abcd', 'abcde', { witnesses: ['d'] });
   scene.powerOff('c');
   expect([...'dce'].map((host) => move(scene, host).error.code)).toEqual([
     'cannot-lead',

@@ -168,7 +168,7 @@ describe('members whose files are deleted', () => {
     const filled = scene.cluster.orders.map(({ id, cause }) => ({
       ...{ id, cause, takenAt: '2030-01-01T00:00:00.000Z', bytes: 1, sha256: '' },
     }));
-    scene.shelf = { v: 1, cluster: 'prod', count: 1, filled };
+    scene.snapshotStatus = { v: 1, cluster: 'prod', count: 1, filled };
     return scene;
   }
   const rebuildOf = (host: string) => [`remove ${host}`, `add-learner ${host}`, `promote ${host}`];
@@ -187,7 +187,7 @@ describe('members whose files are deleted', () => {
     const scene = deleted('abc', 'b');
     scene.run();
     const trouble = { code: 'snapshot-no-room', message: '', hint: '' };
-    scene.shelf = { v: 1, cluster: 'prod', count: 0, filled: [], trouble };
+    scene.snapshotStatus = { v: 1, cluster: 'prod', count: 0, filled: [], trouble };
     expect(stepsIn(scene.run())).toEqual(rebuildOf('b'));
   });
 
@@ -196,7 +196,7 @@ describe('members whose files are deleted', () => {
     const [all, one] = [deleted('abc'), deleted('abc', 'b')];
     for (const scene of [all, one]) {
       scene.run();
-      scene.shelf = { v: 1, cluster: 'prod', count: 0, filled: [], trouble };
+      scene.snapshotStatus = { v: 1, cluster: 'prod', count: 0, filled: [], trouble };
     }
     expect([stepsIn(all.run()), stepsIn(one.run())]).toEqual([[], rebuildOf('b')]);
   });

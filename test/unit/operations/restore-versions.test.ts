@@ -1,12 +1,12 @@
 import { describe, expect, test } from 'vitest';
 import { toolSuits } from '../../../shared/etcd/releases.ts';
-import { DayTwoScene, snapshotNamed } from '../../support/maintenance-scene.ts';
+import { MaintenanceScene, snapshotNamed } from '../../support/maintenance-scene.ts';
 
 const [V35, V36, V37] = ['3.5.37', '3.6.18', '3.7.5'];
 
 /** A cluster of `members` on the first of the versions that every host has. */
 function formedOn(members: string, versions: string[]) {
-  const scene = new DayTwoScene('');
+  const scene = new MaintenanceScene('');
   for (const host of 'abcde') scene.offers.set(host, versions) && scene.boot(host);
   scene.send('form', { hosts: [...members], etcdVersion: versions[0] });
   scene.run();
@@ -15,20 +15,20 @@ function formedOn(members: string, versions: string[]) {
   return scene;
 }
 
-function runs(scene: DayTwoScene, host: string, version: string) {
+function runs(scene: MaintenanceScene, host: string, version: string) {
   const { incarnation } = scene.cluster.members.find((member) => member.host === host);
   scene.announce(host, incarnation, 'voter', { version });
 }
 
-const restore = (scene: DayTwoScene, dataVersion?: string, more = {}) =>
+const restore = (scene: MaintenanceScene, dataVersion?: string, more = {}) =>
   scene.sendWith(snapshotNamed('s', { dataVersion }), 'restore', {
     confirm: scene.cluster.incarnation,
     snapshot: 's',
     ...more,
   });
-const recover = (scene: DayTwoScene, more = {}) =>
+const recover = (scene: MaintenanceScene, more = {}) =>
   scene.send('recover', { confirm: scene.cluster.incarnation, ...more });
-const foundersOf = ({ cluster }: DayTwoScene) =>
+const foundersOf = ({ cluster }: MaintenanceScene) =>
   Object.fromEntries(cluster.successor.members.map(({ host, launch }) => [host, launch?.etcdVersion]));
 
 describe('a restore tool', () => {
@@ -130,7 +130,7 @@ describe('the version of a new cluster', () => {
 
 describe('a learner', () => {
   function withLearner() {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.send('add', { hosts: ['d'] });
     scene.run('promote d');
     scene.positions.set('d', { term: 2, index: 99 });
@@ -147,10 +147,10 @@ describe('a learner', () => {
   });
 
   test('that was taken for a voter ends the recovery', () => {
-    const scene = DayTwoScene.formed('abc').powerOff('bc');
+    const scene = MaintenanceScene.formed('abc').powerOff('bc');
     const message = 'the data of a cannot be salvaged: etcd exited with status 2: panic: removed all voters';
     const trouble = { code: 'salvage-failed', host: 'a', message, hint: '' };
-    Object.defineProperty(scene, 'shelf', {
+    Object.defineProperty(scene, 'snapshotStatus', {
       value: { v: 1, cluster: 'prod', count: 0, filled: [], trouble },
     });
     recover(scene);

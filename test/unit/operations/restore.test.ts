@@ -1,22 +1,22 @@
 import { describe, expect, test } from 'vitest';
-import { DayTwoScene, snapshotNamed } from '../../support/maintenance-scene.ts';
+import { MaintenanceScene, snapshotNamed } from '../../support/maintenance-scene.ts';
 
-const next = (scene: DayTwoScene) => scene.run().join('; ');
+const next = (scene: MaintenanceScene) => scene.run().join('; ');
 const codesIn = (reasons) => reasons.map(({ code }) => code);
-const intentsOn = (scene: DayTwoScene, host: string) =>
+const intentsOn = (scene: MaintenanceScene, host: string) =>
   scene.assignments().flatMap((assignment) => (assignment.host === host ? assignment.intent : []));
-const restore = (scene: DayTwoScene, more = {}) =>
+const restore = (scene: MaintenanceScene, more = {}) =>
   scene.sendWith(snapshotNamed('s'), 'restore', {
     confirm: scene.cluster.incarnation,
     snapshot: 's',
     ...more,
   });
-const recover = (scene: DayTwoScene, more = {}) =>
+const recover = (scene: MaintenanceScene, more = {}) =>
   scene.send('recover', { confirm: scene.cluster.incarnation, ...more });
 
 describe('a restore', () => {
   test('keeps the endpoints, the client CA and the version, and nothing else', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     const [before, { pki }] = [scene.view, scene.cluster.spec];
     restore(scene);
     expect(next(scene)).toBe('swap to a,b,c; restore done; settled');
@@ -28,7 +28,7 @@ describe('a restore', () => {
   });
 
   test('leaves the old members serving until the hosts hold the data, and can be cancelled until then', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     const { incarnation } = scene.cluster;
     scene.overrides.set('c', { ready: false, receivedBytes: 1024 });
     const sent = restore(scene);
@@ -45,7 +45,7 @@ describe('a restore', () => {
   });
 
   test('is named as what an earlier operation waits for', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.overrides.set('c', { ready: false });
     const earlier = scene.send('remove', { hosts: ['b'] });
     restore(scene);
@@ -54,7 +54,7 @@ describe('a restore', () => {
   });
 
   test('does not say that a host is at work before its agent does', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     const unheard = scene.reportOf('c');
     const reportOf = scene.reportOf.bind(scene);
     scene.reportOf = (host) => (host === 'c' ? unheard : reportOf(host));
@@ -64,7 +64,7 @@ describe('a restore', () => {
   });
 
   test('does not wait for a host that is off, which retires its member and joins when it boots', () => {
-    const scene = DayTwoScene.formed('abc').powerOff('c');
+    const scene = MaintenanceScene.formed('abc').powerOff('c');
     expect(codesIn(restore(scene).warnings)).toEqual(['writes-discarded', 'old-members-may-run']);
     expect(next(scene)).toBe('swap to a,b,c; restore done; settled');
     expect(intentsOn(scene, 'c')).toEqual(['retire', 'run']);
@@ -73,20 +73,20 @@ describe('a restore', () => {
   });
 
   test('needs a majority of its hosts, which can be others', () => {
-    const scene = DayTwoScene.formed('abc').powerOff('abc');
+    const scene = MaintenanceScene.formed('abc').powerOff('abc');
     expect(restore(scene).error.hint).toContain('--hosts');
     restore(scene, { hosts: ['d', 'e'] });
     expect(next(scene)).toBe('swap to d,e; restore done; settled');
   });
 
   test('raises the revision further each time, even from the same snapshot', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     const bumps = [1, 2].map(() => restore(scene) && next(scene) && scene.cluster.seed.bump);
     expect(bumps).toEqual([1e9, 2e9]);
   });
 
   test('lets the revision go back only if that is accepted', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.tools.set('b', [{ version: '3.4.23', bumps: false }]);
     expect(restore(scene).error).toMatchObject({ code: 'revision-would-rewind', host: 'b' });
     expect(codesIn(restore(scene, { acceptRewind: true }).warnings)).toContain('revision-rewinds');
@@ -94,7 +94,7 @@ describe('a restore', () => {
   });
 
   test('is refused for another incarnation, and for a snapshot that is not stored', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     expect(restore(scene, { confirm: 'other' }).error.code).toBe('wrong-incarnation');
     const { error } = scene.send('restore', { confirm: scene.cluster.incarnation, snapshot: 'nosuch' });
     expect(error.code).toBe('unknown-snapshot');
@@ -102,7 +102,7 @@ describe('a restore', () => {
 });
 
 test('a form from a snapshot seeds its founders, and is the same form only with the same snapshot', () => {
-  const scene = DayTwoScene.formed('a');
+  const scene = MaintenanceScene.formed('a');
   scene.send('destroy', { confirm: scene.cluster.incarnation });
   next(scene);
   const form = (id: string) => scene.sendWith(snapshotNamed(id), 'form', { hosts: ['a'], fromSnapshot: id });
@@ -115,11 +115,11 @@ test('a form from a snapshot seeds its founders, and is the same form only with 
 
 describe('a recovery', () => {
   test('is refused while there is a quorum', () => {
-    expect(recover(DayTwoScene.formed('abc').powerOff('c')).error.code).toBe('has-quorum');
+    expect(recover(MaintenanceScene.formed('abc').powerOff('c')).error.code).toBe('has-quorum');
   });
 
   test('is refused while a majority runs whose agents could not tell auth from a lost quorum', () => {
-    const scene = DayTwoScene.formed('abc', 'abc', { tls: 'off' });
+    const scene = MaintenanceScene.formed('abc', 'abc', { tls: 'off' });
     for (const host of 'abc')
       scene.overrides.set(host, { quorum: false, contactAgeMs: undefined, roster: undefined });
     expect(recover(scene, { dryRun: true }).error).toBeUndefined();
@@ -128,7 +128,7 @@ describe('a recovery', () => {
   });
 
   test('says what may be lost, rebuilds on the hosts that are there, and is grown by add', () => {
-    const scene = DayTwoScene.formed('abc').powerOff('bc');
+    const scene = MaintenanceScene.formed('abc').powerOff('bc');
     const stuck = scene.send('add', { hosts: ['d'] });
     expect(recover(scene).warnings).toMatchObject([
       { code: 'writes-may-be-lost', message: expect.stringContaining('only b and c') },
@@ -143,7 +143,7 @@ describe('a recovery', () => {
   });
 
   test('waits for the agents of a large fleet to have had their turn to return', () => {
-    const scene = DayTwoScene.formed('abc').powerOff('bc');
+    const scene = MaintenanceScene.formed('abc').powerOff('bc');
     for (let index = 0; index < 100; index++) scene.boot(`h${index}`, `10.0.1.${index}`);
     scene.listenedMs = 0;
     expect(recover(scene).error).toMatchObject({
@@ -156,7 +156,7 @@ describe('a recovery', () => {
 
   test('prefers the later term to the longer log, unless it is told otherwise', () => {
     const lost = () => {
-      const scene = DayTwoScene.formed('abcde').powerOff('cde');
+      const scene = MaintenanceScene.formed('abcde').powerOff('cde');
       scene.positions.set('a', { term: 2, index: 99 }).set('b', { term: 3, index: 10 });
       return scene;
     };
@@ -166,7 +166,7 @@ describe('a recovery', () => {
   });
 
   test('leaps once from the revision that was reached, however often it is repeated', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     restore(scene);
     next(scene);
     const { snapshot, bump } = scene.cluster.seed;
@@ -179,14 +179,14 @@ describe('a recovery', () => {
   });
 
   test('makes a witness that is left alone an endpoint', () => {
-    const scene = DayTwoScene.formed('abc', 'abc', { witnesses: ['c'] }).powerOff('ab');
+    const scene = MaintenanceScene.formed('abc', 'abc', { witnesses: ['c'] }).powerOff('ab');
     recover(scene);
     next(scene);
     expect(scene.view.endpoints).toHaveLength(1);
   });
 
   test('is called off if a quorum returns first', () => {
-    const scene = DayTwoScene.formed('abc').powerOff('bc');
+    const scene = MaintenanceScene.formed('abc').powerOff('bc');
     scene.storing = false;
     recover(scene);
     expect(next(scene)).toBe('wait');
@@ -196,7 +196,7 @@ describe('a recovery', () => {
 });
 
 test('a release lets go of a settled cluster as it was exported, and stops nothing', () => {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   const exportSeq = scene.cluster.seq;
   const exported = () => ({ exportSeq: scene.cluster.seq });
   expect(scene.send('release').error.message).toMatch(/^exportSeq: is missing/);

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { DayTwoScene } from '../../support/maintenance-scene.ts';
+import { MaintenanceScene } from '../../support/maintenance-scene.ts';
 
-const next = (scene: DayTwoScene, last?: string) => scene.run(last).join('; ');
-function after(scene: DayTwoScene, verb: string, body = {}) {
+const next = (scene: MaintenanceScene, last?: string) => scene.run(last).join('; ');
+function after(scene: MaintenanceScene, verb: string, body = {}) {
   expect(scene.send(verb, body).error).toBeUndefined();
   return next(scene);
 }
@@ -11,7 +11,7 @@ const SET = { set: { 'snapshot-count': 5000 } };
 
 describe('a restart', () => {
   test('takes the followers first, and the leader last', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     expect(scene.view.leader).toBe('a');
     expect(after(scene, 'restart', SET)).toBe('restart b; restart c; restart a; restart done; settled');
     expect(scene.cluster.spec.settings).toEqual({ 'snapshot-count': '5000' });
@@ -19,7 +19,7 @@ describe('a restart', () => {
   });
 
   test('tells a member its new settings only when its step opens', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.working = false;
     expect(after(scene, 'restart', SET)).toBe('restart b; wait: step-running b');
     const told = scene.assignments().filter(({ spec }) => 'snapshot-count' in spec.settings);
@@ -28,7 +28,7 @@ describe('a restart', () => {
   });
 
   test('does not call the member whose step is open a failure', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.working = false;
     scene.send('restart');
     scene.run();
@@ -41,7 +41,7 @@ describe('a restart', () => {
   });
 
   test('needs leave for downtime at a failure tolerance of 0', () => {
-    const scene = DayTwoScene.formed('ab');
+    const scene = MaintenanceScene.formed('ab');
     const { error } = scene.send('restart');
     expect(error).toMatchObject({
       code: 'quorum-at-risk',
@@ -53,14 +53,14 @@ describe('a restart', () => {
   });
 
   test('holds still while another voter is down', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.send('restart');
     expect(next(scene.powerOff('c'))).toBe('blocked: quorum-at-risk b');
     expect(next(scene.powerOn('c'))).toBe('restart b; restart c; restart a; restart done; settled');
   });
 
   test('gives way to the replacement of a dead member, and then goes on', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.send('restart');
     next(scene, 'restart b');
     expect(after(scene.powerOff('c'), 'replace', { old: 'c', new: 'd' })).toBe(
@@ -69,7 +69,7 @@ describe('a restart', () => {
   });
 
   test('does not fail on a member that was removed, as asked, during its step', () => {
-    const scene = DayTwoScene.formed('abcd');
+    const scene = MaintenanceScene.formed('abcd');
     scene.send('restart', { set: { 'max-txn-ops': 7 } });
     next(scene, 'restart b');
     const { id } = scene.cluster.step.action.launch;
@@ -80,7 +80,7 @@ describe('a restart', () => {
   });
 
   test('puts a member back that fails just after the rollout was cancelled', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.send('restart', { set: { 'max-txn-ops': 7 } });
     next(scene, 'restart b');
     const { id } = scene.cluster.step.action.launch;
@@ -94,7 +94,7 @@ describe('a restart', () => {
   });
 
   test('counts a member as down until its agent knows that its step was withdrawn', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.working = false;
     after(scene, 'restart');
     scene.overrides.set('b', { decision: scene.cluster.recentDecisions.at(-1) });
@@ -106,7 +106,7 @@ describe('a restart', () => {
   });
 
   test('puts a member that fails back, and stops with its words', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.rejects = ({ spec }) => 'snapshot-count' in spec.settings;
     const sent = scene.send('restart', SET);
     expect(next(scene)).toBe('restart b; withdraw; put back b; failed: rollout-failed; settled');
@@ -118,7 +118,7 @@ describe('a restart', () => {
   });
 
   test('that fails halfway is a warning, until another has evened the members out', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.rejects = ({ host, spec }) => host === 'c' && 'snapshot-count' in spec.settings;
     after(scene, 'restart', SET);
     expect(scene.view.warnings).toMatchObject([{ code: 'settings-differ', host: 'b' }]);
@@ -127,31 +127,31 @@ describe('a restart', () => {
   });
 
   test('mends a setting that keeps every member down', () => {
-    const scene = DayTwoScene.formed('abc', 'abc', SET);
+    const scene = MaintenanceScene.formed('abc', 'abc', SET);
     for (const host of 'abc') scene.dead.add(host);
     expect(after(scene, 'restart', { unset: ['snapshot-count'] })).toMatch(/restart done; settled$/);
     expect(scene.view).toMatchObject({ health: 'healthy', settings: {} });
   });
 
   test('is followed when it is sent again, and keeps any other rollout out', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     const { operation } = scene.send('restart', SET);
     expect(scene.send('restart', SET)).toMatchObject({ operation, done: false });
     expect(scene.send('defrag').error.code).toBe('rollout-running');
   });
 
   test('refuses to unset what is not set, or what is also to be set', () => {
-    const scene = DayTwoScene.formed('abc', 'abc', SET);
+    const scene = MaintenanceScene.formed('abc', 'abc', SET);
     expect(scene.send('restart', { unset: ['snapshot-cont'] }).error.message).toContain('snapshot-count');
     expect(scene.send('restart', { ...SET, unset: ['snapshot-count'] }).error.code).toBe('invalid-request');
   });
 });
 
 describe('an upgrade', () => {
-  const versionsIn = (scene: DayTwoScene) => scene.view.members.map(({ version }) => version);
+  const versionsIn = (scene: MaintenanceScene) => scene.view.members.map(({ version }) => version);
 
   test('touches nobody before its snapshot is stored', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.storing = false;
     const sent = scene.send('upgrade', { to: '3.5' });
     expect(sent.steps.map(({ kind }) => kind)).toEqual(['snapshot', 'restart', 'restart', 'restart']);
@@ -165,7 +165,7 @@ describe('an upgrade', () => {
   });
 
   test('that stops halfway is not finished by a restart, and can be taken back', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.rejects = ({ host, spec }) => host === 'c' && spec.etcdVersion === '3.5.16';
     expect(after(scene, 'upgrade', { to: '3.5' })).toContain('put back c; failed: rollout-failed');
     after(scene, 'restart');
@@ -175,7 +175,7 @@ describe('an upgrade', () => {
   });
 
   test.for(['abc', 'a'])('on which the first of %s hangs says how to take it back, and can be', (hosts) => {
-    const scene = DayTwoScene.formed(hosts);
+    const scene = MaintenanceScene.formed(hosts);
     const allowDowntime = hosts.length === 1;
     scene.working = false;
     after(scene, 'upgrade', { to: '3.5', allowDowntime });
@@ -194,7 +194,7 @@ describe('an upgrade', () => {
   });
 
   test('names the host that lacks the version', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.offers.set('c', ['3.4.23']);
     expect(scene.send('upgrade', { to: '3.5' }).error.message).toContain('c has 3.4.23');
   });
@@ -202,7 +202,7 @@ describe('an upgrade', () => {
 
 describe('a defrag', () => {
   test('keeps the history unless the cluster is full, and then clears the alarm last', () => {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     scene.send('defrag');
     expect(scene.cluster.rollout.compact).toBe(false);
     expect(next(scene)).toBe('defrag b; defrag c; defrag a; defrag done; settled');
@@ -213,7 +213,7 @@ describe('a defrag', () => {
   });
 
   test('waits for a member that was drained during its step, even if another could be spared', () => {
-    const scene = DayTwoScene.formed('abcde');
+    const scene = MaintenanceScene.formed('abcde');
     scene.working = false;
     expect(after(scene, 'defrag')).toMatch(/^defrag b;/);
     scene.sendToHost('b', 'drain');
@@ -221,7 +221,7 @@ describe('a defrag', () => {
   });
 
   test('waits for the step of one that was cancelled, even if another member could be spared', () => {
-    const scene = DayTwoScene.formed('abcde');
+    const scene = MaintenanceScene.formed('abcde');
     scene.send('defrag');
     next(scene, 'defrag c');
     scene.overrides.set('c', { decision: scene.cluster.recentDecisions.at(-1) });
@@ -232,7 +232,7 @@ describe('a defrag', () => {
   });
 
   test('of a single member needs leave for downtime, unless it refuses writes anyway', () => {
-    const scene = DayTwoScene.formed('a');
+    const scene = MaintenanceScene.formed('a');
     expect(scene.send('defrag').error.code).toBe('quorum-at-risk');
     scene.full = true;
     expect(after(scene, 'defrag')).toBe('defrag a; disarm a; defrag done; settled');
@@ -240,7 +240,7 @@ describe('a defrag', () => {
 });
 
 test('cancel ends a rollout and a snapshot as superseded, and no change of membership', () => {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   scene.working = scene.storing = false;
   const sent = [scene.send('restart', SET), scene.send('snapshot-save')];
   next(scene);
@@ -253,7 +253,7 @@ test('cancel ends a rollout and a snapshot as superseded, and no change of membe
 });
 
 test('members swaps hosts in the safe order, and marks a witness without a rebuild', () => {
-  const scene = DayTwoScene.formed('abc').powerOff('c');
+  const scene = MaintenanceScene.formed('abc').powerOff('c');
   const before = scene.view.members[0].id;
   expect(after(scene, 'members', { hosts: [...'ade'], witnesses: ['a'] })).toBe(
     'remove c; add-learner d; promote d; add-learner e; promote e; remove b; members done; settled',

@@ -12,7 +12,7 @@ import { commandOrigin } from '../../../../shared/domain/engine/decide.ts';
 import { clusterView } from '../../../../shared/domain/views/cluster.ts';
 import { hostView } from '../../../../shared/domain/views/host.ts';
 import { setLogin } from '../../../../shared/operations/login/commands.ts';
-import { DayTwoScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
+import { MaintenanceScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
 import { awkwardText, forAll } from '../../../support/property.ts';
 import { Scene } from '../../../support/scene.ts';
 
@@ -70,7 +70,7 @@ describe('a CORRUPT alarm', () => {
 
 describe('a cluster whose spec needs a capability', () => {
   function withLogin() {
-    const scene = DayTwoScene.formed('abc');
+    const scene = MaintenanceScene.formed('abc');
     const origin = commandOrigin({ verb: 'login-set', target: 'prod', body: {} }, scene.newId());
     const login = { id: 'l', user: 'root', secret: 'secret', ciphertext: 'x' };
     const { decision } = setLogin('prod', login, origin, scene.context);
@@ -124,7 +124,7 @@ describe('a cluster whose spec needs a capability', () => {
 });
 
 test('a seed has a cause that the first release knows', () => {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   const body = { snapshot: 's', confirm: scene.cluster.incarnation };
   scene.sendWith(snapshotNamed('s', { cause: 'repair' }), 'restore', body);
   expect(scene.run()).toContain('restore done');

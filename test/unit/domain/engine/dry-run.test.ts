@@ -4,11 +4,11 @@ import { describe, expect, test } from 'vitest';
 import { stepLines } from '../../../../services/cli/output/wording.ts';
 import { hideContestedPorts } from '../../../../shared/apply/ports.ts';
 import type { Report } from '../../../../shared/contracts/report.ts';
-import { DayTwoScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
+import { MaintenanceScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
 import { COMMANDS, onHost } from '../../../support/open-operations.ts';
 
 /** A scene in which each host's report can be changed, from before it registers. */
-class Hosts extends DayTwoScene {
+class Hosts extends MaintenanceScene {
   readonly facts = new Map<string, Partial<Report>>();
 
   constructor(facts: Record<string, Partial<Report>> = {}) {
@@ -179,10 +179,10 @@ test('a defrag whose member has died during its step', () => {
 });
 
 describe('a drain with leave for downtime', () => {
-  const drain = (scene: DayTwoScene) => onHost(scene, 'a', 'drain', { allowDowntime: true });
+  const drain = (scene: MaintenanceScene) => onHost(scene, 'a', 'drain', { allowDowntime: true });
 
   test('warns of the outage of a cluster of one, until its member has stopped', () => {
-    const scene = DayTwoScene.formed('a');
+    const scene = MaintenanceScene.formed('a');
     expect(drain(scene).warnings).toMatchObject([
       { code: 'quorum-at-risk', host: 'a', message: expect.stringContaining('prod will be unavailable') },
     ]);

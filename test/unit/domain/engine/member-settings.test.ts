@@ -4,10 +4,10 @@ import { renderUnit } from '../../../../services/cli/release/service.ts';
 import { variableSettings } from '../../../../shared/contracts/settings.ts';
 import { subjects } from '../../../../shared/contracts/subjects.ts';
 import { newDecision } from '../../../../shared/domain/engine/decision.ts';
-import { DayTwoScene } from '../../../support/maintenance-scene.ts';
+import { MaintenanceScene } from '../../../support/maintenance-scene.ts';
 
 function argsWith(set: object, version: string) {
-  const [assignment] = DayTwoScene.formed('a', 'a', { set }).assignments();
+  const [assignment] = MaintenanceScene.formed('a', 'a', { set }).assignments();
   return etcdArgs(assignment, '/data', '10.0.0.1', ['10.0.0.1'], version);
 }
 
@@ -39,22 +39,22 @@ test('the variables of the Go runtime go into the environment, of a released mem
 test.for(['GOGC=half', 'GOMEMLIMIT=2GB', 'GOMEMLIMIT=99999999TiB', 'GOMAXPROCS=0', 'LD_PRELOAD=x'])(
   '%s is refused',
   (line) => {
-    expect(() => DayTwoScene.formed('abc').send('restart', { set: [line] })).toThrow(line.split('=')[0]);
+    expect(() => MaintenanceScene.formed('abc').send('restart', { set: [line] })).toThrow(line.split('=')[0]);
   },
 );
 
 test.for(['unsafe-no-fsync=True', 'log-level=error', 'experimental-max-learners=0'])(
   '%s is refused as unsafe',
   (line) => {
-    expect(DayTwoScene.formed('abc').send('restart', { set: [line] }).error.code).toBe('unsafe-setting');
-    const scene = new DayTwoScene('');
+    expect(MaintenanceScene.formed('abc').send('restart', { set: [line] }).error.code).toBe('unsafe-setting');
+    const scene = new MaintenanceScene('');
     scene.boot('a');
     expect(scene.send('form', { hosts: ['a'], set: [line] }).error.code).toBe('unsafe-setting');
   },
 );
 
 test('a cluster that has an unsafe setting keeps it with a warning, until it is unset', () => {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   const rollout = {
     id: 'f0',
     kind: 'restart',

@@ -1,16 +1,16 @@
 // A command that repeats an open operation with other flags gets what it asks for, or is refused.
 
 import { expect, test } from 'vitest';
-import { DayTwoScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
+import { MaintenanceScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
 
-const next = (scene: DayTwoScene) => scene.run().join('; ');
+const next = (scene: MaintenanceScene) => scene.run().join('; ');
 
 test.for([
   ['defrag', {}],
   ['restart', { set: ['snapshot-count=5'] }],
   ['upgrade', { to: '3.5' }],
 ] as const)('--allow-downtime lets a %s go on that is blocked', ([verb, body]) => {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   const first = scene.send(verb, body);
   scene.run(`${verb === 'defrag' ? verb : 'restart'} b`);
   scene.working = false;
@@ -27,7 +27,7 @@ test.for([
 });
 
 test('a step that is open is given the new leave, since its agent checks the quorum too', () => {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   scene.send('defrag');
   scene.run('defrag b');
   scene.send('defrag', { allowDowntime: true });
@@ -36,7 +36,7 @@ test('a step that is open is given the new leave, since its agent checks the quo
 });
 
 test('--compact gives every member a step after the compaction, even one that has had its own', () => {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   scene.send('defrag');
   scene.run('defrag c');
   const { steps } = scene.send('defrag', { compact: true });
@@ -47,14 +47,14 @@ test('--compact gives every member a step after the compaction, even one that ha
 });
 
 test('a repeat with fewer flags takes none away', () => {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   const { operation } = scene.send('defrag', { compact: true, allowDowntime: true });
   expect(scene.send('defrag')).toMatchObject({ operation, done: false });
   expect(scene.cluster.rollout).toMatchObject({ compact: true, allowDowntime: true });
 });
 
 function restoring() {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   const body = { confirm: scene.cluster.incarnation, snapshot: 's1' };
   const restore = (flags = {}) => scene.sendWith(snapshotNamed('s1'), 'restore', { ...body, ...flags });
   return { scene, restore };

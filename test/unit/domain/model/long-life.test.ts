@@ -4,7 +4,7 @@ import { subjects } from '../../../../shared/contracts/subjects.ts';
 import { checkHalt } from '../../../../shared/domain/health/halt.ts';
 import { operationView } from '../../../../shared/domain/views/operation.ts';
 import { call } from '../../../support/http.ts';
-import { DayTwoScene } from '../../../support/maintenance-scene.ts';
+import { MaintenanceScene } from '../../../support/maintenance-scene.ts';
 import { Scene } from '../../../support/scene.ts';
 import { serveScene } from '../../../support/served-scene.ts';
 
@@ -46,7 +46,7 @@ test('an agent that holds a lost decision halts its cluster 200 decisions later 
 });
 
 test('an operation that is kept only as an idempotency record has the view that it had before', async () => {
-  const scene = new DayTwoScene('');
+  const scene = new MaintenanceScene('');
   for (const host of 'abc') scene.boot(host);
   const run = ({ operation }) => scene.run() && operation;
   run(scene.send('form', { hosts: [...'abc'] }));

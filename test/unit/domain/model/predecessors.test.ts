@@ -6,19 +6,19 @@ import { toHostEvent } from '../../../../shared/domain/engine/decide-on-host.ts'
 import { admitMember } from '../../../../shared/domain/hosts/admission.ts';
 import { listPredecessors } from '../../../../shared/domain/model/predecessors.ts';
 import { memberOrders } from '../../../../shared/operations/certificates/commands.ts';
-import { DayTwoScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
+import { MaintenanceScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
 import { awkwardText, forAll } from '../../../support/property.ts';
 
-const codesIn = ({ view }: DayTwoScene) => view.warnings.map(({ code }) => code);
-const requestOf = (scene: DayTwoScene, host: string) => {
+const codesIn = ({ view }: MaintenanceScene) => view.warnings.map(({ code }) => code);
+const requestOf = (scene: MaintenanceScene, host: string) => {
   const { cluster, incarnation, member, decision } = scene.assignments().find((it) => it.host === host);
   const { agent, address, boot } = scene.reportOf(host);
   return { cluster, incarnation, member, generation: decision.generation, agent, address, boot };
 };
-const verdictOn = (scene: DayTwoScene, host: string, request) =>
+const verdictOn = (scene: MaintenanceScene, host: string, request) =>
   admitMember(host, request, scene.context.input).verdict;
 
-function restore(scene: DayTwoScene, more = {}) {
+function restore(scene: MaintenanceScene, more = {}) {
   scene.sendWith(snapshotNamed('s'), 'restore', {
     confirm: scene.cluster.incarnation,
     snapshot: 's',
@@ -27,7 +27,7 @@ function restore(scene: DayTwoScene, more = {}) {
 }
 
 function recovered() {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   const old = requestOf(scene, 'b');
   scene.powerOff('bc').send('recover', { confirm: scene.cluster.incarnation });
   scene.run();
@@ -71,7 +71,7 @@ test('an old majority is shown until too few of it are left unaccounted for', ()
 });
 
 test('a restore that is called off ends nothing', () => {
-  const scene = DayTwoScene.formed('abc');
+  const scene = MaintenanceScene.formed('abc');
   const request = requestOf(scene, 'b');
   restore(scene);
   scene.send('cancel');

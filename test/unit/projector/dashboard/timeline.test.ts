@@ -4,7 +4,7 @@ import { findAnchors } from '../../../../services/projector/dashboard/page/model
 import { splitEpisodes } from '../../../../services/projector/dashboard/page/model/episodes.ts';
 import { layOut } from '../../../../services/projector/dashboard/page/model/lanes.ts';
 import { flattenEntry } from '../../../../shared/contracts/log.ts';
-import { DayTwoScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
+import { MaintenanceScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
 import { forAll } from '../../../support/property.ts';
 import { Scene } from '../../../support/scene.ts';
 
@@ -71,7 +71,7 @@ test('a member’s event that is no stage opens no episode', () => {
 });
 
 test('a restore shows the old member of a host end, and its new one begin', () => {
-  const scene = DayTwoScene.formed('a');
+  const scene = MaintenanceScene.formed('a');
   scene.sendWith(snapshotNamed('5a'), 'restore', { confirm: scene.cluster.incarnation, snapshot: '5a' });
   scene.run();
   expect(outline(scene).at(-1)).toBe('restore: a voter>removed, a pending>accepted>started>voter');
