@@ -96,3 +96,16 @@ export const stepLostItsMember = (cluster: string, host: string, step: string): 
   message: `Quorate does not ${step}, since that member has been drained or is leaving ${cluster}`,
   hint: `"quorate status ${cluster}" shows what is wanted now.`,
 });
+
+export const stepReplaced = (cluster: string, step: string): Reason => ({
+  code: 'superseded',
+  message: `a later command asks Quorate to ${step} instead`,
+  hint: `"quorate events ${cluster}" shows who sent it.`,
+});
+
+export const stepMemberDown = (cluster: string, host: string, step: string): Reason => ({
+  code: 'member-down',
+  host,
+  message: `Quorate does not ${step}, since that member is down`,
+  hint: `"quorate status ${cluster}" says what is wrong with it. Run the command again once it is back.`,
+});

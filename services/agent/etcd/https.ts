@@ -39,16 +39,6 @@ export async function fetchText(url: string, secureContext: SecureContext | unde
   return text;
 }
 
-/**
- * Says whether a member serves a linearizable read, for a command that does without the gRPC libraries. A full
- * database is no reason to say no, since it stops only writes.
- */
-export const servesReads = (clientUrl: string, secureContext: SecureContext | undefined): Promise<boolean> =>
-  fetchText(`${clientUrl}/health?exclude=NOSPACE`, secureContext).then(
-    (body) => body.includes('"health":"true"'),
-    () => false,
-  );
-
 /** Returns the names in the certificate of a member's client port. It throws unless the context's CA has signed it. */
 export async function fetchCertificateNames(url: string, secureContext: SecureContext): Promise<string> {
   const socket = connect({

@@ -7,9 +7,8 @@ import { EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { ownEndpoint } from '../../../shared/execution/endpoints.ts';
 import { readLockHolder } from '../../../shared/runtime/lock.ts';
 import { diagnose } from '../etcd/diagnosis.ts';
-import { isSecure, servesReads } from '../etcd/https.ts';
+import { isSecure } from '../etcd/https.ts';
 import { readLastRun } from '../etcd/log.ts';
-import { PeerPorts } from '../etcd/peer-port.ts';
 import { findEtcd } from '../etcd/process.ts';
 import { isReleased } from '../member/record.ts';
 import type { EtcdProcess } from '../ports.ts';
@@ -52,10 +51,12 @@ async function probeForFault(
   const self = ownEndpoint(assignment, address);
   // Without a certificate, a failed call would say nothing about etcd.
   if (!(await keyring.load(assignment)) && isSecure(self.peerUrl)) return undefined;
-  const credentials = keyring.credentials(self.caller);
-  const peerPorts = new PeerPorts();
-  const peerAnswer = await orError(peerPorts.list(self, credentials?.peer));
-  peerPorts.close();
+  // The other commands of the CLI do without the gRPC libraries.
+  const { EtcdClient } = await import('../etcd/client.ts');
+  const etcd = new EtcdClient(keyring.credentials);
+  const peerAnswer = await orError(etcd.probePeer(self));
+  const read = peerAnswer instanceof EtcdError ? peerAnswer : await orError(etcd.read(self));
+  etcd.close();
   if (peerAnswer instanceof EtcdError) {
     const message = `etcd on ${host} (pid ${pid}) runs, but does not answer on ${self.peerUrl}`;
     return {
@@ -65,7 +66,7 @@ async function probeForFault(
       hint: 'Look for a stopped process, a stalled disk or a lack of memory.',
     };
   }
-  if (identity.learner || (await servesReads(self.clientUrl, credentials?.client))) return undefined;
+  if (identity.learner || !(read instanceof EtcdError)) return undefined;
   const hint = 'Check that a majority of the members runs, and that this host reaches their peer ports.';
   return {
     code: 'member-cut-off',

@@ -43,7 +43,6 @@ const STEP_RULES: StepRule[] = [
   join,
   leave,
   nextRolloutStep,
-  nextRequestedStep,
 ];
 
 /** Returns the first step that is both needed and safe, or why there is none, or undefined if none is needed. */
@@ -60,7 +59,11 @@ export function nextAction(membership: Membership, guard: Guard = safetyGuard): 
     if (!objection) return proposal;
     held.push(blocked(objection));
   }
-  if (held.length === 0) return undefined;
+  // A requested step waits for all other changes, so that it never hides why one of them is held up.
+  const requested = held.length === 0 ? nextRequestedStep(membership) : undefined;
+  const objection = requested && guard(requested, membership);
+  if (objection) return blocked(objection);
+  if (held.length === 0) return requested;
   const kind = held.some((hold) => hold.kind === 'blocked') ? 'blocked' : 'wait';
   return { kind, reasons: held.flatMap(({ reasons }) => reasons) };
 }

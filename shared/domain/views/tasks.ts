@@ -1,12 +1,14 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Seed, SnapshotOrder } from '../../contracts/snapshots.ts';
-import type { Goal, MemberGoal } from '../../contracts/steps.ts';
+import type { Action, Goal, MemberGoal } from '../../contracts/steps.ts';
 import { minorVersion } from '../../etcd/version.ts';
+import { describeStep } from '../../operations/steps.ts';
 import { agentSilent, assignmentPending, hostDrained } from '../../reasons/hosts.ts';
 import { settingsDiffer, specVersionUnused, versionsDiffer } from '../../reasons/rollouts.ts';
 import { BY_ITSELF } from '../../runtime/words.ts';
 import { hasLeftItsVersion } from '../engine/assignments.ts';
 import { goalHolds, restoreGoals } from '../engine/goals.ts';
+import { isChanging } from '../engine/rollout/phases.ts';
 import type { Assessment } from '../health/assessment.ts';
 import { freshObservation } from '../health/evidence.ts';
 import { explainGoal, explainMember } from '../health/explain.ts';
@@ -58,14 +60,21 @@ function explainSuccessor({ bootstrap: { seed }, members }: Successor, assessmen
   return assessment.cluster.orders.flatMap((order) => (order.salvage ? explainOrder(order, assessment) : []));
 }
 
-/** Returns why a rollout, an ordered snapshot or a restore is not finished, beyond what the planner says. */
-export function explainTask({ until, task }: Exclude<Goal, MemberGoal>, assessment: Assessment): Reason[] {
+function explainRequestedStep(action: Action, { cluster }: Assessment): Reason[] {
+  const isQueued = cluster.rollout !== undefined || cluster.members.some(isChanging);
+  const message = `Quorate will ${describeStep(action)} once the other changes to ${cluster.name} are done`;
+  return isQueued ? [{ code: 'step-running', host: action.host, message, hint: BY_ITSELF }] : [];
+}
+
+/** Returns why a rollout, a requested step, an ordered snapshot or a restore is not finished, beyond what the planner says. */
+export function explainTask(goal: Exclude<Goal, MemberGoal>, assessment: Assessment): Reason[] {
+  const { task } = goal;
   const { rollout, orders, successor } = assessment.cluster;
-  switch (until) {
+  switch (goal.until) {
     case 'rolled-out':
       return rollout ? explainRollout(rollout, assessment) : [];
     case 'executed':
-      return [];
+      return explainRequestedStep(goal.action, assessment);
     case 'saved':
       return orders.filter(({ id }) => id === task).map((order) => explainOrder(order, assessment));
     case 'restored':

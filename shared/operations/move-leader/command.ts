@@ -3,15 +3,17 @@ import { commonFields } from '../../contracts/commands.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import { refuse } from '../../contracts/errors.ts';
 import { Name } from '../../contracts/names.ts';
+import { checkCapabilities } from '../../domain/engine/capabilities.ts';
 import { requestStep } from '../../domain/engine/requested-steps.ts';
 import { assess } from '../../domain/health/assess.ts';
 import type { ObservedMember } from '../../domain/health/assessment.ts';
+import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { isWanted, memberRef, stepRequests, wantedHosts } from '../../domain/model/state.ts';
 import { notFormed } from '../../reasons/clusters.ts';
 import { hostDrained } from '../../reasons/hosts.ts';
 import { defineOperation } from '../command-definition.ts';
 import { unknownMember } from '../membership/reasons.ts';
-import { cannotLead } from './reasons.ts';
+import { cannotLead, witnessCannotLead } from './reasons.ts';
 
 const MoveLeaderBody = z.strictObject({ ...commonFields, to: Name });
 
@@ -19,9 +21,16 @@ const MoveLeaderBody = z.strictObject({ ...commonFields, to: Name });
 function checkCanLead(cluster: string, member: ObservedMember): Reason | undefined {
   const { host } = member;
   if (member.drain) return hostDrained(host);
-  if (member.witness) return cannotLead(cluster, host, 'is a witness, which hands leadership on at once');
+  if (member.witness) return witnessCannotLead(cluster, host);
   if (member.role !== 'voter') return cannotLead(cluster, host, 'is not a voter yet');
   return member.health === 'up' ? undefined : cannotLead(cluster, host, 'is not known to be up');
+}
+
+/** The agent of any voter can make the move, so one that is new enough will do. */
+function checkExecutors(members: ObservedMember[], input: PlannerInput): Reason | undefined {
+  const hosts = members.filter(({ role, own }) => role === 'voter' && own).map(({ host }) => host);
+  const check = (some: string[]) => checkCapabilities('move-leader', some, input);
+  return hosts.every((host) => check([host])) ? check(hosts) : undefined;
 }
 
 export const moveLeaderCommand = defineOperation({
@@ -36,9 +45,9 @@ export const moveLeaderCommand = defineOperation({
     const { members, leader } = assess(cluster, input);
     const member = members.find((it) => it.host === to && isWanted(it));
     if (!member) return refuse(unknownMember(cluster.name, to, wantedHosts(cluster)));
-    const objection = checkCanLead(cluster.name, member);
+    const objection = checkCanLead(cluster.name, member) ?? checkExecutors(members, input);
     if (objection) return refuse(objection);
-    // An open move to another member would take leadership away again, so this one has to follow it.
+    // An open move to another member has to be superseded, or it would take leadership away.
     if (member.id === leader && stepRequests(cluster).length === 0)
       return { ok: true, events: [], goals: [] };
     return requestStep(

@@ -1,6 +1,7 @@
 import type { Execute } from '../../execution/context.ts';
 import { peerEndpoints } from '../../execution/endpoints.ts';
 import { agentAtWork } from '../../execution/errors.ts';
+import { witnessCannotLead } from './reasons.ts';
 
 export const executeMoveLeader: Execute<'move-leader'> = async (
   action,
@@ -9,6 +10,8 @@ export const executeMoveLeader: Execute<'move-leader'> = async (
   const peers = peerEndpoints(assignment);
   const target = peers.find(({ id }) => id === action.memberId);
   if (!target) throw new Error(`its assignment does not list ${action.host}`);
+  // It may have been made a witness while the step waited.
+  if (target.witness) return { state: 'blocked', reason: witnessCannotLead(assignment.cluster, target.host) };
   // A move to a member that is frozen or far behind would stall writes. A linearizable read rules out both.
   await etcd.read(target);
   const { leader: leaderId } = await etcd.status(target);

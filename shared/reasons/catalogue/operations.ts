@@ -11,7 +11,8 @@ export const ROLLOUTS_REASONS = {
       '`upgrade` and `apply` do not go to an older version, and etcd cannot go from 3.5 to 3.4. See [Downgrading](versions.md#downgrading).',
     'known-bad-release':
       'That release of etcd [can lose data](versions.md#which-releases-quorate-takes), or must not run beside the current one. If the cluster already runs it, this is a warning.',
-    'member-down': 'A downgrade to another minor version needs every member to be up.',
+    'member-down':
+      'A downgrade to another minor version needs every member to be up. A `move-leader` fails if its member goes down.',
     'unsafe-setting':
       'Quorate refuses [that value](operations.md#changing-settings). If the cluster already has it, this is a warning.',
     'cluster-version-pending':

@@ -1,20 +1,10 @@
 import { expect } from 'vitest';
-import {
-  C,
-  clientUrl,
-  expectSettled,
-  leaderOf,
-  running,
-  succeeds,
-  waitingFor,
-} from '../../support/membership.ts';
+import { C, clientUrl, expectSettled, leaderOf, running, succeeds } from '../../support/membership.ts';
 import { test } from '../../support/test.ts';
 
 const HOSTS = ['a', 'b', 'c'];
 
-test('leadership goes to the member that is named, and waits for one that has just frozen', async ({
-  site,
-}) => {
+test('leadership goes to the member that is named, and not to one that has just frozen', async ({ site }) => {
   const writer = await running(site, HOSTS);
   const leader = await leaderOf(site);
   const [next, last] = HOSTS.filter((host) => host !== leader);
@@ -30,10 +20,8 @@ test('leadership goes to the member that is named, and waits for one that has ju
   const move = await site.quorate.send(C, 'move-leader', { to: last });
   await site.signalEtcd(last, 'SIGSTOP');
   await succeeds(site, 'resume', C);
-  await waitingFor(site, move, 'etcd-call-failed');
+  await expect(move.wait()).rejects.toMatchObject({ code: 'member-down', host: last });
   expect(await leads(next)).toBe(true);
   await site.signalEtcd(last, 'SIGCONT');
-  await move.wait();
-  expect(await leads(last)).toBe(true);
   await expectSettled(site, HOSTS, writer);
 });
