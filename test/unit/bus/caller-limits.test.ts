@@ -190,7 +190,7 @@ test('many waits on a cluster share the probes of its agents, but none that bega
   };
   const gate = new Gate(stateCache, runtime);
   const passed = [];
-  const open = { signal: runtime.signal, turn: () => undefined };
+  const open = { signal: runtime.signal, yieldToOthers: () => undefined };
   times(50, () =>
     gate.wait('prod', WaitQuery.parse({ for: ['healthy'] }), open).then((it) => passed.push(it.ok)),
   );

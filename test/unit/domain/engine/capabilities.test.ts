@@ -142,26 +142,29 @@ describe('an assignment from a later controller', () => {
   const read = (change: object) => readAssignment(JSON.stringify({ ...sent, ...change }));
 
   test('is taken with no remark if it has nothing new', () => {
-    expect(read({})).toMatchObject({ assignment: sent, flaw: undefined });
+    expect(read({})).toMatchObject({ assignment: sent, problem: undefined });
   });
 
   test.for([{ intent: 'hibernate' }, { v: 2 }])('is not acted on with %j', (change) => {
     expect(read(change)).toEqual({
       about: { cluster: 'prod', member: sent.member },
-      flaw: { what: expect.stringContaining(Object.keys(change)[0]), blocks: true },
+      problem: { what: expect.stringContaining(Object.keys(change)[0]), blocks: true },
     });
   });
 
-  test.for([{ kind: 'move-leader' }, { weight: 2 }])('is taken without a step that has %j', (change) => {
-    const { assignment, problem: flaw } = read({ step: { ...step, action: { ...step.action, ...change } } });
+  test.for([{ kind: 'repaint' }, { weight: 2 }])('is taken without a step that has %j', (change) => {
+    const { assignment, problem } = read({ step: { ...step, action: { ...step.action, ...change } } });
     expect(assignment).toEqual(stepless);
-    expect(flaw).toEqual({ what: expect.stringContaining(`action.${Object.keys(change)[0]}`), blocks: true });
+    expect(problem).toEqual({
+      what: expect.stringContaining(`action.${Object.keys(change)[0]}`),
+      blocks: true,
+    });
   });
 
   test('is taken with a field that is not known, which is named', () => {
     expect(read({ spec: { ...sent.spec, zone: 'x' } })).toMatchObject({
       assignment: sent,
-      flaw: { what: expect.stringContaining('"spec.zone"'), blocks: false },
+      problem: { what: expect.stringContaining('"spec.zone"'), blocks: false },
     });
   });
 
@@ -172,7 +175,7 @@ describe('an assignment from a later controller', () => {
       changed.map(([key, value]) => JSON.stringify({ ...sent, [key]: value })),
     );
     forAll(bodies, (body) => {
-      const { assignment, problem: flaw } = readAssignment(body);
+      const { assignment, problem } = readAssignment(body);
       if (!flaw) expect(assignment).toEqual(JSON.parse(body));
       else expect(flaw.what.length).toBeLessThan(2000);
     });
