@@ -2,15 +2,17 @@ import { refuse } from '../../shared/contracts/errors.ts';
 import { decide } from '../../shared/domain/engine/decide.ts';
 import type { CommandOrigin } from '../../shared/domain/engine/open-operation.ts';
 import type { Reports } from '../../shared/domain/model/reports.ts';
-import type { ClusterCommand, LoginCommand } from '../../shared/operations/index.ts';
-import { operationDefinition } from '../../shared/operations/index.ts';
+import {
+  type ClusterCommand,
+  type LoginCommand,
+  operationDefinition,
+} from '../../shared/operations/index.ts';
 import { runCertificateCommand } from './certificates.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 import { runExport } from './export.ts';
 import { restoreDrains } from './host-commands.ts';
 import { prepareLogin } from './login.ts';
-import type { Reply } from './settle.ts';
-import { dryRunReply, settle } from './settle.ts';
+import { dryRunReply, type Reply, settle } from './settle.ts';
 import { preflight } from './snapshots/preflight.ts';
 import { surveyNewHosts } from './survey.ts';
 

@@ -1,8 +1,7 @@
 import type { Reason } from '../../shared/contracts/errors.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';
-import type { ChangeCommand } from '../../shared/operations/index.ts';
-import { operationDefinition } from '../../shared/operations/index.ts';
+import { type ChangeCommand, operationDefinition } from '../../shared/operations/index.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 
 /** The survey must leave time to answer the command before the caller's request times out. */

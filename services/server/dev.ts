@@ -25,8 +25,7 @@ import {
 import { runAgent } from '../agent/host/run.ts';
 import { ControlPlane } from './control-plane.ts';
 import { ensureDevLayout, LOOPBACK } from './dev-layout.ts';
-import type { HttpFlags } from './http.ts';
-import { chooseHttp } from './http.ts';
+import { chooseHttp, type HttpFlags } from './http.ts';
 
 const CLUSTER = 'demo';
 const KEY = 'quorate/hello';

@@ -24,8 +24,7 @@ import type { OwnBus } from '../bus/nats-server.ts';
 import { raiseReplicas } from '../bus/replicas.ts';
 import { refuseWhileRestoring } from './backup/marker.ts';
 import { ControlPlane } from './control-plane.ts';
-import type { HttpFlags } from './http.ts';
-import { chooseHttp } from './http.ts';
+import { chooseHttp, type HttpFlags } from './http.ts';
 
 interface Flags extends BusChoice, HttpFlags {
   dir: string;

@@ -4,13 +4,11 @@ import type { MemberListEntry } from '../contracts/report.ts';
 import type { Action } from '../contracts/steps.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { quorumSize } from '../domain/model/state.ts';
-import type { Endpoint, Etcd } from '../etcd/client.ts';
-import { EtcdError, firstToAnswer, isDenied, orError } from '../etcd/client.ts';
+import { type Endpoint, type Etcd, EtcdError, firstToAnswer, isDenied, orError } from '../etcd/client.ts';
 import { allowsDowntime, describeStep, hasEffect, stepDefinition } from '../operations/steps.ts';
 import { list } from '../runtime/words.ts';
 import type { Attempt, CallContext } from './context.ts';
-import type { PeerEndpoint } from './endpoints.ts';
-import { listedEndpoint, peerEndpoints } from './endpoints.ts';
+import { listedEndpoint, type PeerEndpoint, peerEndpoints } from './endpoints.ts';
 import { RETRIED } from './errors.ts';
 import { transferLeadership } from './leader-transfer.ts';
 

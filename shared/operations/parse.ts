@@ -1,10 +1,14 @@
 import { refuse } from '../contracts/errors.ts';
 import { Name } from '../contracts/names.ts';
-import type { Parsed } from '../contracts/parse.ts';
-import { parseBody, parseValue, quote } from '../contracts/parse.ts';
+import { type Parsed, parseBody, parseValue, quote } from '../contracts/parse.ts';
 import type { CommandDefinition } from './command-definition.ts';
-import type { ClusterCommand, CommandIn, HostCommand } from './index.ts';
-import { CLUSTER_COMMANDS, HOST_COMMANDS } from './index.ts';
+import {
+  CLUSTER_COMMANDS,
+  type ClusterCommand,
+  type CommandIn,
+  HOST_COMMANDS,
+  type HostCommand,
+} from './index.ts';
 
 function parseCommand<Commands extends Record<string, CommandDefinition>>(
   commands: Commands,

@@ -1,8 +1,7 @@
 import { hasCode, QuorateError } from '../contracts/errors.ts';
 import { Id, Name } from '../contracts/names.ts';
 import { parseValue } from '../contracts/parse.ts';
-import type { Snapshot } from '../contracts/snapshots.ts';
-import { unknownSnapshot } from '../contracts/snapshots.ts';
+import { type Snapshot, unknownSnapshot } from '../contracts/snapshots.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { Done, Listed, TRANSFER, UploadBegun, UploadEnded } from '../contracts/transfer.ts';
 import type { OperationView } from '../contracts/views.ts';

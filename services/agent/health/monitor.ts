@@ -1,5 +1,4 @@
-import type { Assignment } from '../../../shared/contracts/assignment.ts';
-import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
+import { type Assignment, isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';

@@ -1,8 +1,6 @@
-import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
-import { isJoined } from '../../../shared/contracts/assignment.ts';
+import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
-import type { MemberEvent, Stage } from '../../../shared/contracts/events.ts';
-import { isRunningStage } from '../../../shared/contracts/events.ts';
+import { isRunningStage, type MemberEvent, type Stage } from '../../../shared/contracts/events.ts';
 import { EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { ownEndpoint } from '../../../shared/execution/endpoints.ts';
 import { readLockHolder } from '../../../shared/runtime/lock.ts';
@@ -15,8 +13,7 @@ import type { EtcdProcess } from '../ports.ts';
 import { requireIdentity } from './agent-folder.ts';
 import { FileKeyring } from './keyring.ts';
 import { agentPaths } from './options.ts';
-import type { StoredMember } from './records.ts';
-import { readMembers } from './records.ts';
+import { readMembers, type StoredMember } from './records.ts';
 
 export interface MemberStatus {
   cluster: string;

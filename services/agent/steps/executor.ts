@@ -1,5 +1,9 @@
-import type { Assignment, DecisionRef } from '../../../shared/contracts/assignment.ts';
-import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
+import {
+  type Assignment,
+  type DecisionRef,
+  isJoined,
+  type JoinedAssignment,
+} from '../../../shared/contracts/assignment.ts';
 import { errorMessage } from '../../../shared/contracts/errors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import type { Step } from '../../../shared/contracts/steps.ts';

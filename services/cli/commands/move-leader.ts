@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
 import { runChange } from '../change.ts';
-import type { ChangeFlags } from '../flags.ts';
-import { changeCommand } from '../flags.ts';
+import { type ChangeFlags, changeCommand } from '../flags.ts';
 
 export const moveLeader = (program: Command) =>
   changeCommand(program, 'move-leader <cluster> <host>')

@@ -1,6 +1,5 @@
 import { ErrorCode, NatsError } from 'nats';
-import type { Reason } from '../../contracts/errors.ts';
-import { errorMessage } from '../../contracts/errors.ts';
+import { errorMessage, type Reason } from '../../contracts/errors.ts';
 import { BusError } from '../bus.ts';
 
 const PLAIN_MESSAGES: Partial<Record<string, string>> = {

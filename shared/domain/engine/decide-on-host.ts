@@ -1,5 +1,4 @@
-import type { Reason, Refusal } from '../../contracts/errors.ts';
-import { refuse } from '../../contracts/errors.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { HostEvent } from '../../contracts/events.ts';
 import {
   checkUnloggedMembers,
@@ -16,8 +15,13 @@ import { hostEventEnvelope } from '../hosts/event.ts';
 import { checkLaterEvent } from '../model/later-hosts.ts';
 import type { Host } from '../model/state.ts';
 import { checkCapabilities, hostNeeds } from './capabilities.ts';
-import type { CommandOrigin, Outcome } from './open-operation.ts';
-import { answerRepeat, openOperation, unchanged } from './open-operation.ts';
+import {
+  answerRepeat,
+  type CommandOrigin,
+  type Outcome,
+  openOperation,
+  unchanged,
+} from './open-operation.ts';
 import type { DecisionContext } from './request.ts';
 
 /** Decides a drain or an undrain for one of the host's clusters. */

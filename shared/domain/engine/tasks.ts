@@ -1,7 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import type { Cluster } from '../model/state.ts';
-import { stepRequests } from '../model/state.ts';
+import { type Cluster, stepRequests } from '../model/state.ts';
 
 /** Returns the ids of all that can be cancelled as a whole: a rollout, a restore, ordered snapshots and requested steps. */
 export const openTasks = (cluster: Cluster): string[] =>

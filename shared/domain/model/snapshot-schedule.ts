@@ -1,6 +1,10 @@
 import { createHash } from 'node:crypto';
-import type { ScheduleChange } from '../../contracts/snapshots.ts';
-import { DEFAULT_SCHEDULE, type Schedule, type Snapshot } from '../../contracts/snapshots.ts';
+import {
+  DEFAULT_SCHEDULE,
+  type Schedule,
+  type ScheduleChange,
+  type Snapshot,
+} from '../../contracts/snapshots.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { takenFrom, takenMs } from './snapshot-order.ts';
 import { allOperations, type Cluster } from './state.ts';

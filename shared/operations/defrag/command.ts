@@ -1,13 +1,11 @@
 import { z } from 'zod';
 import { AllowDowntime, commonFields } from '../../contracts/commands.ts';
-import type { Refusal } from '../../contracts/errors.ts';
-import { refuse } from '../../contracts/errors.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { checkRolloutMembers, followOpenRollout, startRollout } from '../../domain/engine/rollout/start.ts';
 import { assess } from '../../domain/health/assess.ts';
 import { isFull } from '../../domain/health/verdict.ts';
-import type { Cluster } from '../../domain/model/state.ts';
-import { pickTuning } from '../../domain/model/state.ts';
+import { type Cluster, pickTuning } from '../../domain/model/state.ts';
 import { defineOperation } from '../command-definition.ts';
 
 const DefragBody = z.strictObject({

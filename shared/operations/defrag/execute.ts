@@ -1,5 +1,4 @@
-import type { Endpoint } from '../../etcd/client.ts';
-import { EtcdError, orError } from '../../etcd/client.ts';
+import { type Endpoint, EtcdError, orError } from '../../etcd/client.ts';
 import type { Attempt, Execute, StepContext } from '../../execution/context.ts';
 import { waitForOwnEtcd } from '../../execution/errors.ts';
 import { makeSafeToStop } from '../../execution/guarded-call.ts';

@@ -1,10 +1,14 @@
 import type { Action } from '../../contracts/steps.ts';
-import type { Phase, RolloutDefinition } from '../../domain/engine/rollout/phases.ts';
-import { eachMember, interruptionFields, isServing } from '../../domain/engine/rollout/phases.ts';
+import {
+  eachMember,
+  interruptionFields,
+  isServing,
+  type Phase,
+  type RolloutDefinition,
+} from '../../domain/engine/rollout/phases.ts';
 import type { ObservedMember } from '../../domain/health/assessment.ts';
 import { isFull } from '../../domain/health/verdict.ts';
-import type { RolloutState } from '../../domain/model/state.ts';
-import { memberRef } from '../../domain/model/state.ts';
+import { memberRef, type RolloutState } from '../../domain/model/state.ts';
 
 const defragAction = (member: ObservedMember, rollout: RolloutState): Action => ({
   kind: 'defrag',

@@ -1,5 +1,4 @@
-import type { Assignment } from '../../contracts/assignment.ts';
-import { isJoined } from '../../contracts/assignment.ts';
+import { type Assignment, isJoined } from '../../contracts/assignment.ts';
 import type { Attempt, CallContext } from '../../execution/context.ts';
 import { explainErrors } from '../../execution/errors.ts';
 import { makeSafeToStop } from '../../execution/guarded-call.ts';

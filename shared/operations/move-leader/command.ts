@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { commonFields } from '../../contracts/commands.ts';
-import type { Reason } from '../../contracts/errors.ts';
-import { refuse } from '../../contracts/errors.ts';
+import { type Reason, refuse } from '../../contracts/errors.ts';
 import { Name } from '../../contracts/names.ts';
 import { checkCapabilities } from '../../domain/engine/capabilities.ts';
 import { requestStep } from '../../domain/engine/requested-steps.ts';

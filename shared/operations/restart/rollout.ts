@@ -1,17 +1,16 @@
 import { isRunningStage } from '../../contracts/events.ts';
 import { settingsText } from '../../contracts/settings.ts';
 import type { Action } from '../../contracts/steps.ts';
-import type { RolloutDefinition } from '../../domain/engine/rollout/phases.ts';
 import {
   eachMember,
   interruptionFields,
   isServing,
   launchResult,
+  type RolloutDefinition,
 } from '../../domain/engine/rollout/phases.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { quorumStatus } from '../../domain/health/verdict.ts';
-import type { RolloutState } from '../../domain/model/state.ts';
-import { assignedVersion, sameSettings } from '../../domain/model/state.ts';
+import { assignedVersion, type RolloutState, sameSettings } from '../../domain/model/state.ts';
 
 export function restartAction(member: ObservedMember, rollout: RolloutState): Action {
   const { id, tuning, version } = rollout;

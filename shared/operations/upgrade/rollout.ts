@@ -1,5 +1,4 @@
-import type { Phase, RolloutDefinition } from '../../domain/engine/rollout/phases.ts';
-import { eachMember } from '../../domain/engine/rollout/phases.ts';
+import { eachMember, type Phase, type RolloutDefinition } from '../../domain/engine/rollout/phases.ts';
 import { wait } from '../../domain/engine/rule.ts';
 import { hasRestarted, restartAction } from '../restart/rollout.ts';
 

@@ -1,5 +1,4 @@
-import type { Planner } from '../../../shared/domain/engine/plan.ts';
-import { plan } from '../../../shared/domain/engine/plan.ts';
+import { type Planner, plan } from '../../../shared/domain/engine/plan.ts';
 import { clusterVerdict } from '../../../shared/domain/health/verdict.ts';
 import { clusterView } from '../../../shared/domain/views/cluster.ts';
 import { findContradictions } from '../../support/contradictions.ts';

@@ -176,8 +176,8 @@ describe('an assignment from a later controller', () => {
     );
     forAll(bodies, (body) => {
       const { assignment, problem } = readAssignment(body);
-      if (!flaw) expect(assignment).toEqual(JSON.parse(body));
-      else expect(flaw.what.length).toBeLessThan(2000);
+      if (!problem) expect(assignment).toEqual(JSON.parse(body));
+      else expect(problem.what.length).toBeLessThan(2000);
     });
   });
 
