@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { AllowDowntime, commonFields } from '../../contracts/commands.ts';
-import { type Refusal, refuse } from '../../contracts/errors.ts';
+import type { Refusal } from '../../contracts/errors.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
-import { checkRolloutMembers, followOpenRollout, startRollout } from '../../domain/engine/rollout/start.ts';
+import { requestRollout } from '../../domain/engine/rollout/start.ts';
 import { assess } from '../../domain/health/assess.ts';
 import { isFull } from '../../domain/health/verdict.ts';
 import { type Cluster, pickTuning } from '../../domain/model/state.ts';
@@ -26,11 +26,7 @@ function defrag(cluster: Cluster, body: DefragBody, context: DecisionContext): O
     // A cluster that refuses writes, and is too small ever to spare a member, has no other way to recover.
     allowDowntime: body.allowDowntime || (full && cluster.members.length < 3),
   } as const;
-  const objection = checkRolloutMembers(assessment);
-  return (
-    followOpenRollout(assessment, terms) ??
-    (objection ? refuse(objection) : startRollout(terms, assessment, context))
-  );
+  return requestRollout(terms, assessment, context);
 }
 
 export const defragCommand = defineOperation({

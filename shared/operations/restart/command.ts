@@ -5,7 +5,7 @@ import { LIMITS } from '../../contracts/limits.ts';
 import { quote } from '../../contracts/parse.ts';
 import { SettingsInput } from '../../contracts/settings.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
-import { checkRolloutMembers, followOpenRollout, startRollout } from '../../domain/engine/rollout/start.ts';
+import { requestRollout } from '../../domain/engine/rollout/start.ts';
 import { assess } from '../../domain/health/assess.ts';
 import { type Cluster, pickTuning } from '../../domain/model/state.ts';
 import { checkSettings } from '../../etcd/unsafe-settings.ts';
@@ -45,11 +45,7 @@ function restart(cluster: Cluster, body: RestartBody, context: DecisionContext):
   };
   const terms = { kind: 'restart', tuning, allowDowntime: body.allowDowntime } as const;
   const assessment = assess(cluster, context.input);
-  const objection = checkRolloutMembers(assessment);
-  return (
-    followOpenRollout(assessment, terms) ??
-    (objection ? refuse(objection) : startRollout(terms, assessment, context))
-  );
+  return requestRollout(terms, assessment, context);
 }
 
 export const restartCommand = defineOperation({

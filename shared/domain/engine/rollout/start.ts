@@ -79,3 +79,16 @@ export function startRollout(
     goals: [{ until: 'rolled-out', task: rollout.id }],
   };
 }
+
+/** Follows the open rollout if it is this one, and otherwise starts it if every member can take part. */
+export function requestRollout(
+  terms: RolloutTerms,
+  assessment: Assessment,
+  context: DecisionContext,
+): OperationRequest | Refusal {
+  const objection = checkRolloutMembers(assessment);
+  return (
+    followOpenRollout(assessment, terms) ??
+    (objection ? refuse(objection) : startRollout(terms, assessment, context))
+  );
+}
