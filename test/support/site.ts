@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { chmod, mkdir, mkdtemp, readdir, realpath, rm, writeFile } from 'node:fs/promises';
+import { chmod, mkdir, mkdtemp, readdir, realpath, rm, symlink, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { writeJson } from '../../shared/runtime/files.ts';
@@ -335,6 +335,9 @@ export class Site {
     const script = `[ "$1" = --version ] || until [ -e '${gate}' ]; do sleep 0.05; done\nexec '${programs.etcd}' "$@"`;
     await writeFile(path, `#!/bin/sh\n${script}\n`);
     await chmod(path, 0o755);
+    // An agent looks for its restore tool beside its etcd.
+    await rm(join(folder, 'etcdctl'), { force: true });
+    await symlink(programs.etcdctl, join(folder, 'etcdctl'));
     return { path, open: () => writeFile(gate, ''), shut: () => rm(gate, { force: true }) };
   }
 

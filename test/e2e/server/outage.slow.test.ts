@@ -36,9 +36,11 @@ test('etcd outlives the control plane, and a new projector rebuilds the views fr
   const lastSeq = (await site.events('prod')).at(-1).seq;
   await site.viewWhere('prod', ({ seq, health }) => seq === lastSeq && health === 'healthy');
   const surveyedHosts = () =>
-    until('every agent has looked for its tools', async () => {
+    until('every agent has found its programs', async () => {
       const hosts = await site.quorate.hosts();
-      return hosts.every(({ restoreTools }) => restoreTools) && hosts;
+      return (
+        hosts.every(({ restoreTools, etcdVersions }) => restoreTools && etcdVersions.length > 0) && hosts
+      );
     });
   const [clusters, hosts, pids] = [
     await site.quorate.clusters(),
