@@ -32,6 +32,8 @@ const TARGETS = {
         'undici',
         '@peculiar/x509',
         'reflect-metadata',
+        'yaml',
+        'cockatiel',
       ],
       banner: {
         js: "#!/usr/bin/env node\n'use strict';\nconst moduleUrl = require('node:url').pathToFileURL(__filename).href;",

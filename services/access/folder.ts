@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Grant } from '../../shared/contracts/access.ts';
 import { StoredGrant } from '../../shared/contracts/later-grants.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';

@@ -1,6 +1,6 @@
 // The JetStream API calls that the gateway allows, and the fields that each may have.
 
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Caller } from '../../shared/contracts/access.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS } from '../../shared/contracts/limits.ts';

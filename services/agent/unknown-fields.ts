@@ -1,6 +1,6 @@
 // Handles messages from a newer server that this agent understands only in part, or not at all.
 
-import { z } from 'zod';
+import * as z from 'zod';
 import { Assignment } from '../../shared/contracts/assignment.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
 import { unknownFields } from '../../shared/contracts/later.ts';

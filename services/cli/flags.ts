@@ -1,7 +1,7 @@
 // The value parsers and the options that several commands share.
 
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Address } from '../../shared/contracts/address.ts';
 import { TtlMs } from '../../shared/contracts/certificates.ts';
 import { parseDuration } from '../../shared/contracts/duration.ts';

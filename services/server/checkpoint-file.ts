@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { open, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import { ifExists, makeFolder, replaceFile } from '../../shared/runtime/files.ts';
 import type { CheckpointStore } from '../../shared/state/checkpoints.ts';

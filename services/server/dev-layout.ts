@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Port, PortRange } from '../../shared/contracts/address.ts';
 import { QuorateError } from '../../shared/contracts/errors.ts';
 import { DEFAULT_LISTEN } from '../../shared/contracts/listen.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseDuration } from '../contracts/duration.ts';
 import { quote } from '../contracts/parse.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Address } from '../contracts/address.ts';
 import { TtlMs } from '../contracts/certificates.ts';
 import { LIMITS } from '../contracts/limits.ts';

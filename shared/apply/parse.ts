@@ -22,7 +22,11 @@ const JS_COMMENT = {
 /** YAML would take each of these for part of a key or a value. In a comment they do no harm. */
 const MISTAKES = [
   { pattern: /\ufffd/, message: 'holds bytes that are not UTF-8', hint: 'Save it as UTF-8.' },
-  { pattern: /^([\w-]+=)?[“”„‘’]/, message: 'is in typographic quotes', hint: 'Use straight ones, or none.' },
+  {
+    pattern: /^([\w-]+=)?[\u2018\u2019\u201c-\u201e]/,
+    message: 'is in typographic quotes',
+    hint: 'Use straight ones, or none.',
+  },
   JS_COMMENT,
 ];
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { readEntry } from '../contracts/log.ts';
 import { parseBody } from '../contracts/parse.ts';
 import { subjects } from '../contracts/subjects.ts';

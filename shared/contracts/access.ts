@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Reason } from './errors.ts';
 import { LOG_VERSION } from './events.ts';
 import { Count, Id, Name, StoredName, Timestamp } from './names.ts';

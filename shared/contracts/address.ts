@@ -1,5 +1,5 @@
 import { isIPv4, isIPv6 } from 'node:net';
-import { z } from 'zod';
+import * as z from 'zod';
 import { quote } from './parse.ts';
 
 const LABEL = '[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?';

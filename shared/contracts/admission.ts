@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Address } from './address.ts';
 import { Reason } from './errors.ts';
 import { Count, Id, StoredName } from './names.ts';

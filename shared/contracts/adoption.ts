@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Id } from './names.ts';
 import { Tuning } from './rollout.ts';
 

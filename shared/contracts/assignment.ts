@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Placement } from './address.ts';
 import { AdoptionNotes } from './adoption.ts';
 import { Bootstrap, ClusterSpec, ListedMember } from './events.ts';

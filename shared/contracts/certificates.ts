@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Address } from './address.ts';
 import { Count, Id, StoredName, Timestamp } from './names.ts';
 

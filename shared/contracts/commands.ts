@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Issued } from './certificates.ts';
 import { Reason } from './errors.ts';
 import { Handover } from './handover.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { STAGES, Stage } from './events.ts';
 import { Name } from './names.ts';
 import { quote } from './parse.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { ReasonCode } from '../reasons/catalogue/index.ts';
 
 /** Why something waits, is blocked, deserves a warning or was refused. */

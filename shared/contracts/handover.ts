@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Count, StoredName } from './names.ts';
 
 /** How a member runs on its host: everything needed to start it there without the agent. */

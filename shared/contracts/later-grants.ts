@@ -1,7 +1,7 @@
 // Reads grants that a later release wrote. Such a release may restrict a grant with a field or a role, or end it with
 // an event, that this release does not know. Access fails closed, so such a grant admits nobody.
 
-import { z } from 'zod';
+import * as z from 'zod';
 import { Grant, Role } from './access.ts';
 import { fitsExceptNewValues, unknownFields } from './later.ts';
 import { Count, Id, Timestamp } from './names.ts';

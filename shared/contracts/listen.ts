@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Address, Port } from './address.ts';
 import { quote } from './parse.ts';
 

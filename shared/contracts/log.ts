@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { AccessEvent, type Grant } from './access.ts';
 import { type ClusterEvent, Decision, eventStage, HostEvent, LOG_VERSION, MemberEvent } from './events.ts';
 import { fitsExceptNewValues } from './later.ts';
@@ -29,12 +29,15 @@ export type Reading =
 
 type Message = Decision | MemberEvent | HostEvent | AccessEvent;
 
-/** The schema for each subject prefix. They are compiled, since a replay may read a million entries. */
+/** Compiling pays in a replay, which may read a million entries, and would slow every command that reads none. */
+const compileOnFirstUse = (schema: z.ZodType<Message>) => z.lazy(() => z.compile(schema));
+
+/** The schema for each subject prefix. */
 const MESSAGES = [
-  [subjects.decision(''), z.compile(Decision)],
-  [subjects.memberEvents(''), z.compile(MemberEvent)],
-  [subjects.hostEvent(''), z.compile(HostEvent)],
-  [subjects.accessEvent(''), z.compile(AccessEvent)],
+  [subjects.decision(''), compileOnFirstUse(Decision)],
+  [subjects.memberEvents(''), compileOnFirstUse(MemberEvent)],
+  [subjects.hostEvent(''), compileOnFirstUse(HostEvent)],
+  [subjects.accessEvent(''), compileOnFirstUse(AccessEvent)],
 ] as const;
 
 const findSchema = (subject: string): z.ZodType<Message> | undefined =>

@@ -1,6 +1,6 @@
 // The user and password for etcd's own auth, which an operator supplies if a cluster's agents have no certificates.
 
-import { z } from 'zod';
+import * as z from 'zod';
 import { Address } from './address.ts';
 import { Reason } from './errors.ts';
 import { Id, StoredName } from './names.ts';

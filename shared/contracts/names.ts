@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { quote } from './parse.ts';
 
 const NAME = /^[a-z0-9][a-z0-9_-]{0,62}$/;

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Placement } from './address.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
 

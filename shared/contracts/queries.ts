@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Condition } from './conditions.ts';
 import type { Refusal } from './errors.ts';
 import { LIMITS } from './limits.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Address, Port } from './address.ts';
 import { Assignment, DecisionRef } from './assignment.ts';
 import { Reason } from './errors.ts';

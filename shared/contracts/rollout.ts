@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Port } from './address.ts';
 import { Id } from './names.ts';
 import { Settings } from './settings.ts';

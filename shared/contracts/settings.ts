@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { FLAGS, findOwnedConcern } from '../etcd/flag-table.ts';
 import { parseGoInteger } from '../etcd/go-values.ts';
 import { LIMITS } from './limits.ts';

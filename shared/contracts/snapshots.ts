@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Reason } from './errors.ts';
 import { Count, Id, StoredName, Timestamp } from './names.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { EtcdId, Id, StoredName } from './names.ts';
 import { Launch } from './rollout.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Count, Id } from './names.ts';
 import { Snapshot } from './snapshots.ts';
 

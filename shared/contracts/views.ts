@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { PortRange } from './address.ts';
 import { TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';

@@ -1,6 +1,6 @@
 // These are the lines of etcd's log that Quorate relies on. Check them against each new release of etcd.
 
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseBody } from '../contracts/parse.ts';
 import { minorVersion } from './version.ts';
 

@@ -1,5 +1,5 @@
 import { join, resolve } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { QuorateError } from '../contracts/errors.ts';
 import { makeFolder, readJson, readText, writeJson } from '../runtime/files.ts';
 import { openSecret, readSecret, Secret } from './secret.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Bus, BusError } from '../bus/bus.ts';
 import { QuorateError, type Reason, Refused } from '../contracts/errors.ts';
 import { parseAnswer } from '../contracts/later.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Bus } from '../bus/bus.ts';
 import { Accepted } from '../contracts/commands.ts';
 import { hasCode, QuorateError } from '../contracts/errors.ts';

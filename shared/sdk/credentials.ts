@@ -1,6 +1,6 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { dirname, resolve } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Credentials } from '../contracts/access.ts';
 import { errnoCode, errorMessage, QuorateError } from '../contracts/errors.ts';
 import { parseValue, quote } from '../contracts/parse.ts';

@@ -1,7 +1,7 @@
 import { readdir, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { ifExists, makeFolder, readJson, writeJson } from '../runtime/files.ts';
 import { processStartId } from '../runtime/processes.ts';
 

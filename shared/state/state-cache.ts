@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Bus, BusError, type Message } from '../bus/bus.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import { type Parsed, parseBody } from '../contracts/parse.ts';

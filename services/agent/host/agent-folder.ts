@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { Id, StoredName } from '../../../shared/contracts/names.ts';
 import { ifExists, makeFolder, readJson, writeJson } from '../../../shared/runtime/files.ts';

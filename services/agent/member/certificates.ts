@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { type CertifyRequest, MemberCertificates } from '../../../shared/contracts/certificates.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Assignment } from '../../../shared/contracts/assignment.ts';
 import { Reason } from '../../../shared/contracts/errors.ts';
 import { LOG_VERSION, MemberEvent, Stage } from '../../../shared/contracts/events.ts';

@@ -15,7 +15,6 @@ import {
   table,
   toned,
 } from '../../../shared/terminal/print.ts';
-import { printSpec } from '../apply/print-spec.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { scheduleText } from '../output/wording.ts';
 import { parsePointInTime } from '../point-in-time.ts';
@@ -151,7 +150,7 @@ export const status = (program: Command) =>
           (await (cluster === undefined
             ? quorate.clusters({ signal })
             : quorate.cluster(cluster, { signal })));
-        if (flags.spec) return printSpec(result, flags.json);
+        if (flags.spec) return (await import('../apply/print-spec.ts')).printSpec(result, flags.json);
         if (flags.json) return printJson(result);
         const colors = colorsFor(process.stdout);
         if (past) print(...pastLines(past, colors));

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Bus, BusError } from '../../../shared/bus/bus.ts';
 import { ALL_CAPABILITIES, FIRST_RELEASE } from '../../../shared/contracts/capabilities.ts';
 import { CheckUp, type CheckUpRequest, type Finding } from '../../../shared/contracts/doctor.ts';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { access, constants, readdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { errnoCode, QuorateError } from '../../../shared/contracts/errors.ts';
 import { Count, Id, StoredName } from '../../../shared/contracts/names.ts';
 import {

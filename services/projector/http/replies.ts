@@ -1,5 +1,5 @@
 import type { FastifyReply } from 'fastify';
-import { z } from 'zod';
+import * as z from 'zod';
 import { BusError } from '../../../shared/bus/bus.ts';
 import { QuorateError, type Reason, type Refusal, refuse } from '../../../shared/contracts/errors.ts';
 import { parseValue } from '../../../shared/contracts/parse.ts';

@@ -1,5 +1,5 @@
 import type { FastifyInstance } from 'fastify';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Id, Name } from '../../../shared/contracts/names.ts';
 import { At } from '../../../shared/contracts/queries.ts';
 import { allClusters, allHosts } from '../lists.ts';

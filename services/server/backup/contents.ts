@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { errnoCode, UsageError } from '../../../shared/contracts/errors.ts';
 import type { Entry } from '../../../shared/contracts/log.ts';
 import { Count, Timestamp } from '../../../shared/contracts/names.ts';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { readJson } from '../../../shared/runtime/files.ts';
 

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Msg, NatsConnection, Payload, Subscription } from 'nats';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Caller, Role } from '../../contracts/access.ts';
 import { parseBody } from '../../contracts/parse.ts';
 import { subjects } from '../../contracts/subjects.ts';

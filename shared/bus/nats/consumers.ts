@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Caller } from '../../contracts/access.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import { QUOTAS } from '../../contracts/limits.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Reason } from '../../contracts/errors.ts';
 import { parseBody } from '../../contracts/parse.ts';
 import { BusError } from '../bus.ts';

@@ -1,6 +1,6 @@
 import { createConnection } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { errnoCode } from '../../contracts/errors.ts';
 import { parseBody } from '../../contracts/parse.ts';
 import { TIMING } from '../../contracts/timing.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { urlAddress } from '../../contracts/address.ts';
 import { FIRST_RELEASE_BACKDATED_MS } from '../../contracts/capabilities.ts';
 import {

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { AllowDowntime, commonFields } from '../../contracts/commands.ts';
 import type { Refusal } from '../../contracts/errors.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { commonFields } from '../../contracts/commands.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { DecisionContext } from '../../domain/engine/request.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Address, Port } from '../../contracts/address.ts';
 import { TtlMs, YEAR_MS } from '../../contracts/certificates.ts';
 import { AcceptRewind, commonFields, joiningFields, witnessesAreHosts } from '../../contracts/commands.ts';

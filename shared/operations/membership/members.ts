@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { commonFields, joiningFields, witnessesAreHosts } from '../../contracts/commands.ts';
 import type { Refusal } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { commonFields, Hosts } from '../../contracts/commands.ts';
 import type { Refusal } from '../../contracts/errors.ts';
 import type { Goal } from '../../contracts/steps.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { commonFields } from '../../contracts/commands.ts';
 import { type Reason, refuse } from '../../contracts/errors.ts';
 import { Name } from '../../contracts/names.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { commonFields } from '../../contracts/commands.ts';
 import type { OperationRequest } from '../../domain/engine/request.ts';
 import type { Cluster } from '../../domain/model/state.ts';

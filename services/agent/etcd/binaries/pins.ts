@@ -1,5 +1,5 @@
 import { readdir, rm } from 'node:fs/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { hasCode } from '../../../../shared/contracts/errors.ts';
 import { ifExists, makeFolder, readJson, writeJson } from '../../../../shared/runtime/files.ts';
 import { type AgentOptions, agentPaths, type MemberRef } from '../../host/options.ts';

@@ -1,5 +1,5 @@
 import { rm } from 'node:fs/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { isDiskFull, readJson, writeJson } from '../../../../shared/runtime/files.ts';
 import { KeyedMutex } from '../../../../shared/runtime/keyed-mutex.ts';
 import { type AgentOptions, agentPaths } from '../options.ts';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { link, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { errnoCode, errorMessage, hasCode, QuorateError } from '../../../../shared/contracts/errors.ts';
 import { Id } from '../../../../shared/contracts/names.ts';
 import { Snapshot } from '../../../../shared/contracts/snapshots.ts';
