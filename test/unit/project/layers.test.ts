@@ -1,9 +1,6 @@
-import { readdirSync } from 'node:fs';
-import { readFileSync } from 'node:fs';
-import { dirname } from 'node:path';
-import { join } from 'node:path';
-import { expect } from 'vitest';
-import { test } from 'vitest';
+import { readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
 import manifest from '../../../package.json' with { type: 'json' };
 import { Action } from '../../../shared/contracts/steps.ts';
 
