@@ -65,9 +65,6 @@ export function isDatabaseCrash(fromFatalLine: string[]): boolean {
 export const PROGRAM_FAILED =
   /^(Error:|panic:|fatal error:|flag provided but not defined:)|"level":"(fatal|panic)"|\t(fatal|panic)\t/;
 
-/** etcd logs this once it has applied an entry of its own, and so every entry before that one. */
-export const CAUGHT_UP = '"published local member to cluster through raft"';
-
 /** etcd logs this once it has committed its database. It does not if SIGTERM comes before it handles that signal. */
 export const CLOSED = '"closed etcd server"';
 

@@ -7,7 +7,7 @@ import { errorMessage, QuorateError, type Reason } from '../../../../shared/cont
 import type { Settings } from '../../../../shared/contracts/settings.ts';
 import { spellFlags } from '../../../../shared/etcd/flag-spellings.ts';
 import { formatFlags } from '../../../../shared/etcd/flags.ts';
-import { CAUGHT_UP, CLOSED, getStoppableLine } from '../../../../shared/etcd/log-lines.ts';
+import { CLOSED, getStoppableLine } from '../../../../shared/etcd/log-lines.ts';
 import { readUsedBytes } from '../../../../shared/etcd/storage/bolt.ts';
 import { copyLogForReplay, readLogStamp } from '../../../../shared/etcd/storage/raft-log.ts';
 import { agentPaths } from '../../host/options.ts';
@@ -24,7 +24,7 @@ const CHUNK_BYTES = 512 * 1024;
 const REPLAYED_SETTINGS =
   /^(quota-backend-bytes|heartbeat-interval|election-timeout|bcrypt-cost|.*lease-checkpoint.*)$/;
 /** A run of etcd that was stopped before it could close its database is repeated, up to this many runs in all. */
-const MAX_RUNS = 5;
+const MAX_RUNS = 20;
 
 const snapFolder = (dataFolder: string): string => join(dataFolder, 'member', 'snap');
 
@@ -78,15 +78,16 @@ async function replay(etcd: Program, scratch: string, { host, spec }: Assignment
     'log-outputs': 'stderr',
   };
   const args = formatFlags(flags);
+  const caughtUp = getStoppableLine(etcd.version);
   for (let run = 1; ; run++) {
     const result = await runProgram(etcd.path, args, {
       cwd: scratch,
       signal,
-      stopAt: (line) => line.includes(getStoppableLine(etcd.version)),
+      stopAt: (line) => line.includes(caughtUp),
     });
     const hasLogged = (words: string) => result.lines.some((line) => line.includes(words));
-    if (hasLogged(CAUGHT_UP) && hasLogged(CLOSED)) return;
-    if (!hasLogged(CAUGHT_UP) || run === MAX_RUNS)
+    if (hasLogged(caughtUp) && hasLogged(CLOSED)) return;
+    if (!hasLogged(caughtUp) || run === MAX_RUNS)
       throw new Error(`etcd, replaying a copy, ${describeExit(result)}`);
     await Promise.all([client, peer].map((socket) => rm(join(scratch, socket), { force: true })));
   }
