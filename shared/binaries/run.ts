@@ -1,5 +1,6 @@
-import { execFile } from 'node:child_process';
 import { basename } from 'node:path';
+import { errnoCode } from '../contracts/errors.ts';
+import { runProgram } from '../runtime/run-program.ts';
 
 /** This is long enough to fetch a package list over a slow link. It only has to end a tool that hangs. */
 const DEFAULT_TIMEOUT_MS = 10 * 60_000;
@@ -14,14 +15,13 @@ interface RunOptions {
 /**
  * Runs a tool until it exits, and returns its output. If it fails, the error quotes the last line of its error output.
  */
-export function run(tool: string, args: readonly string[], options: RunOptions): Promise<string> {
-  const { env, cwd, signal, timeoutMs: timeout = DEFAULT_TIMEOUT_MS } = options;
-  return new Promise((resolve, reject) => {
-    execFile(tool, args, { env, cwd, signal, timeout, killSignal: 'SIGKILL' }, (error, stdout, stderr) => {
-      if (!error) return resolve(stdout);
-      const lastLine = stderr.trim().split('\n').at(-1) || `failed with ${error.code ?? error.signal}`;
-      const reason = error.killed ? `no answer in ${timeout / 1000} s` : lastLine;
-      reject(new Error(`${basename(tool)}: ${error.code === 'ENOENT' ? 'not found' : reason}`));
-    });
-  });
+export async function run(tool: string, args: readonly string[], options: RunOptions): Promise<string> {
+  const { env, cwd, signal, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
+  const result = await runProgram(tool, args, { env, cwd, signal, timeoutMs });
+  if (result.code === 0) return result.stdout;
+  const name = basename(tool);
+  const status = errnoCode(result.startError) ?? result.code ?? result.signal;
+  if (status === 'ENOENT') throw new Error(`${name}: not found`);
+  if (result.killedFor === 'timeout') throw new Error(`${name}: no answer in ${timeoutMs / 1000} s`);
+  throw new Error(`${name}: ${result.stderr.trim().split('\n').at(-1) || `failed with ${status}`}`);
 }

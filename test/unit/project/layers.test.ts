@@ -98,7 +98,7 @@ test('the loops get bus, disk, processes and etcd only from their caller', () =>
   const adapters =
     /^services\/(agent\/(etcd|host)|controller\/snapshots\/stores|projector\/(http|dashboard)|access)\//;
   const outside =
-    /^(node:(?!crypto$)|etcd3$|shared\/bus\/nats\/|shared\/runtime\/(files|lock|processes|network)\.ts)/;
+    /^(node:(?!crypto$)|etcd3$|shared\/bus\/nats\/|shared\/runtime\/(files|lock|processes|network|run-program)\.ts)/;
   const direct = importsOf(LOOPS).filter(({ to }) => outside.test(to) || adapters.test(to));
   expect(direct.filter(({ from }) => !adapters.test(from))).toEqual([]);
 });

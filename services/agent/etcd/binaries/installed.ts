@@ -1,7 +1,6 @@
-import { execFile } from 'node:child_process';
-import { promisify } from 'node:util';
 import { errorMessage } from '../../../../shared/contracts/errors.ts';
 import { findVersion } from '../../../../shared/etcd/version.ts';
+import { runProgram } from '../../../../shared/runtime/run-program.ts';
 import { FileMemo } from '../../host/file-memo.ts';
 import { CLEAN_ENV } from '../process.ts';
 
@@ -15,8 +14,10 @@ export type Binary = Program | { path: string; failure: string };
 const VERSION_TIMEOUT_MS = 120_000;
 
 export async function readVersion(path: string): Promise<string> {
-  const running = promisify(execFile)(path, ['--version'], { env: CLEAN_ENV, timeout: VERSION_TIMEOUT_MS });
-  const version = findVersion((await running).stdout, 'etcd Version: ');
+  const options = { env: CLEAN_ENV, timeoutMs: VERSION_TIMEOUT_MS };
+  const { code, stdout, stderr, startError } = await runProgram(path, ['--version'], options);
+  if (code !== 0) throw startError ?? new Error(`Command failed: ${path} --version\n${stderr}`);
+  const version = findVersion(stdout, 'etcd Version: ');
   if (version === undefined) throw new Error('its --version does not name a version of etcd');
   return version;
 }

@@ -11,7 +11,7 @@ import { agentPaths } from '../../host/options.ts';
 import type { Seeded } from '../../snapshots/restorer.ts';
 import { inspectData, prepareData } from '../data-folder.ts';
 import { checkDiskSpace, type RestoreDeps } from './deps.ts';
-import { describeExit, runProgram } from './program.ts';
+import { describeExit, runEtcdProgram } from './program.ts';
 import { scratchDataFolder } from './scratch.ts';
 import { chooseTool, type Tool } from './tools.ts';
 
@@ -111,7 +111,10 @@ export async function restoreSnapshot(
     await writeFile(file, snapshot, { mode: 0o600, signal });
     await assertServable(file, assignment, plan.etcdVersion);
     const { path } = plan.tool;
-    const result = await runProgram(path, buildRestoreArgs(assignment, file, data), { cwd: scratch, signal });
+    const result = await runEtcdProgram(path, buildRestoreArgs(assignment, file, data), {
+      cwd: scratch,
+      signal,
+    });
     if (result.exit.code !== 0) throw new Error(`${basename(path)} ${describeExit(result)}`);
     await rm(file);
     await assertIdentity(data, assignment);

@@ -16,7 +16,7 @@ import { inspectData } from '../data-folder.ts';
 import { findEtcd } from '../process.ts';
 import { checkDiskSpace, type RestoreDeps } from './deps.ts';
 import { measureFolder } from './disk-usage.ts';
-import { describeExit, runProgram } from './program.ts';
+import { describeExit, runEtcdProgram } from './program.ts';
 import { scratchDataFolder } from './scratch.ts';
 
 const CHUNK_BYTES = 512 * 1024;
@@ -80,7 +80,7 @@ async function replay(etcd: Program, scratch: string, { host, spec }: Assignment
   const args = formatFlags(flags);
   const caughtUp = getStoppableLine(etcd.version);
   for (let run = 1; ; run++) {
-    const result = await runProgram(etcd.path, args, {
+    const result = await runEtcdProgram(etcd.path, args, {
       cwd: scratch,
       signal,
       stopAt: (line) => line.includes(caughtUp),

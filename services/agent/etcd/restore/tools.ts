@@ -4,7 +4,7 @@ import { isUsable, toolSuits } from '../../../../shared/etcd/releases.ts';
 import { findVersion, minorVersion } from '../../../../shared/etcd/version.ts';
 import { FileMemo } from '../../host/file-memo.ts';
 import type { AgentOptions } from '../../host/options.ts';
-import { runProgram } from './program.ts';
+import { runEtcdProgram } from './program.ts';
 
 /** A program on a network disk can take this long to start for the first time. */
 const ANSWER_TIMEOUT_MS = 120_000;
@@ -19,10 +19,10 @@ export interface Tool extends RestoreTool {
  * the restore command in 3.6.
  */
 async function inspectTool(path: string): Promise<Tool | undefined> {
-  const ask = async (...args: string[]) =>
-    (await runProgram(path, args, { cwd: '/', signal: AbortSignal.timeout(ANSWER_TIMEOUT_MS) })).lines.join(
-      '\n',
-    );
+  async function ask(...args: string[]): Promise<string> {
+    const signal = AbortSignal.timeout(ANSWER_TIMEOUT_MS);
+    return (await runEtcdProgram(path, args, { cwd: '/', signal })).lines.join('\n');
+  }
   const help = await ask('snapshot', 'restore', '--help');
   if (!help.includes('--initial-cluster-token')) return undefined;
   const version = findVersion(await ask('version'), 'version: ');
