@@ -11,7 +11,8 @@ import { Throttle } from '../../shared/runtime/throttle.ts';
 import type { AgentDeps } from './deps.ts';
 import type { HostCoordinator } from './host-coordinator.ts';
 import { LocalMember } from './member/member.ts';
-import { isFinal, isReleased, type MemberRecord } from './member/record.ts';
+import { isReleased, type MemberRecord } from './member/record.ts';
+import { repeatRetirement } from './member/retirement.ts';
 import { StartQueue } from './member/start-queue.ts';
 import { MemberStore } from './member/store.ts';
 import { Reporter } from './reporter.ts';
@@ -218,24 +219,13 @@ export class Agent {
 
   /** Announces a retired member's last event again. If a controller keeps asking, the log must have lost it. */
   async #repeatLastEvent(store: MemberStore, { intent }: Assignment): Promise<void> {
-    const { assignment, retired, outbox, reason } = store.record;
+    const { assignment, outbox } = store.record;
     const now = this.#deps.clock.now();
     const firstAskedAt = this.#firstAskedAt.get(assignment.member) ?? now;
     this.#firstAskedAt.set(assignment.member, firstAskedAt);
     if (outbox.length > 0 || now - firstAskedAt < TIMING.silenceMs) return;
     this.#firstAskedAt.delete(assignment.member);
-    const details = { retired: true, setAside: retired?.setAside, servedLate: retired?.servedLate };
-    const stage = isReleased(store.record) ? 'released' : 'stopped';
-    if (isFinal(intent)) return store.announce(stage, details);
-    if (reason) return;
-    const { host, cluster } = assignment;
-    const what = stage === 'released' ? 'has been released' : 'has stood down for good';
-    const message = `${host} ${what}, on a decision that the event log has since lost`;
-    const hint =
-      stage === 'released'
-        ? `Its agent no longer looks after it. This ends Quorate's record of the cluster, and stops only members that were not released: quorate destroy ${cluster} --yes`
-        : `It does not start again. Repeat the command that ended it, or rebuild it: quorate replace ${cluster} ${host} ${host}`;
-    await store.announce(stage, { ...details, reason: { code: 'member-retired', host, message, hint } });
+    await repeatRetirement(store, intent);
   }
 
   async #onProbe(message: Message): Promise<void> {

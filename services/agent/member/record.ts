@@ -38,9 +38,6 @@ export const MemberRecord = z.object({
 });
 export type MemberRecord = z.infer<typeof MemberRecord>;
 
-/** What a member leaves behind when it retires. */
-export type RetirementDetails = Omit<NonNullable<MemberRecord['retired']>, 'at'>;
-
 /** Whether the intent is one that no later assignment can undo. */
 export const isFinal = (intent: Assignment['intent']): boolean => intent === 'retire' || intent === 'release';
 

@@ -14,7 +14,8 @@ import type { EtcdProcess } from '../ports.ts';
 import { SEED_PENDING } from '../snapshots/restore.ts';
 import { type Delay, Launcher } from './launcher.ts';
 import { checkReadiness, type StartDeps } from './preflight.ts';
-import { isFinal, type RetirementDetails } from './record.ts';
+import { isFinal } from './record.ts';
+import { announceRetirement, retire } from './retirement.ts';
 import type { MemberStore } from './store.ts';
 
 /** Returns the polling interval, which grows with the wait so far: a long wait is unlikely to end at once. */
@@ -190,9 +191,13 @@ export class Supervisor {
           ? this.#stopWhenSafe(assignment, signal)
           : Infinity;
       case 'retire':
-        return this.#retire(assignment);
+        await retire(assignment, this.#store, this.admission.supersession, this.#deps, () =>
+          Promise.all([this.launcher.stop(TIMING.teardownGraceMs), this.#startDeps.restore.stop()]),
+        );
+        return Infinity;
       case 'release':
-        return this.#finish('released');
+        await announceRetirement('released', this.#store, this.#deps);
+        return Infinity;
     }
   }
 
@@ -281,22 +286,5 @@ export class Supervisor {
     await this.launcher.start(assignment);
     this.#wokenAt = this.#deps.clock.now();
     return 'pending';
-  }
-
-  async #retire(assignment: Assignment): Promise<Delay> {
-    const { machine } = this.#deps;
-    const { supersession } = this.admission;
-    const wasSeenToServe = supersession.servedAfter(assignment.endedAgoMs);
-    await Promise.all([this.launcher.stop(TIMING.teardownGraceMs), this.#startDeps.restore.stop()]);
-    const setAside = await machine.setAside(assignment);
-    if (assignment.spec.pki) await machine.keyring.discard(assignment);
-    const servedLate = wasSeenToServe || (await supersession.wasFenced(assignment, setAside)) || undefined;
-    return this.#finish('stopped', { setAside, servedLate });
-  }
-
-  async #finish(stage: 'stopped' | 'released', details: RetirementDetails = {}): Promise<Delay> {
-    const retired = { at: this.#deps.clock.wall().toISOString(), ...details };
-    await this.#store.announce(stage, { retired: true, ...details }, { retired, login: undefined });
-    return Infinity;
   }
 }
