@@ -80,6 +80,10 @@ export class Agent {
       overdue: () =>
         this.#active().flatMap(({ monitor }) => (monitor.statusProber?.isOverdue ? monitor : [])),
       notUnderstood: () => this.#unreadable.current(),
+      heldPorts: () =>
+        this.#active()
+          .map(({ supervisor }) => supervisor.assignment.placement)
+          .flatMap(({ clientPort, peerPort }) => [clientPort, peerPort]),
     });
     const { perMemberMs, maxMs } = TIMING.reportGap;
     this.#reports = new Throttle(
@@ -116,12 +120,7 @@ export class Agent {
         },
       }),
     ];
-    await this.#reporter.run(() =>
-      this.#active().flatMap(({ supervisor: { assignment } }) => [
-        assignment.placement.clientPort,
-        assignment.placement.peerPort,
-      ]),
-    );
+    await this.#reporter.run();
     for (const unsubscribe of subscriptions) unsubscribe();
     await this.#mutex.idle();
     await Promise.all(this.#loops);

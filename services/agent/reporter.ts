@@ -29,6 +29,8 @@ interface Members {
   /** The monitors whose status probe is late, because the agent was suspended or starved of CPU. */
   overdue(): HealthMonitor[];
   notUnderstood(): NotUnderstood[];
+  /** The ports that are assigned to members. */
+  heldPorts(): number[];
 }
 
 /** Sends the agent's report: at once when something has changed, and as a heartbeat otherwise. */
@@ -47,7 +49,6 @@ export class Reporter {
   #number = 0;
   #sent: [HostSurvey, Programs, Observation[]] | undefined;
   #catchingUp: Promise<void> | undefined;
-  #survey: (() => Promise<void>) | undefined;
 
   constructor(deps: AgentDeps, members: Members) {
     this.#deps = deps;
@@ -123,7 +124,17 @@ export class Reporter {
 
   /** Checks again which ports are busy. */
   async survey(): Promise<void> {
-    if (this.#survey) await this.#waitBriefly(this.#survey());
+    await this.#waitBriefly(this.#survey());
+  }
+
+  async #survey(): Promise<void> {
+    const { machine } = this.#deps;
+    const released = this.#members.released().map(({ member }) => member);
+    this.#lastSurvey = await machine.survey(this.#members.heldPorts);
+    this.#vacated = released.filter((member) => !this.#lastSurvey.holdings.includes(member));
+    const unchecked = this.#members.setAside().filter(({ member }) => !this.#cleared.has(member));
+    for (const { member, folder } of unchecked)
+      if (!(await machine.hasSetAsideData(folder))) this.#cleared.add(member);
   }
 
   async #findEtcd(): Promise<void> {
@@ -150,19 +161,10 @@ export class Reporter {
     });
   }
 
-  async run(heldPorts: () => number[]): Promise<void> {
+  async run(): Promise<void> {
     const { bus, clock, machine, signal } = this.#deps;
-    const survey = async () => {
-      const released = this.#members.released().map(({ member }) => member);
-      this.#lastSurvey = await machine.survey(heldPorts);
-      this.#vacated = released.filter((member) => !this.#lastSurvey.holdings.includes(member));
-      const unchecked = this.#members.setAside().filter(({ member }) => !this.#cleared.has(member));
-      for (const { member, folder } of unchecked)
-        if (!(await machine.hasSetAsideData(folder))) this.#cleared.add(member);
-    };
-    this.#survey = survey;
     // If etcd is slow to print its version, the host registers without it.
-    await this.#waitBriefly(Promise.all([survey(), this.#findEtcd()]));
+    await this.#waitBriefly(Promise.all([this.#survey(), this.#findEtcd()]));
     this.#surveyed = true;
     const listeners = [
       bus.onConnect(() => this.send('now')),
@@ -176,7 +178,7 @@ export class Reporter {
       this.send('now');
       // Finding a restore tool means searching the PATH, so it is done less often. A probe request also does it.
       void (beats % SURVEY_EVERY_HEARTBEATS === 1 ? this.findPrograms() : this.#findEtcd());
-      if (beats % SURVEY_EVERY_HEARTBEATS === 0) void survey();
+      if (beats % SURVEY_EVERY_HEARTBEATS === 0) void this.#survey();
       await sleep(clock, TIMING.heartbeatMs, signal);
     }
     for (const stop of listeners) stop();

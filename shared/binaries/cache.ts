@@ -1,7 +1,7 @@
-import { lstat, mkdir, mkdtemp, open, readdir, rename, rm } from 'node:fs/promises';
+import { lstat, mkdir, mkdtemp, readdir, rename, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
-import { ifExists } from '../runtime/files.ts';
+import { ifExists, withFile } from '../runtime/files.ts';
 import { PROGRAMS, type Program } from './programs.ts';
 
 const SCRATCH_PREFIX = '.fetch-';
@@ -55,8 +55,7 @@ export async function storeInCache(program: Program, file: string, env: NodeJS.P
 
 /** Renames a file once all of it is on disk. */
 export async function syncAndRename(file: string, target: string): Promise<void> {
-  const handle = await open(file, 'r');
-  await handle.sync().finally(() => handle.close());
+  await withFile(file, (handle) => handle.sync());
   await rename(file, target);
 }
 

@@ -41,6 +41,7 @@ export async function download(from: string, file: string, { env, signal }: Job)
     // Most proxies open tunnels only to port 443.
     proxyTunnel: false,
   });
+  // This is no `childController`, whose unlimited listeners make undici throw on Node 20.
   const abort = new AbortController();
   const cancel = () => abort.abort(signal?.reason);
   const stall = () => abort.abort(new Error(`nothing arrived for ${STALL_TIMEOUT_MS / 1000} s`));

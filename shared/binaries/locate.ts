@@ -12,9 +12,8 @@ export async function locate(program: Program, env = process.env): Promise<strin
 }
 
 /** Finds every executable copy of a program, with the preferred one first. */
-export async function findCopies(program: Program, env: NodeJS.ProcessEnv): Promise<string[]> {
-  return filterExecutables(programDirs(env).map((dir) => join(dir, program)));
-}
+export const findCopies = (program: Program, env: NodeJS.ProcessEnv): Promise<string[]> =>
+  findExecutables(program, programDirs(env));
 
 /** Lists the folders in which programs are looked for, in order. */
 export const programDirs = (env = process.env): string[] => [
@@ -23,20 +22,16 @@ export const programDirs = (env = process.env): string[] => [
   dirname(cachedPath('etcd', env)),
 ];
 
-async function isOnPath(tool: string, env: NodeJS.ProcessEnv): Promise<boolean> {
-  return (await filterExecutables(pathDirs(env).map((dir) => join(dir, tool)))).length > 0;
-}
-
 /** Says whether a program exists and is executable. It is given by its path, or by a name on PATH. */
-export const canRun = (program: string, env = process.env): Promise<boolean> =>
-  program.includes('/') ? isExecutable(program) : isOnPath(program, env);
+export const canRun = async (program: string, env = process.env): Promise<boolean> =>
+  program.includes('/') ? isExecutable(program) : (await findExecutables(program, pathDirs(env))).length > 0;
 
 /** Relative entries are skipped, because the choice of a server must not depend on the working folder. */
 const pathDirs = (env: NodeJS.ProcessEnv): string[] =>
   (env.PATH ?? '').split(delimiter).filter((dir) => isAbsolute(dir));
 
-async function filterExecutables(candidates: readonly string[]): Promise<string[]> {
-  const files = [...new Set(candidates)];
+async function findExecutables(name: string, dirs: string[]): Promise<string[]> {
+  const files = [...new Set(dirs.map((dir) => join(dir, name)))];
   const verdicts = await Promise.all(files.map(isExecutable));
   return files.filter((_, index) => verdicts[index]);
 }

@@ -3,7 +3,7 @@ import { type FileHandle, link, mkdir, open, readFile, rename, rm, writeFile } f
 import { dirname, join } from 'node:path';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import * as z from 'zod';
-import { errnoCode, QuorateError } from '../contracts/errors.ts';
+import { errnoCode, hasCode, QuorateError } from '../contracts/errors.ts';
 import { parseBody } from '../contracts/parse.ts';
 
 /** Returns the result of a file operation, or undefined if the file does not exist. */
@@ -25,10 +25,13 @@ export async function bytesAt(file: FileHandle, position: number, length: number
   return buffer.subarray(0, bytesRead);
 }
 
-export async function syncFolder(path: string): Promise<void> {
-  const folder = await open(path, 'r');
-  await folder.sync().finally(() => folder.close());
+/** Opens a file or a folder for reading, and closes it after `work`. */
+export async function withFile<T>(path: string, work: (file: FileHandle) => Promise<T>): Promise<T> {
+  const file = await open(path, 'r');
+  return work(file).finally(() => file.close());
 }
+
+export const syncFolder = (path: string): Promise<void> => withFile(path, (folder) => folder.sync());
 
 /** Creates a private folder and its parents, such that they survive a power cut. */
 export async function makeFolder(path: string): Promise<void> {
@@ -130,3 +133,12 @@ export async function readJson<S extends z.ZodType>(
         }),
   });
 }
+
+/** Like {@link readJson}, but a file that is damaged or from a later version counts as missing. */
+export const readJsonIfIntact = <S extends z.ZodType>(
+  path: string,
+  schema: S,
+): Promise<z.output<S> | undefined> =>
+  readJson(path, schema).catch((error) =>
+    hasCode(error, 'file-unreadable') ? undefined : Promise.reject(error),
+  );

@@ -55,21 +55,15 @@ export async function processesWith(text: string): Promise<{ pid: number; comman
   const found: { pid: number; commandLine: string }[] = [];
   if (HAS_PROC) {
     const pids = (await readdir('/proc')).filter((name) => /^\d+$/.test(name)).map(Number);
-    const read = async (pid: number) => ({
-      pid,
-      commandLine:
-        (await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(ignoreGoneOrForbidden))?.replaceAll(
-          '\0',
-          ' ',
-        ) ?? '',
-    });
+    const read = async (pid: number) => {
+      const args = await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(ignoreGoneOrForbidden);
+      return { pid, commandLine: args?.replaceAll('\0', ' ') ?? '' };
+    };
     while (pids.length > 0) found.push(...(await Promise.all(pids.splice(0, FILES_AT_ONCE).map(read))));
   } else {
-    for (const [, pid, commandLine = ''] of (await ps('-axww', '-o', 'pid=,args=')).matchAll(
-      /^\s*(\d+) (.*)$/gm,
-    )) {
+    const listing = await ps('-axww', '-o', 'pid=,args=');
+    for (const [, pid, commandLine = ''] of listing.matchAll(/^\s*(\d+) (.*)$/gm))
       found.push({ pid: Number(pid), commandLine });
-    }
   }
   return found.filter(({ commandLine }) => commandLine.includes(text)).sort((a, b) => a.pid - b.pid);
 }

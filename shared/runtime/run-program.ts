@@ -63,7 +63,7 @@ export async function runProgram(
     return ownGroup ? signalProcess(-child.pid, name) : child.kill(name);
   }
   function stop(): void {
-    isStopping ||= send('SIGTERM');
+    if (!isStopping) isStopping = send('SIGTERM');
   }
   function closePipes(): void {
     child.stdout?.destroy();

@@ -69,19 +69,16 @@ export class EtcdClient implements Etcd {
     return credentials;
   }
 
-  #listOnPeerPort(member: Endpoint): Promise<MemberListEntry[]> {
+  #listOnPeerPort(member: Endpoint, peerUrl = this.#route(member.peerUrl)): Promise<MemberListEntry[]> {
     const tls = this.#requireCredentials(member.peerUrl, member)?.peer;
-    return this.#peerPorts.list({ ...member, peerUrl: this.#route(member.peerUrl) }, tls);
+    return this.#peerPorts.list({ ...member, peerUrl }, tls);
   }
 
   probePeer = async (to: Endpoint) => (await this.#listOnPeerPort(to)).map(({ id }) => id);
   onHangUp = (listener: () => void) => this.#peerPorts.onHangUp(listener);
 
   async listedUrl(through: Endpoint, id: string): Promise<string | undefined> {
-    const listed = await this.#peerPorts.list(
-      through,
-      this.#requireCredentials(through.peerUrl, through)?.peer,
-    );
+    const listed = await this.#listOnPeerPort(through, through.peerUrl);
     return listed.find((entry) => entry.id === id)?.peerUrl;
   }
 

@@ -1,11 +1,18 @@
 import { createReadStream } from 'node:fs';
-import { open, readdir, rename, stat } from 'node:fs/promises';
+import { readdir, rename, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import * as z from 'zod';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
-import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { readWalOwner, WAL_HEAD_BYTES } from '../../../shared/etcd/storage/wal.ts';
-import { ifExists, makeFolder, readJson, syncFolder, writeJson } from '../../../shared/runtime/files.ts';
+import {
+  bytesAt,
+  ifExists,
+  makeFolder,
+  readJsonIfIntact,
+  syncFolder,
+  withFile,
+  writeJson,
+} from '../../../shared/runtime/files.ts';
 import { ifReadable } from '../host/mounts/paths.ts';
 import type { Data } from '../ports.ts';
 import { listFiles } from './data-files.ts';
@@ -13,16 +20,6 @@ import { listFiles } from './data-files.ts';
 /** A label says which member a folder was made for. If it is missing after a launch, the folder has been wiped. */
 const Label = z.object({ v: z.literal(1), cluster: z.string(), member: z.string() });
 const labelPath = (folder: string) => join(folder, 'quorate.json');
-
-async function readLabel(folder: string): Promise<z.infer<typeof Label> | undefined> {
-  try {
-    return await readJson(labelPath(folder), Label);
-  } catch (error) {
-    // The raft log says whose data this is, so an unreadable label is treated as a missing one.
-    if (error instanceof QuorateError) return undefined;
-    throw error;
-  }
-}
 
 export async function prepareData(folder: string, { cluster, member }: Assignment): Promise<void> {
   await makeFolder(folder);
@@ -34,14 +31,16 @@ export async function prepareData(folder: string, { cluster, member }: Assignmen
  */
 export async function inspectData(folder: string, { member }: Assignment): Promise<Data> {
   const walFolder = join(folder, 'member', 'wal');
-  const [label, [oldest]] = await Promise.all([readLabel(folder), listFiles(walFolder, '.wal')]);
+  // The raft log says whose data this is, so an unreadable label is treated as a missing one.
+  const [label, [oldest]] = await Promise.all([
+    readJsonIfIntact(labelPath(folder), Label),
+    listFiles(walFolder, '.wal'),
+  ]);
   if (oldest === undefined) return { kind: label?.member === member ? 'prepared' : 'empty' };
 
-  const file = await open(join(walFolder, oldest), 'r');
-  const { buffer, bytesRead } = await file
-    .read(Buffer.alloc(WAL_HEAD_BYTES), 0, WAL_HEAD_BYTES, 0)
-    .finally(() => file.close());
-  const owner = readWalOwner(buffer.subarray(0, bytesRead));
+  const owner = readWalOwner(
+    await withFile(join(walFolder, oldest), (file) => bytesAt(file, 0, WAL_HEAD_BYTES)),
+  );
   if (!owner) return { kind: 'unreadable', why: `${oldest} does not begin as a raft log does` };
   return { kind: 'written', ...owner, cluster: label?.member === member ? undefined : label?.cluster };
 }

@@ -1,6 +1,6 @@
 import { appendFile, type FileHandle, open, rm, stat, truncate, writeFile } from 'node:fs/promises';
 import { devNull } from 'node:os';
-import { ifExists, isDiskFull } from '../../../shared/runtime/files.ts';
+import { bytesAt, ifExists, isDiskFull, withFile } from '../../../shared/runtime/files.ts';
 
 /** At this size a member's log is moved into `<log>.1`, so the two files together hold at most twice this. */
 export const LOG_CAP_BYTES = 10 * 1024 * 1024;
@@ -10,16 +10,11 @@ const LAST_RUN_BYTES = 256 * 1024;
 const RUN_MARK = '--- quorate starts ';
 
 async function readTail(path: string, bytes: number): Promise<Buffer> {
-  const file = await ifExists(open(path, 'r'));
-  if (!file) return Buffer.alloc(0);
-  try {
+  const tail = withFile(path, async (file) => {
     const { size } = await file.stat();
-    const length = Math.min(size, bytes);
-    const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, size - length);
-    return buffer.subarray(0, bytesRead);
-  } finally {
-    await file.close();
-  }
+    return bytesAt(file, Math.max(0, size - bytes), Math.min(size, bytes));
+  });
+  return (await ifExists(tail)) ?? Buffer.alloc(0);
 }
 
 /** etcd keeps its log open, so the file is copied and truncated, not renamed. Lines written in between are lost. */

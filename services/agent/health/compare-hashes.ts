@@ -1,4 +1,4 @@
-import type { Comparison, EtcdStatus } from '../../../shared/contracts/report.ts';
+import type { Comparison } from '../../../shared/contracts/report.ts';
 import { quorumSize } from '../../../shared/domain/model/state.ts';
 import { type Endpoint, type Etcd, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import type { AgentDeps } from '../deps.ts';
@@ -46,14 +46,8 @@ export async function compareHashes(
     return undefined;
   }
 
-  const statuses: (EtcdStatus | undefined)[] = await Promise.all(
-    voters.map((voter) =>
-      ask(
-        voter,
-        etcd.read(voter).then(() => etcd.status(voter)),
-      ),
-    ),
-  );
+  const readStatus = (voter: Endpoint) => etcd.read(voter).then(() => etcd.status(voter));
+  const statuses = await Promise.all(voters.map((voter) => ask(voter, readStatus(voter))));
   const revisions = statuses.flatMap((status) => status?.revision ?? []).sort((a, b) => b - a);
   // A majority has reached this revision, so one member with a wrong revision cannot determine it.
   const revision = revisions[quorumSize(voters.length) - 1];

@@ -25,7 +25,6 @@ export class HealthMonitor {
   readonly #probeListeners = new Set<() => void>();
   #warnings: Reason[] = [];
   #receivedBytes: number | undefined;
-  #cachedTargets: { basis: unknown[]; targets: Endpoint[] } | undefined;
 
   /** `assignment` returns the stored one. Until etcd has answered, peers are probed only if `mayProbe` is true. */
   constructor(
@@ -45,15 +44,7 @@ export class HealthMonitor {
     this.#wake = new Notifier(deps.clock);
   }
 
-  /** Returns the members to probe. The list is cached, because every probe and report needs it. */
   #targets(): Endpoint[] {
-    const basis = [this.#assignment(), this.statusProber, this.statusProber?.listed];
-    if (!this.#cachedTargets?.basis.every((part, index) => part === basis[index]))
-      this.#cachedTargets = { basis, targets: this.#findTargets() };
-    return this.#cachedTargets.targets;
-  }
-
-  #findTargets(): Endpoint[] {
     const assignment = this.#assignment();
     if (!isJoined(assignment) || assignment.intent === 'prepare') return [];
     const listed = this.statusProber?.listed.map((entry) => listedEndpoint(entry, assignment)) ?? [];
@@ -143,13 +134,8 @@ export class HealthMonitor {
     const { etcd, log } = this.#deps;
     const assignment = this.#assignment();
     const { statusProber: prober } = this;
-    if (
-      !assignment.witness ||
-      !isJoined(assignment) ||
-      !prober ||
-      prober.status?.leader !== prober.endpoint.id
-    )
-      return false;
+    const leads = prober && prober.status?.leader === prober.endpoint.id;
+    if (!leads || !assignment.witness || !isJoined(assignment)) return false;
     const candidates = peerEndpoints(assignment).filter(({ witness, away }) => !witness && !away);
     const successor = await orError(transferLeadership(etcd, prober.endpoint, candidates));
     if (!successor || successor instanceof EtcdError) return false;

@@ -4,8 +4,6 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import type { AgentDeps } from '../deps.ts';
 
-const NO_MEMBERS: MemberListEntry[] = [];
-
 /** Probes one running etcd on its client port. Each result is dated by the start of its probe. */
 export class StatusProber {
   readonly endpoint: Endpoint;
@@ -28,7 +26,7 @@ export class StatusProber {
   }
 
   get listed(): MemberListEntry[] {
-    return this.#memberList?.members ?? NO_MEMBERS;
+    return this.#memberList?.members ?? [];
   }
 
   /** Whether etcd lists the member as a voter, and a linearizable read through it has succeeded. */

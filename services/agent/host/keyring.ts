@@ -36,49 +36,32 @@ export interface Credentials {
 /** The path at which etcd reads its certificates. It is a link into `--dir`, which may change while etcd runs. */
 export const tlsLinkPath = (dataFolder: string): string => join(dataFolder, 'tls');
 
-function parseTlsFiles({
-  key,
-  peer,
-  peerCa,
-  server,
-  admin,
-  clientCa,
-}: Texts): { installed: InstalledCertificates; credentials: Credentials } | undefined {
-  const all =
-    inspectAll(
-      [
-        [peer, peerCa],
-        [server, clientCa],
-        [admin, clientCa],
-      ],
-      key,
-    ) ?? [];
+function parseTlsFiles(
+  texts: Texts,
+): { installed: InstalledCertificates; credentials: Credentials } | undefined {
+  const { key, peer, peerCa, server, admin, clientCa } = texts;
+  const chains: [certificate: string, ca: string][] = [
+    [peer, peerCa],
+    [server, clientCa],
+    [admin, clientCa],
+  ];
+  const all = inspectAll(chains, key) ?? [];
   // A crash during a renewal leaves a mix of old and new certificates.
   const [oldest] = all.toSorted((a, b) => Date.parse(a.expiresAt) - Date.parse(b.expiresAt));
   if (!oldest) return undefined;
   const validFrom = new Date(Math.max(...all.map((it) => Date.parse(it.validFrom)))).toISOString();
   const serverFiles = { ca: clientCa, cert: server, key };
-  const contexts: Partial<Credentials> = {};
+
   return {
     installed: {
       ...oldest,
       validFrom,
       covers: (address) => all.slice(0, 2).every((it) => it.covers(address)),
     },
-    // Each context is created on first use, because that takes milliseconds and would delay etcd's start.
     credentials: {
-      get peer() {
-        contexts.peer ??= createSecureContext({ ca: peerCa, cert: peer, key });
-        return contexts.peer;
-      },
-      get client() {
-        contexts.client ??= createSecureContext({ ca: clientCa, cert: admin, key });
-        return contexts.client;
-      },
-      get server() {
-        contexts.server ??= createSecureContext(serverFiles);
-        return contexts.server;
-      },
+      peer: createSecureContext({ ca: peerCa, cert: peer, key }),
+      client: createSecureContext({ ca: clientCa, cert: admin, key }),
+      server: createSecureContext(serverFiles),
       serverFiles,
     },
   };

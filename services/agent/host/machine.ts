@@ -1,5 +1,7 @@
 import { statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
+import { userInfo } from 'node:os';
+import { memberClientUrl } from '../../../shared/contracts/address.ts';
 import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { errorMessage, QuorateError } from '../../../shared/contracts/errors.ts';
 import { variableSettings } from '../../../shared/contracts/settings.ts';
@@ -20,6 +22,7 @@ import {
   snapshotBytes,
 } from '../etcd/data-folder.ts';
 import { diagnose } from '../etcd/diagnosis.ts';
+import { localDialUrl } from '../etcd/local-url.ts';
 import { deleteLog, readLastRun, trimLog } from '../etcd/log.ts';
 import { systemNotices } from '../etcd/notices.ts';
 import { findEtcd, moveToCgroup, startEtcd } from '../etcd/process.ts';
@@ -36,9 +39,17 @@ import type { FileKeyring } from './keyring.ts';
 import { saveKnownVolume } from './mounts/known-volume.ts';
 import { agentPaths } from './options.ts';
 import { Records } from './records.ts';
-import { userName } from './user.ts';
 import { FsyncGauge } from './warnings/fsync.ts';
-import { collectWarnings } from './warnings/index.ts';
+import { fragmentationWarning, quotaWarning, roomWarning } from './warnings/space.ts';
+
+/** Returns the name of the agent's user, or its uid if it has no name, as in many containers. */
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    return `${process.geteuid?.()}`;
+  }
+}
 
 /** Implements `Machine` for the host that this process runs on. */
 export function systemMachine(context: CheckContext, agent: string, keyring: FileKeyring, log: Log): Machine {
@@ -51,7 +62,7 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
   const dataFiles = new Map<string, DataFiles>();
   const ensureFolder = folderGuard(options, agent);
   const warnCopyFailed = (error: unknown) =>
-    log.warn(`cannot keep a copy of a member's etcd: ${errorMessage(error)}`);
+    void log.warn(`cannot keep a copy of a member's etcd: ${errorMessage(error)}`);
 
   /** Checks the volume again, because it may have been unmounted while the member waited for its peers. */
   async function ensureVolume(): Promise<void> {
@@ -131,17 +142,22 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
       const unreadable = await records.checkReadable(assignment);
       const copyWarning =
         status && (await binaryStore.maintain(assignment, status.version).catch(warnCopyFailed));
-      return [
-        ...(unreadable ? [unreadable] : []),
-        ...(copyWarning ? [copyWarning] : []),
-        ...(await collectWarnings(
-          options,
-          assignment,
-          status,
-          gauge,
-          keyring.credentials(assignment.member),
-        )),
+      const url = localDialUrl(options)(memberClientUrl({ ...assignment.placement, address }));
+      await gauge.read(
+        url,
+        status?.raftIndex,
+        performance.now(),
+        keyring.credentials(assignment.member)?.client,
+      );
+      const warnings = [
+        unreadable,
+        copyWarning,
+        status && quotaWarning(assignment, status),
+        status && fragmentationWarning(assignment, status),
+        status && (await roomWarning(options, status)),
+        gauge.warning(host, options.etcdDir),
       ];
+      return warnings.flatMap((warning) => warning ?? []);
     },
 
     dataFolder: paths.data,

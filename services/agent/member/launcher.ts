@@ -2,11 +2,13 @@ import { type Assignment, isJoined, type JoinedAssignment } from '../../../share
 import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { firstToAnswer, orError } from '../../../shared/etcd/client.ts';
+import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
 import { agentError } from '../agent-error.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { HealthMonitor } from '../health/monitor.ts';
 import type { EtcdProcess } from '../ports.ts';
-import { Flusher } from './flusher.ts';
 import { endedByItself, LaunchResult } from './launch-result.ts';
 import { preflight, type StartDeps } from './preflight.ts';
 import { MemberProcess } from './process.ts';
@@ -23,8 +25,8 @@ export class Launcher {
   readonly #startDeps: StartDeps;
   readonly #deps: AgentDeps;
   readonly #memberProcess: MemberProcess;
-  readonly #flusher: Flusher;
   readonly #launchResult = new LaunchResult();
+  #nextFlush: { process: EtcdProcess; at: number } | undefined;
 
   constructor(
     store: MemberStore,
@@ -37,7 +39,6 @@ export class Launcher {
     this.#monitor = monitor;
     this.#startDeps = startDeps;
     this.#deps = deps;
-    this.#flusher = new Flusher(deps);
     this.#memberProcess = new MemberProcess(deps, () => {
       monitor.detach();
       onExit();
@@ -140,7 +141,7 @@ export class Launcher {
     if (store.record.stage === 'started' && assignment.identity.learner) await store.announce('learner');
     if (store.record.stage !== 'voter') {
       await this.#monitor.probeStatus();
-      if (!this.#monitor.statusProber?.status) this.#flusher.flushIfDue(assignment, process);
+      if (!this.#monitor.statusProber?.status) this.#flushIfDue(assignment, process);
       // An upgrade waits for the version. The `started` event may be lost, or be about a process found running.
       const version = process.version ?? this.#monitor.statusProber?.status?.version;
       if (!this.#monitor.statusProber?.isVoter || version === undefined) return 'pending';
@@ -150,6 +151,21 @@ export class Launcher {
     if (this.#memberProcess.unstableMs > 0) return this.#memberProcess.unstableMs;
     this.#launchResult.pass(store.record.launch);
     return Infinity;
+  }
+
+  /**
+   * Has the voters commit an empty entry periodically while a started member does not serve. After it receives a
+   * snapshot, etcd considers itself too far behind to announce itself until it applies one more entry, and an idle
+   * cluster produces none. The calls are not awaited, so that the member's probes are not delayed.
+   */
+  #flushIfDue(assignment: JoinedAssignment, process: EtcdProcess): void {
+    const { clock, etcd } = this.#deps;
+    const isNewProcess = this.#nextFlush?.process !== process;
+    if (!isNewProcess && clock.now() < (this.#nextFlush?.at ?? 0)) return;
+    this.#nextFlush = { process, at: clock.now() + TIMING.flushIntervalMs };
+    if (isNewProcess) return;
+    const others = peerEndpoints(assignment).filter(({ id }) => id !== assignment.identity.memberId);
+    void firstToAnswer(etcd, others, 1).then(([voter]) => voter && orError(etcd.flush(voter)));
   }
 
   /** Stops etcd without announcing it. */

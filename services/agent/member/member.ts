@@ -8,13 +8,14 @@ import type { Endpoint } from '../../../shared/etcd/client.ts';
 import { ownEndpoint } from '../../../shared/execution/endpoints.ts';
 import { childController } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
+import { download } from '../../../shared/transfer/download.ts';
 import { Fencer } from '../admission/fencer.ts';
 import type { AgentDeps } from '../deps.ts';
 import { FileChecker } from '../health/file-checker.ts';
 import { HashChecker } from '../health/hash-checker.ts';
 import { HealthMonitor } from '../health/monitor.ts';
 import type { HostCoordinator } from '../host-coordinator.ts';
-import { fetchSeed } from '../snapshots/fetch.ts';
+
 import { SnapshotRestore } from '../snapshots/restore.ts';
 import { Executor } from '../steps/executor.ts';
 import { ownMember } from '../steps/own-member.ts';
@@ -55,7 +56,7 @@ export class LocalMember {
     this.#restore = new SnapshotRestore(
       deps,
       deps.machine.restorer,
-      (assignment, signal) => fetchSeed(deps, assignment, signal),
+      ({ cluster, bootstrap }, signal) => download({ ...deps, signal }, cluster, bootstrap.seed.snapshot),
       () => this.supervisor.wake(),
     );
     const startDeps = { certificates: this.#certificates, restore: this.#restore };

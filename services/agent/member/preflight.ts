@@ -80,21 +80,18 @@ export async function probePeers(
   const { host } = assignment;
   const peers = peerEndpoints(assignment).filter((peer) => peer.host !== host);
   const answers = await Promise.all(peers.map((peer) => orError(etcd.probePeer(peer))));
-  const failed = (kind?: EtcdError['kind']) =>
-    peers.filter(
-      (_, index) =>
-        answers[index] instanceof EtcdError && (kind ?? answers[index].kind) === answers[index].kind,
-    );
+  const failed = peers.filter((_, index) => answers[index] instanceof EtcdError);
   const lists = answers.filter((answer) => Array.isArray(answer));
   const listed = lists.every((ids) => ids.includes(assignment.identity?.memberId ?? ''));
 
-  const [unresolvedPeer] = failed('unresolved');
+  const unresolvedPeer =
+    peers[answers.findIndex((it) => it instanceof EtcdError && it.kind === 'unresolved')];
   if (unresolvedPeer) return { listed, reason: nameUnresolved(host, unresolvedPeer) };
   if (lists.length * 2 >= peers.length) return { listed };
   const reason: Reason = {
     code: 'peers-unreachable',
     host,
-    message: `${host} cannot reach ${list(failed().map((peer) => `${peer.host} at ${peer.peerUrl}`))}`,
+    message: `${host} cannot reach ${list(failed.map((peer) => `${peer.host} at ${peer.peerUrl}`))}`,
     hint: `This clears by itself once they answer. If they are up, check routes and firewalls from ${host} to their peer ports.`,
   };
   return { listed, reason };

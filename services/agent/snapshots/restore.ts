@@ -12,6 +12,7 @@ const PROGRESS_EVERY_MS = 500;
 /** The reason code for a restore that is in progress. It is the only one here that is not a failure. */
 export const SEED_PENDING = 'seed-pending';
 
+/** Downloads the snapshot. Its bytes are verified only once the iteration has ended without a `QuorateError`. */
 type FetchSeed = (assignment: Seeded, signal: AbortSignal) => AsyncIterable<Uint8Array>;
 
 /** Restores a founder's snapshot in the background, so that its supervisor stays free to take a new assignment. */

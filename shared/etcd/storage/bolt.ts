@@ -1,7 +1,7 @@
 // This file reads etcd's bbolt database, which is a tree of pages. The newer of its first two pages names the root.
 
-import { type FileHandle, open } from 'node:fs/promises';
-import { bytesAt } from '../../runtime/files.ts';
+import type { FileHandle } from 'node:fs/promises';
+import { bytesAt, withFile } from '../../runtime/files.ts';
 import { parseMinor } from '../version.ts';
 
 const MAGIC = 0xed0cdaed;
@@ -25,11 +25,6 @@ async function readMeta(file: FileHandle) {
   const first = await at(0);
   const second = await at(first.pageBytes);
   return second.transaction > first.transaction ? second : first;
-}
-
-async function withFile<T>(path: string, work: (file: FileHandle) => Promise<T>): Promise<T> {
-  const file = await open(path, 'r');
-  return work(file).finally(() => file.close());
 }
 
 /** Reads how much of a closed database file is in use. The rest is room to grow, which a snapshot leaves out. */

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import { constants } from 'node:fs';
-import { chmod, copyFile, open, readdir, rename, rm, stat } from 'node:fs/promises';
+import { constants, createReadStream } from 'node:fs';
+import { chmod, copyFile, readdir, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { ifExists, makeFolder } from '../../../../shared/runtime/files.ts';
 import { KeyedMutex } from '../../../../shared/runtime/keyed-mutex.ts';
@@ -12,22 +12,10 @@ import { type Program, readVersion } from './installed.ts';
 const COPY_NAME = /^(\d+\.\d+\.\d+)-([0-9a-f]{16})$/;
 const DRAFT = 'draft';
 
-/**
- * This reads into one buffer. A stream's buffers would add up to the program's size, and the agent would keep that
- * memory.
- */
 async function hashFile(path: string): Promise<string> {
-  const [hash, buffer] = [createHash('sha256'), Buffer.allocUnsafe(256 * 1024)];
-  const file = await open(path);
-  try {
-    for (;;) {
-      const { bytesRead } = await file.read(buffer, 0, buffer.length);
-      if (bytesRead === 0) return hash.digest('hex').slice(0, 16);
-      hash.update(buffer.subarray(0, bytesRead));
-    }
-  } finally {
-    await file.close();
-  }
+  const hash = createHash('sha256');
+  for await (const chunk of createReadStream(path)) hash.update(chunk);
+  return hash.digest('hex').slice(0, 16);
 }
 
 export const getCopyName = ({ path }: Program): string => basename(dirname(path));

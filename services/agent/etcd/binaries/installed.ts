@@ -1,7 +1,7 @@
 import { errorMessage } from '../../../../shared/contracts/errors.ts';
 import { findVersion } from '../../../../shared/etcd/version.ts';
 import { runProgram } from '../../../../shared/runtime/run-program.ts';
-import { FileMemo } from '../../host/file-memo.ts';
+import type { FileMemo } from '../../host/file-memo.ts';
 import { CLEAN_ENV } from '../process.ts';
 
 export interface Program {
@@ -22,24 +22,11 @@ export async function readVersion(path: string): Promise<string> {
   return version;
 }
 
-/** Lists the etcd programs that are installed on this host. It runs one again only when its file has changed. */
-export class InstalledBinaries {
-  readonly #paths: string[];
-  readonly #versions = new FileMemo(readVersion);
-
-  constructor(paths: string[]) {
-    this.#paths = paths;
-  }
-
-  list(): Promise<Binary[]> {
-    return Promise.all(this.#paths.map((path) => this.#describe(path)));
-  }
-
-  async #describe(path: string): Promise<Binary> {
-    try {
-      return { path, version: await this.#versions.get(path) };
-    } catch (error) {
-      return { path, failure: errorMessage(error).trim().split('\n').at(-1)?.slice(0, 200) ?? '' };
-    }
+/** Describes an installed etcd program, with its version from `versions`, or with the reason why it does not run. */
+export async function describeBinary(path: string, versions: FileMemo<string>): Promise<Binary> {
+  try {
+    return { path, version: await versions.get(path) };
+  } catch (error) {
+    return { path, failure: errorMessage(error).trim().split('\n').at(-1)?.slice(0, 200) ?? '' };
   }
 }

@@ -1,7 +1,6 @@
 import { readdir, rm } from 'node:fs/promises';
 import * as z from 'zod';
-import { hasCode } from '../../../../shared/contracts/errors.ts';
-import { ifExists, makeFolder, readJson, writeJson } from '../../../../shared/runtime/files.ts';
+import { ifExists, makeFolder, readJsonIfIntact, writeJson } from '../../../../shared/runtime/files.ts';
 import { type AgentOptions, agentPaths, type MemberRef } from '../../host/options.ts';
 
 const PIN_NAME = /^([\w-]+)\.([\w-]+)\.json$/;
@@ -28,13 +27,8 @@ export class Pins {
   /**
    * An unreadable pin counts as none, so that its member can start. The cluster's version still limits what it may run.
    */
-  async read(member: MemberRef): Promise<Pin | undefined> {
-    try {
-      return await readJson(this.#paths.pin(member), Pin);
-    } catch (error) {
-      if (hasCode(error, 'file-unreadable')) return undefined;
-      throw error;
-    }
+  read(member: MemberRef): Promise<Pin | undefined> {
+    return readJsonIfIntact(this.#paths.pin(member), Pin);
   }
 
   async listMembers(): Promise<MemberRef[]> {
@@ -46,9 +40,8 @@ export class Pins {
 
   async listCopies(): Promise<string[]> {
     const pins = await Promise.all((await this.listMembers()).map((member) => this.read(member)));
-    return [
-      ...new Set(pins.flatMap((pin) => [pin?.copy, pin?.previous]).filter((name) => name !== undefined)),
-    ];
+    const names = pins.flatMap((pin) => [pin?.copy, pin?.previous]);
+    return [...new Set(names.filter((name) => name !== undefined))];
   }
 
   /** Writes a member's pin, and returns whether that changed anything. */

@@ -1,13 +1,13 @@
-import { open } from 'node:fs/promises';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import { errorMessage, type Reason } from '../../../../shared/contracts/errors.ts';
+import { bytesAt, withFile } from '../../../../shared/runtime/files.ts';
 import { KeyedMutex } from '../../../../shared/runtime/keyed-mutex.ts';
-import { readFileStamp } from '../../host/file-memo.ts';
+import { FileMemo, readFileStamp } from '../../host/file-memo.ts';
 import { type AgentOptions, agentPaths, type MemberRef } from '../../host/options.ts';
 import { readMember } from '../../host/records.ts';
 import { isReleased } from '../../member/record.ts';
 import { BinaryCache, getCopyName } from './cache.ts';
-import { type Binary, InstalledBinaries, type Program } from './installed.ts';
+import { type Binary, describeBinary, type Program, readVersion } from './installed.ts';
 import { Pins } from './pins.ts';
 
 /** A failed copy is tried again only after this long, because each attempt reads and writes the whole program. */
@@ -15,11 +15,8 @@ const RETRY_MS = 60_000;
 
 const isProgram = (binary: Binary): binary is Program => 'version' in binary;
 
-async function isScript(path: string): Promise<boolean> {
-  const file = await open(path, 'r');
-  const { buffer } = await file.read(Buffer.alloc(2), 0, 2, 0).finally(() => file.close());
-  return buffer.toString() === '#!';
-}
+const isScript = async (path: string): Promise<boolean> =>
+  (await withFile(path, (file) => bytesAt(file, 0, 2))).toString() === '#!';
 
 /**
  * Provides the etcd programs that a host can run: the installed ones, and the agent's own copies of those that members
@@ -28,7 +25,7 @@ async function isScript(path: string): Promise<boolean> {
 export class BinaryStore {
   readonly #options: AgentOptions;
   readonly #claimFolder: () => Promise<void>;
-  readonly #installed: InstalledBinaries;
+  readonly #versions = new FileMemo(readVersion);
   readonly #cache: BinaryCache;
   readonly #pins: Pins;
   readonly #mutex = new KeyedMutex();
@@ -39,15 +36,18 @@ export class BinaryStore {
   constructor(options: AgentOptions, claimFolder: () => Promise<void>) {
     this.#options = options;
     this.#claimFolder = claimFolder;
-    this.#installed = new InstalledBinaries(options.etcdBins);
     this.#cache = new BinaryCache(agentPaths(options).programs);
     this.#pins = new Pins(options);
+  }
+
+  #listInstalled(): Promise<Binary[]> {
+    return Promise.all(this.#options.etcdBins.map((path) => describeBinary(path, this.#versions)));
   }
 
   /** Installed programs come first, so that a start picks up a rebuild of the same version. */
   async list(): Promise<Binary[]> {
     const [installed, names] = await Promise.all([
-      this.#installed.list(),
+      this.#listInstalled(),
       this.#pins.listCopies().catch(() => []),
     ]);
     const kept = await Promise.all(names.map((name) => this.#cache.findIntact(name)));
@@ -106,7 +106,7 @@ export class BinaryStore {
 
   /** Copies the installed programs, so that no member's first start waits for that, and deletes the unused copies. */
   async open(): Promise<void> {
-    for (const program of (await this.#installed.list()).filter(isProgram)) await this.ensureCopy(program);
+    for (const program of (await this.#listInstalled()).filter(isProgram)) await this.ensureCopy(program);
     await this.#mutex.run('pins', () => this.#deleteUnused());
   }
 
@@ -118,7 +118,7 @@ export class BinaryStore {
     }
     await this.#cache.deleteUnused(
       () => this.#pins.listCopies(),
-      (await this.#installed.list()).filter(isProgram),
+      (await this.#listInstalled()).filter(isProgram),
     );
   }
 

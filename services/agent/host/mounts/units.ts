@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { MountEntry } from './fstab.ts';
@@ -51,8 +50,7 @@ export async function findMountUnit(point: string): Promise<(MountEntry & { file
   const name = mountUnitName(point);
   for (const folder of [...LOCAL_FOLDERS, ...VENDOR_FOLDERS]) {
     const file = join(folder, name);
-    // Most of these files are absent and the folders are local, so this test is far cheaper than a failed read.
-    const text = existsSync(file) ? await textIfReadable(file) : undefined;
+    const text = await textIfReadable(file);
     if (text === undefined) continue;
     // Distributions ship units that nobody has enabled, such as tmp.mount.
     if (VENDOR_FOLDERS.includes(folder) && !(await isEnabled(name))) return undefined;

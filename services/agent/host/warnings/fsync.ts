@@ -1,9 +1,6 @@
-import type { IncomingMessage } from 'node:http';
-import { text } from 'node:stream/consumers';
 import type { SecureContext } from 'node:tls';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
-import { TIMING } from '../../../../shared/contracts/timing.ts';
-import { get } from '../../etcd/https.ts';
+import { fetchText } from '../../etcd/https.ts';
 
 /** etcd's metrics exceed 100 kB, so they are read rarely, and not at all while nothing is written. */
 const SCRAPE_EVERY_MS = 5000;
@@ -43,16 +40,6 @@ export function slowBeyond(periods: Histogram[]): number | undefined {
   );
 }
 
-/** Reads etcd's fsync histogram. Returns undefined if etcd does not answer, which the probes report. */
-function scrape(clientUrl: string, tls: SecureContext | undefined): Promise<Histogram | undefined> {
-  const options = { agent: false as const, signal: AbortSignal.timeout(TIMING.probeTimeoutMs) };
-  return new Promise<IncomingMessage>((resolve, reject) =>
-    get(`${clientUrl}/metrics`, tls, options).on('response', resolve).on('error', reject),
-  )
-    .then(text)
-    .then(parseFsyncs, () => undefined);
-}
-
 /** Tracks how long one member's fsyncs take, according to etcd's metrics. */
 export class FsyncGauge {
   #last: { at: number; raftIndex: number; total: Histogram | undefined } | undefined;
@@ -69,7 +56,8 @@ export class FsyncGauge {
     this.#periods = this.#periods.filter(({ at }) => now - at < WINDOW_MS);
     if (raftIndex === undefined) return;
     if (last && (now - last.at < SCRAPE_EVERY_MS || (last.total && raftIndex === last.raftIndex))) return;
-    const total = await scrape(clientUrl, tls);
+    // If etcd does not answer, the probes report that.
+    const total = await fetchText(`${clientUrl}/metrics`, tls).then(parseFsyncs, () => undefined);
     // The first reading is only a baseline, because it may count fsyncs from long ago.
     if (total && last?.total) this.#periods.push({ at: now, fsyncs: fsyncsBetween(last.total, total) });
     this.#last = { at: now, raftIndex, total: total ?? last?.total };
