@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import { Placement } from './address.ts';
-import { AdoptionNotes } from './adoption.ts';
 import { Bootstrap, ClusterSpec, ListedMember } from './events.ts';
 import { Count, EtcdId, Id, StoredName } from './names.ts';
 import { Predecessor } from './predecessors.ts';
+import { Tuning } from './rollout.ts';
 import { Step } from './steps.ts';
 
 /** The generation orders a decision. The id identifies it, since a log that lost its tail reuses generations. */
@@ -31,6 +31,19 @@ export const Identity = z.object({
   hasStarted: z.boolean(),
 });
 export type Identity = z.infer<typeof Identity>;
+
+/** What an assignment carries only so that `adopt` can recover it from the hosts. Agents store it but never read it. */
+export const AdoptionNotes = z.object({
+  paused: z.boolean(),
+  /** The cluster's own settings and version, if a rollout has put others in the assignment's `spec`. */
+  tuning: Tuning.optional(),
+  /** The settings and version that the member reverts to if its launch fails. */
+  fallback: Tuning.optional(),
+  /** The member that a recovery has stopped. Its entry in `peers` would otherwise be taken for a drain. */
+  survivor: Id.optional(),
+});
+
+export type AdoptionNotes = z.infer<typeof AdoptionNotes>;
 
 /** Everything that an agent needs to keep one member as the controller wants it, even while the bus is down. */
 export const Assignment = z.object({

@@ -2,7 +2,7 @@
 
 import * as z from 'zod';
 import { Address } from './address.ts';
-import { Reason } from './errors.ts';
+import { Refused } from './errors.ts';
 import { Id, StoredName } from './names.ts';
 
 export const PASSWORD_CHARS = 1024;
@@ -46,10 +46,7 @@ export type LoginRequest = z.infer<typeof LoginRequest>;
 export const HeldLogin = Login.extend({ id: Id });
 export type HeldLogin = z.infer<typeof HeldLogin>;
 
-export const LoginAnswer = z.union([
-  z.object({ ok: z.literal(true), login: HeldLogin }),
-  z.object({ ok: z.literal(false), error: Reason }),
-]);
+export const LoginAnswer = z.union([z.object({ ok: z.literal(true), login: HeldLogin }), Refused]);
 export type LoginAnswer = z.infer<typeof LoginAnswer>;
 
 /** The result of trying a login on etcd. With its auth off, etcd checks nothing. */

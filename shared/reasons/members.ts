@@ -2,7 +2,16 @@
 
 import type { Reason } from '../contracts/errors.ts';
 import { BY_ITSELF, list } from '../runtime/words.ts';
+import type { ReasonCode } from './catalogue/index.ts';
 import { hostDrained } from './hosts.ts';
+
+/** A wait that ends without anybody's help. */
+export const inProgress = (code: ReasonCode, host: string, message: string): Reason => ({
+  code,
+  host,
+  message,
+  hint: BY_ITSELF,
+});
 
 export const joinerDrained = (host: string): Reason => ({
   ...hostDrained(host),

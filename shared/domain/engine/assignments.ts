@@ -1,5 +1,4 @@
-import type { AdoptionNotes } from '../../contracts/adoption.ts';
-import type { Assignment, DecisionRef, Identity, Peer } from '../../contracts/assignment.ts';
+import type { AdoptionNotes, Assignment, DecisionRef, Identity, Peer } from '../../contracts/assignment.ts';
 import type { Bootstrap } from '../../contracts/events.ts';
 import { compareVersions, isRefused } from '../../etcd/releases.ts';
 import { minorVersion } from '../../etcd/version.ts';
@@ -10,9 +9,8 @@ import {
   type Member,
   pickTuning,
   type Successor,
-  sameSettings,
+  sameTuning,
 } from '../model/state.ts';
-import { preferredLeaders } from './leader-candidates.ts';
 
 /** A recovery stops the member whose data it salvages, as a drain would. */
 const effectiveDrain = ({ incarnation, drain }: Member, { successor }: Cluster): Member['drain'] =>
@@ -114,7 +112,7 @@ function adoptionNotes(
   { paused, spec, members, successor }: Cluster,
 ): AdoptionNotes {
   const survivor = members.find(({ incarnation, drain }) => incarnation === successor?.survivor && !drain);
-  const isOwn = !launch || (sameSettings(launch, spec) && launch.etcdVersion === spec.etcdVersion);
+  const isOwn = !launch || sameTuning(launch, spec);
   return { paused, tuning: isOwn ? undefined : pickTuning(spec), fallback, survivor: survivor?.incarnation };
 }
 
@@ -125,6 +123,33 @@ function forAgents(bootstrap: Bootstrap): Bootstrap {
   const { seed } = bootstrap;
   if (seed?.snapshot.cause !== 'repair') return bootstrap;
   return { ...bootstrap, seed: { ...seed, snapshot: { ...seed.snapshot, cause: 'manual' } } };
+}
+
+const lastStartSeq = ({ history }: Member): number =>
+  history.findLast(({ stage }) => stage === 'started')?.seq ?? 0;
+
+/**
+ * Whether a member has joined, or was stopped on purpose, after `sinceSeq`. A member that has failed since is no safe
+ * choice.
+ */
+function isRenewed({ history }: Member, sinceSeq: number): boolean {
+  const stages = history.filter(({ seq }) => seq > sinceSeq).map(({ stage }) => stage);
+  return (stages.includes('stopped') || stages.includes('learner')) && !stages.includes('failed');
+}
+
+/**
+ * Returns the ids of the members to which the agent of `member` should prefer to move leadership, because they are
+ * unlikely to be stopped soon. In a rollout, those are the members whose step is done. People also drain, reboot or
+ * replace hosts one after another, so otherwise they are the members that joined or were stopped since the outgoing one
+ * last started.
+ */
+export function preferredLeaders(member: Member, { members, rollout, step }: Cluster): string[] {
+  // The executor of a removal moves leadership off the member that leaves.
+  const leaving = step?.executor === member.incarnation ? step.action.member : member.incarnation;
+  const sinceSeq = lastStartSeq(members.find(({ incarnation }) => incarnation === leaving) ?? member);
+  return members
+    .filter((it) => (rollout ? rollout.done.includes(it.incarnation) : isRenewed(it, sinceSeq)))
+    .flatMap(({ id }) => id ?? []);
 }
 
 function memberAssignments(

@@ -10,7 +10,7 @@ import type { HostView } from '../../contracts/views.ts';
 import { stepDefinition } from '../../operations/steps.ts';
 import { agentOutdated } from '../../reasons/hosts.ts';
 import type { ObservedMember } from '../health/assessment.ts';
-import type { PlannerInput } from '../model/planner-input.ts';
+import { currentReport, type PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, clusterHosts, isWanted, type Member, pickTuning } from '../model/state.ts';
 
 /** The capabilities that an agent needs to run a member with this spec. */
@@ -34,11 +34,8 @@ export function checkAgents(needed: Capability[], agents: Agent[]): Reason | und
   const versions = new Set(behind.map(({ agentVersion }) => agentVersion ?? FIRST_RELEASE));
   const missing = new Set(needed.filter((capability) => !behind.every((agent) => has(agent, capability))));
   const tasks = [...missing].map((capability) => CAPABILITIES[capability]);
-  return agentOutdated(
-    behind.map(({ host }) => host),
-    [...versions],
-    tasks,
-  );
+  const hosts = behind.map(({ host }) => host);
+  return agentOutdated(hosts, [...versions], tasks);
 }
 
 /**
@@ -50,10 +47,7 @@ export function checkCapabilities(
   hosts: string[],
   input: PlannerInput,
 ): Reason | undefined {
-  const agents = [...new Set(hosts)].flatMap((host) => {
-    const agentStatus = input.host(host);
-    return agentStatus.presence === 'online' ? agentStatus.report : [];
-  });
+  const agents = [...new Set(hosts)].flatMap((host) => currentReport(host, input) ?? []);
   return checkAgents([needed].flat(), agents);
 }
 
@@ -109,10 +103,7 @@ export function checkNeeds(needs: HostNeed[], input: PlannerInput): Reason | und
 
 /** Returns the reasons for which a cluster's work waits until an agent is upgraded. */
 export function outdatedAgents(cluster: Cluster, input: PlannerInput): Reason[] {
-  const refused = clusterHosts(cluster).flatMap((host) => {
-    const agentStatus = input.host(host);
-    return (agentStatus.presence === 'online' && agentStatus.report.notUnderstood) || [];
-  });
+  const refused = clusterHosts(cluster).flatMap((host) => currentReport(host, input)?.notUnderstood ?? []);
   return [
     ...[checkNeeds(clusterNeeds(cluster), input) ?? []].flat(),
     ...refused.flatMap(({ reason, blocks }) => (blocks === cluster.name ? reason : [])),

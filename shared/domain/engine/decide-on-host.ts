@@ -10,11 +10,10 @@ import {
 } from '../../operations/drain/commands.ts';
 import { checkForget } from '../../operations/forget/command.ts';
 import type { HostCommand } from '../../operations/index.ts';
-import { checkHalt } from '../health/halt.ts';
-import { hostEventEnvelope } from '../hosts/event.ts';
-import { checkLaterEvent } from '../model/later-hosts.ts';
+import { checkHalt, checkLaterEvent } from '../health/halt.ts';
 import type { Host } from '../model/state.ts';
 import { checkCapabilities, hostNeeds } from './capabilities.ts';
+import { hostEventEnvelope } from './decision.ts';
 import {
   answerRepeat,
   type CommandOrigin,
@@ -39,19 +38,10 @@ export function decideHostCommand(
   const outdated = verb === 'drain' && checkCapabilities(hostNeeds(target, cluster), [target], context.input);
   if (outdated) return refuse({ ...outdated, message: `${name}: ${outdated.message}` });
   const request =
-    command.verb === 'drain'
-      ? drain(cluster, command.target, command.body.allowDowntime)
-      : undrain(cluster, command.target);
+    command.verb === 'drain' ? drain(cluster, target, command.body.allowDowntime) : undrain(cluster, target);
+  const policy = verb === 'drain' ? drainCommand : undrainCommand;
   const outcome =
-    answerRepeat(cluster, origin.command) ??
-    openOperation(
-      cluster.name,
-      cluster,
-      request,
-      origin,
-      verb === 'drain' ? drainCommand : undrainCommand,
-      context,
-    );
+    answerRepeat(cluster, origin.command) ?? openOperation(name, cluster, request, origin, policy, context);
   if (!outcome.ok) return refuse({ ...outcome.error, message: `${cluster.name}: ${outcome.error.message}` });
   if (command.verb !== 'drain' || !command.body.allowDowntime || outcome.done) return outcome;
   const outage = outageFromStopping(command.target, cluster, context.input);

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import { type Refusal, refuse } from '../../contracts/errors.ts';
-import type { CommandKey } from '../../contracts/events.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import type { CommandKey, Decision } from '../../contracts/events.ts';
 import type { OperationDefinition } from '../../operations/command-definition.ts';
 import {
   type ChangeCommand,
@@ -9,9 +9,11 @@ import {
   operationDefinition,
 } from '../../operations/index.ts';
 import { isOnHosts } from '../../operations/restore/successor.ts';
-import { checkHalt } from '../health/halt.ts';
-import { type Cluster, wantedHosts } from '../model/state.ts';
-import { checkHostFitness } from './host-fitness.ts';
+import { checkHalt, checkLaterEvent } from '../health/halt.ts';
+import { applyDecision } from '../model/evolve.ts';
+import type { PlannerInput } from '../model/planner-input.ts';
+import { allMembers, type Cluster, wantedHosts } from '../model/state.ts';
+import { checkNeeds, clusterNeeds, type HostNeed } from './capabilities.ts';
 import {
   answerRepeat,
   type CommandOrigin,
@@ -60,6 +62,32 @@ function isOvertakenByRestore(
   if (!cluster.successor) return false;
   if (!request.ok) return actsOnMembers === true;
   return setsHosts === true && !isOnHosts(cluster.successor, wantedHosts(cluster));
+}
+
+/**
+ * Returns why some host cannot do what a decision asks of it. Only new demands count, so that a cluster that already
+ * has such a host can still be repaired.
+ */
+function checkHostFitness(
+  before: Cluster | undefined,
+  decision: Decision,
+  input: PlannerInput,
+): Reason | undefined {
+  const after = applyDecision(before, decision, input.fleet.seq + 1);
+  if (!after) return undefined;
+  const present = before?.members.map(({ host }) => host) ?? [];
+  const known = before ? allMembers(before).map(({ incarnation }) => incarnation) : [];
+  const [later] = allMembers(after)
+    .filter(({ host, incarnation }) => !present.includes(host) && !known.includes(incarnation))
+    .flatMap(({ host }) => checkLaterEvent(host, input.fleet) ?? []);
+  if (later) return later;
+
+  // A new rollout gives every member a step, so all needs count as new.
+  const startsRollout = after.rollout !== undefined && after.rollout.id !== before?.rollout?.id;
+  const standing = before && !startsRollout ? clusterNeeds(before) : [];
+  const isNew = ({ member, capability }: HostNeed) =>
+    !standing.some((need) => need.member === member && need.capability === capability);
+  return checkNeeds(clusterNeeds(after).filter(isNew), input);
 }
 
 /** Decides a command on a cluster. The result is one decision, no change, or a refusal. */

@@ -24,3 +24,13 @@ export function newDecision(
     events,
   };
 }
+
+/** The fields that every host event has. */
+export const hostEventEnvelope = (name: string, { input, newId }: DecisionContext) =>
+  ({
+    v: LOG_VERSION,
+    id: newId(),
+    at: input.wall.toISOString(),
+    host: name,
+    number: input.fleet.hostEventCount(name) + 1,
+  }) as const;

@@ -6,7 +6,7 @@ import { allowsDowntime, interrupts, stepDefinition } from '../../operations/ste
 import { list } from '../../runtime/words.ts';
 import { assess } from '../health/assess.ts';
 import type { Assessment, Membership, ObservedMember } from '../health/assessment.ts';
-import { allVoters, currentMembership } from '../health/membership.ts';
+import { allVoters, countUp, currentMembership } from '../health/membership.ts';
 import { beingReleased, type Cluster, isWanted, type Member, quorumSize } from '../model/state.ts';
 import { nextAction } from './plan-steps.ts';
 import { isHold } from './rule.ts';
@@ -79,16 +79,9 @@ function plannedStep(
   starting: Member[] = [],
 ): PlannedStep {
   const voters = allVoters(membership);
-  const up = voters.filter(({ state }) => state === 'up').length;
-  const failureTolerance = Math.max(0, up - quorumSize(voters.length));
-  const step = {
-    cluster: membership.cluster,
-    kind,
-    host,
-    description,
-    voters: voters.length,
-    failureTolerance,
-  };
+  const failureTolerance = Math.max(0, countUp(voters) - quorumSize(voters.length));
+  const { cluster } = membership;
+  const step = { cluster, kind, host, description, voters: voters.length, failureTolerance };
   const ports = starting.flatMap(({ host, placement }) =>
     placement && placement !== UNKNOWN_PLACEMENT
       ? { host, address: placement.address, client: placement.clientPort, peer: placement.peerPort }

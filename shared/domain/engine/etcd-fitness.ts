@@ -3,14 +3,12 @@
 import type { Reason } from '../../contracts/errors.ts';
 import { chooseProgram, knownBadRelease, runsRefusedRelease } from '../../etcd/choose-version.ts';
 import { compareVersions, floorBeside, isRefused, mayRunTogether } from '../../etcd/releases.ts';
-import { offeredVersions, type PlannerInput } from '../model/planner-input.ts';
-import { type Cluster, isWanted, type Member } from '../model/state.ts';
+import type { Assessment } from '../health/assessment.ts';
+import { offeredVersions } from '../model/planner-input.ts';
+import { isWanted, type Member } from '../model/state.ts';
 import { oldestVersion, versionToJoinOn } from './assignments.ts';
 
-interface ClusterInput {
-  cluster: Cluster;
-  input: PlannerInput;
-}
+type ClusterInput = Pick<Assessment, 'cluster' | 'input'>;
 
 /** Returns the etcd that a host would choose, or why it has none, or undefined if its agent does not report. */
 function predictChoice(

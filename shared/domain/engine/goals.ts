@@ -1,11 +1,23 @@
 // An operation is done when all its goals hold. This file says when a goal holds, and when it never will.
+// A goal waits either for a member, or for a task that can be cancelled as a whole.
 
+import type { Reason } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Goal, MemberGoal } from '../../contracts/steps.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { freshObservation } from '../health/evidence.ts';
 import { quorumStatus } from '../health/verdict.ts';
-import { type Cluster, isWanted, memberRef, wantedMemberOn } from '../model/state.ts';
-import { openTasks } from './tasks.ts';
+import {
+  type Cluster,
+  isWanted,
+  type Member,
+  memberRef,
+  stepRequests,
+  wantedMemberOn,
+} from '../model/state.ts';
+
+export const untilGone = (member: Member): MemberGoal => ({ until: 'gone', ...memberRef(member) });
+export const untilVoter = (host: string): MemberGoal => ({ until: 'voter', host });
 
 function isGone(incarnation: string, { cluster, input }: Assessment): boolean {
   if (cluster.members.some((member) => member.incarnation === incarnation)) return false;
@@ -25,10 +37,8 @@ function isGone(incarnation: string, { cluster, input }: Assessment): boolean {
 export const restoreGoals = ({ cluster, members }: Assessment): MemberGoal[] => [
   ...members
     .filter((member) => isWanted(member) && member.founder && !member.drain && member.presence !== 'silent')
-    .map(({ host }) => ({ until: 'voter' as const, host })),
-  ...cluster.departed
-    .filter(({ retired }) => !retired)
-    .map((it) => ({ until: 'gone' as const, ...memberRef(it) })),
+    .map(({ host }) => untilVoter(host)),
+  ...cluster.departed.filter(({ retired }) => !retired).map(untilGone),
 ];
 
 function isFinished({ until, task }: Exclude<Goal, MemberGoal>, assessment: Assessment): boolean {
@@ -85,8 +95,30 @@ export function isContradicted(goal: Goal, cluster: Cluster): boolean {
   }
 }
 
-const goalSubject = (goal: Goal): string =>
-  'task' in goal ? goal.task : 'member' in goal ? goal.member : goal.host;
+function goalSubject(goal: Goal): string {
+  if ('task' in goal) return goal.task;
+  return 'member' in goal ? goal.member : goal.host;
+}
 
 export const sameGoal = (a: Goal, b: Goal): boolean =>
   a.until === b.until && goalSubject(a) === goalSubject(b);
+
+/** Returns the ids of all that can be cancelled as a whole: a rollout, a restore, ordered snapshots and requested steps. */
+export const openTasks = (cluster: Cluster): string[] =>
+  [
+    cluster.rollout?.id,
+    cluster.successor?.incarnation,
+    ...cluster.orders.map(({ id }) => id),
+    ...stepRequests(cluster).map(({ goal }) => goal.task),
+  ].filter((id) => id !== undefined);
+
+/** Ends the operations that wait for these tasks. Use it whenever a task ends early, or they would count as done. */
+export const endOperations = (
+  { open }: Cluster,
+  type: 'operation.superseded' | 'operation.failed',
+  reason: Reason,
+  tasks: string[],
+): ClusterEvent[] =>
+  open
+    .filter(({ goals }) => goals.some((goal) => 'task' in goal && tasks.includes(goal.task)))
+    .map(({ id }) => ({ type, operation: id, reason }));

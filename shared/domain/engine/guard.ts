@@ -4,7 +4,7 @@ import { allowsDowntime, hasEffect, stepDefinition } from '../../operations/step
 import { removalNeedsQuorum, stepLosesQuorum } from '../../reasons/quorum.ts';
 import { are, count } from '../../runtime/words.ts';
 import type { Membership } from '../health/assessment.ts';
-import { allVoters, toVoter, type Voter } from '../health/membership.ts';
+import { allVoters, countUp, toVoter, type Voter } from '../health/membership.ts';
 import { quorumSize } from '../model/state.ts';
 
 /** Returns the voters as an action would leave them, or undefined if it does not affect the quorum. */
@@ -44,19 +44,20 @@ export function describeAbsent(voters: Voter[]): string[] {
   });
 }
 
-const describeVoters = (voters: number, absent: string[]): string =>
-  [count(voters, 'voter'), ...absent].join(', ');
+const describeVoters = (voters: Voter[], absent: string[]): string =>
+  [count(voters.length, 'voter'), ...absent].join(', ');
 
 /** A removal is a write like any other, so it cannot give a cluster its quorum back. */
 function checkRemovalQuorum({ host }: Action, voters: Voter[], membership: Membership): Reason | undefined {
-  const up = voters.filter(({ state }) => state === 'up').length;
-  if (up >= quorumSize(voters.length)) return undefined;
+  const up = countUp(voters);
+  const needed = quorumSize(voters.length);
+  if (up >= needed) return undefined;
   return removalNeedsQuorum(
     membership.cluster,
     host,
-    describeVoters(voters.length, describeAbsent(voters)),
+    describeVoters(voters, describeAbsent(voters)),
     up,
-    quorumSize(voters.length),
+    needed,
   );
 }
 
@@ -77,7 +78,7 @@ export function guard(action: Action, membership: Membership): Reason | undefine
   if (loss) return loss;
   const outcome = predictVoters(action, membership);
   if (!outcome) return undefined;
-  const up = outcome.voters.filter(({ state }) => state === 'up').length;
+  const up = countUp(outcome.voters);
   const needed = quorumSize(outcome.voters.length);
   const before = allVoters(membership);
   if (up >= needed)
@@ -88,7 +89,7 @@ export function guard(action: Action, membership: Membership): Reason | undefine
     cluster: membership.cluster,
     host: action.host,
     verb: outcome.verb,
-    voters: describeVoters(before.length, absent),
+    voters: describeVoters(before, absent),
     up,
     left: outcome.voters.length,
     needed,

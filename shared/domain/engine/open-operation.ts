@@ -4,7 +4,7 @@ import type { ClusterEvent, CommandKey, Decision } from '../../contracts/events.
 import { LIMITS } from '../../contracts/limits.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import type { OperationPolicy } from '../../operations/command-definition.ts';
-import { replacementPending } from '../../reasons/clusters.ts';
+import { replacementPending, supersededBy } from '../../reasons/clusters.ts';
 import { evenSize, lastMember, onlyWitnesses, tooManyMembers } from '../../reasons/membership.ts';
 import { assess } from '../health/assess.ts';
 import { findRecordByKey } from '../model/evolve/operations.ts';
@@ -19,12 +19,11 @@ import {
 import { newDecision } from './decision.ts';
 import { dryRun } from './dry-run.ts';
 import { checkReleases } from './etcd-fitness.ts';
-import { goalHolds, sameGoal } from './goals.ts';
+import { goalHolds, isContradicted, sameGoal } from './goals.ts';
 import { findObstacles } from './obstacles.ts';
 import { portNotes } from './port-notes.ts';
 import type { DecisionContext, OperationRequest } from './request.ts';
 import { checkQuorumRisk } from './risk.ts';
-import { supersede } from './supersede.ts';
 
 /** Who sent a command, and the ids under which it is recorded. */
 export interface CommandOrigin {
@@ -64,8 +63,8 @@ export function answerRepeat(
   key: CommandKey | undefined,
 ): Outcome | Refusal | undefined {
   const first = cluster && key && findRecordByKey(cluster, key.id);
-  if (!first || first.command?.digest === key.digest)
-    return first && { ...unchanged(first), repeatOfSeq: first.seq };
+  if (!first) return undefined;
+  if (first.command?.digest === key.digest) return { ...unchanged(first), repeatOfSeq: first.seq };
   return refuse({
     code: 'id-reused',
     message: `id: this id was used for a different command (${first.kind}, at ${first.seq} in the event log)`,
@@ -113,6 +112,33 @@ function checkSafety(
     checkReleases(newcomers, grows, { cluster: after, input }) ??
     (before && checkQuorumRisk(events, before, after, input))
   );
+}
+
+/**
+ * Ends the operations that can no longer finish now that `newcomer` is open in `cluster`. Their remaining goals move to
+ * a new operation, so that the caller still has one to follow.
+ */
+function supersede(cluster: Cluster, newcomer: Operation, { input, newId }: DecisionContext): ClusterEvent[] {
+  const isLeftOver = (goal: Goal) =>
+    !cluster.destroyed &&
+    !isContradicted(goal, cluster) &&
+    !newcomer.goals.some((other) => sameGoal(other, goal)) &&
+    !goalHolds(goal, 0, assess(cluster, input));
+
+  return cluster.open.flatMap(({ id, kind, goals }): ClusterEvent[] => {
+    const lost = goals.find((goal) =>
+      cluster.destroyed ? kind !== 'destroy' : isContradicted(goal, cluster),
+    );
+    if (!lost || id === newcomer.id) return [];
+    const rest = goals.filter(isLeftOver);
+    const continuation = rest.length > 0 ? newId() : undefined;
+    const host = 'host' in lost ? lost.host : undefined;
+    const reason = supersededBy(cluster.name, kind, newcomer, host, continuation);
+    const superseded: ClusterEvent = { type: 'operation.superseded', operation: id, reason };
+    return continuation
+      ? [superseded, { type: 'operation.opened', operation: continuation, kind, goals: rest }]
+      : [superseded];
+  });
 }
 
 /** Turns a request into the decision that opens its operation, unless it is unsafe or there is nothing to do. */
@@ -174,7 +200,7 @@ function preview(
 }
 
 /** Returns why a cluster cannot have this wanted membership. */
-export function checkWantedMembers(name: string, members: { witness: boolean }[]): Reason | undefined {
+function checkWantedMembers(name: string, members: { witness: boolean }[]): Reason | undefined {
   if (members.length === 0) return lastMember(name);
   if (members.length > LIMITS.members) return tooManyMembers(name, members.length);
   if (members.every(({ witness }) => witness)) return onlyWitnesses(name);

@@ -1,4 +1,5 @@
 import type { Reason } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Action, Step } from '../../contracts/steps.ts';
 import { stepDown } from '../../operations/drain/plan.ts';
 import { join } from '../../operations/membership/join.ts';
@@ -20,6 +21,7 @@ import { type Guard, guard as safetyGuard } from './guard.ts';
 import { nextRequestedStep } from './requested-steps.ts';
 import { nextRolloutStep } from './rollout/advance.ts';
 import {
+  act,
   blocked,
   type Hold,
   isHold,
@@ -126,15 +128,12 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
   const { step, name } = assessment.cluster;
   const action = nextAction(currentMembership(assessment), guard);
   if (action && isHold(action) && isBeingConfirmed(assessment)) return wait();
-  if (!action || isHold(action)) return step ? { kind: 'act', events: [withdrawal(step)] } : action;
+  if (!action || isHold(action)) return step ? act(withdrawal(step)) : action;
 
   // A member that is to stay stopped is told so by its assignment, which persists, and not by a step.
   if (hasEffect(action, 'stops')) {
-    const { member, host } = action;
-    return {
-      kind: 'act',
-      events: [...(step ? [withdrawal(step)] : []), { type: 'membership.halted', member, host }],
-    };
+    const halted: ClusterEvent = { type: 'membership.halted', member: action.member, host: action.host };
+    return step ? act(withdrawal(step), halted) : act(halted);
   }
 
   const candidates = rankExecutors(action, assessment);
@@ -145,9 +144,7 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
       describeStep(step.action) === describeStep(action) && step.action.member === action.member;
     const unchanged =
       !('peerUrl' in action && 'peerUrl' in step.action) || action.peerUrl === step.action.peerUrl;
-    return executor && stillNeeded && unchanged
-      ? stepProgress(step, executor)
-      : { kind: 'act', events: [withdrawal(step)] };
+    return executor && stillNeeded && unchanged ? stepProgress(step, executor) : act(withdrawal(step));
   }
   const [executor] = executors;
   if (!executor) {
@@ -155,8 +152,5 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
     if (outdated.length > 0) return blocked(...outdated);
     return wait(noExecutor(name, describeStep(action)));
   }
-  return {
-    kind: 'act',
-    events: [{ type: 'step.opened', step: { id: newId(), action, executor: executor.incarnation } }],
-  };
+  return act({ type: 'step.opened', step: { id: newId(), action, executor: executor.incarnation } });
 }

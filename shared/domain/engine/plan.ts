@@ -24,7 +24,7 @@ import type { Guard } from './guard.ts';
 import { planStep } from './plan-steps.ts';
 import { findRequester, finishRequestedStep } from './requested-steps.ts';
 import { advanceRollout } from './rollout/advance.ts';
-import { blocked, type NewId, type Plan, type Rule, wait, withdrawal } from './rule.ts';
+import { act, blocked, type NewId, type Plan, type Rule, wait, withdrawal } from './rule.ts';
 
 export type { Plan } from './rule.ts';
 
@@ -74,7 +74,7 @@ function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined):
   const applyFirst = (rules: Rule[]): Plan | undefined => {
     for (const rule of rules) {
       const events = rule(assessment, newId);
-      if (events.length > 0) return { kind: 'act', events };
+      if (events.length > 0) return act(...events);
     }
     return undefined;
   };
@@ -87,16 +87,14 @@ function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined):
   if (cluster.destroyed) return cluster.open.length > 0 ? wait() : { kind: 'settled' };
 
   if (cluster.paused) {
-    if (cluster.step) return { kind: 'act', events: [withdrawal(cluster.step)] };
+    if (cluster.step) return act(withdrawal(cluster.step));
     if (isSettled(assessment)) return { kind: 'settled' };
     return wait(clusterPaused(cluster.name));
   }
 
   // Nothing is worth changing in a cluster that is about to be replaced.
   if (cluster.successor)
-    return cluster.step
-      ? { kind: 'act', events: [withdrawal(cluster.step)] }
-      : (applyFirst([cutOver]) ?? wait());
+    return cluster.step ? act(withdrawal(cluster.step)) : (applyFirst([cutOver]) ?? wait());
 
   // The `place` rule has found nothing to do, so any member that is still unplaced has no free ports.
   const portless = unplaced(cluster, input).map(({ host }) => noFreePorts(host));

@@ -6,9 +6,9 @@ import { describeStep } from '../../operations/steps.ts';
 import { stepLostItsMember, stepMemberDown, stepReplaced } from '../../reasons/clusters.ts';
 import type { Assessment, Membership, ObservedMember } from '../health/assessment.ts';
 import { type Cluster, isWanted, stepRequests } from '../model/state.ts';
+import { endOperations } from './goals.ts';
 import type { OperationRequest } from './request.ts';
-import type { NewId, Rule } from './rule.ts';
-import { endOperations } from './tasks.ts';
+import { completion, type NewId, type Rule, withdrawal } from './rule.ts';
 
 const isSameStep = (a: Action, b: Action): boolean => a.kind === b.kind && a.member === b.member;
 
@@ -51,19 +51,12 @@ function findEnding(
   if (progress?.state === 'blocked' && progress.reason)
     return { type: 'operation.failed', operation, reason: progress.reason };
   const member = findMember(action, members);
+  const what = describeStep(action);
   if (!member)
-    return {
-      type: 'operation.superseded',
-      operation,
-      reason: stepLostItsMember(name, action.host, describeStep(action)),
-    };
+    return { type: 'operation.superseded', operation, reason: stepLostItsMember(name, action.host, what) };
   // If the step waited for the member to return, it could run days later, when nobody expects it.
   if (member.health !== 'down' || member.interrupted) return undefined;
-  return {
-    type: 'operation.failed',
-    operation,
-    reason: stepMemberDown(name, action.host, describeStep(action)),
-  };
+  return { type: 'operation.failed', operation, reason: stepMemberDown(name, action.host, what) };
 }
 
 /** Ends an operation once its step is done or refused, or once its member is down, drained or leaving. */
@@ -73,8 +66,7 @@ export const finishRequestedStep: Rule = (assessment) => {
     const ending = findEnding(operation, goal.action, assessment);
     if (!ending) continue;
     if (!step || !isSameStep(step.action, goal.action)) return [ending];
-    const outcome = ending.type === 'operation.done' ? 'done' : 'withdrawn';
-    return [{ type: 'step.closed', step: step.id, outcome }, ending];
+    return [ending.type === 'operation.done' ? completion(step) : withdrawal(step), ending];
   }
   return [];
 };

@@ -29,6 +29,7 @@ export type Rule = (assessment: Assessment, newId: NewId) => ClusterEvent[];
 export type StepRule = (membership: Membership) => Action | Hold | undefined;
 
 export const isHold = (value: Action | Hold): value is Hold => 'reasons' in value;
+export const act = (...events: ClusterEvent[]): Plan => ({ kind: 'act', events });
 export const wait = (...reasons: Reason[]): Hold => ({ kind: 'wait', reasons });
 export const blocked = (...reasons: Reason[]): Hold => ({ kind: 'blocked', reasons });
 
@@ -36,4 +37,10 @@ export const withdrawal = (step: Step): ClusterEvent => ({
   type: 'step.closed',
   step: step.id,
   outcome: 'withdrawn',
+});
+
+export const completion = (step: Step): ClusterEvent => ({
+  type: 'step.closed',
+  step: step.id,
+  outcome: 'done',
 });

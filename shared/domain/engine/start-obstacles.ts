@@ -5,6 +5,7 @@ import { unplaced } from '../../operations/membership/place.ts';
 import { agentSilent, hostAwaited, hostDrained } from '../../reasons/hosts.ts';
 import { list } from '../../runtime/words.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
+import { currentReport } from '../model/planner-input.ts';
 import { clustersSharingAddress, noFreePorts, portNumbers } from '../model/ports.ts';
 import { allMembers, type Member } from '../model/state.ts';
 import { checkEtcdBinary, checkFounderVersions } from './etcd-fitness.ts';
@@ -17,13 +18,12 @@ export function checkAgentPresence(
 ): Reason | undefined {
   const { presence, stranded } = input.host(host);
   if (presence === 'online') return undefined;
-  if (stranded || input.fleet.hosts.has(host)) return stranded ?? agentSilent(host, consequence);
-  return hostAwaited(host);
+  if (stranded) return stranded;
+  return input.fleet.hosts.has(host) ? agentSilent(host, consequence) : hostAwaited(host);
 }
 
 function checkBusyPorts({ host, placement }: Member, { input }: Assessment): Reason[] {
-  const agentStatus = input.host(host);
-  const busy = agentStatus.presence === 'online' ? agentStatus.report.busyPorts : [];
+  const busy = currentReport(host, input)?.busyPorts ?? [];
   const ports = placement ? portNumbers(placement).filter((port) => busy.includes(port)) : [];
   if (ports.length === 0) return [];
   const message = `another program holds port ${list(ports.map(String))} on ${host}, and no other pair of its range is free`;

@@ -73,7 +73,7 @@ function observeMember(
 ): ObservedMember {
   const own = observations.find((observed) => observed.member === member);
   const { presence, stranded } = input.host(member.host);
-  const { health, because, downForMs, unreachableFrom } = memberHealth(member.id, own, observations);
+
   // An agent that gets its name back announces nothing new, so the logged stage may come from the agent in between.
   const outdated =
     own && member.announcer !== undefined && member.announcer !== input.fleet.hosts.get(member.host)?.agent;
@@ -83,10 +83,7 @@ function observeMember(
     own: own?.observation,
     presence,
     stranded,
-    health,
-    because,
-    downForMs,
-    unreachableFrom,
+    ...memberHealth(member.id, own, observations),
     ready: false,
     interrupted: false,
   };

@@ -40,13 +40,10 @@ export const hasJustStarted = (id: string | undefined, own: Observation): boolea
 
 /** Returns the results of the other hosts' probes of a member, with their ages as of now. */
 function peerProbeResults(id: string | undefined, observations: FreshObservation[]) {
-  const seen: { failures: number; ageMs: number; by: Member }[] = [];
-  for (const { member, observation, ageMs } of observations) {
-    const probeResult = member.id === id ? undefined : observation.sightings.find((it) => it.id === id);
-    if (probeResult)
-      seen.push({ failures: probeResult.failures, ageMs: probeResult.ageMs + ageMs, by: member });
-  }
-  return seen;
+  return observations.flatMap(({ member, observation, ageMs }) => {
+    const result = member.id === id ? undefined : observation.sightings.find((it) => it.id === id);
+    return result ? { failures: result.failures, ageMs: result.ageMs + ageMs, by: member } : [];
+  });
 }
 
 /** Decides whether the member with this etcd id is up. `own` is its own agent's observation, if there is one. */

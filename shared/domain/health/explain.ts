@@ -1,10 +1,8 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { MemberGoal } from '../../contracts/steps.ts';
 import { hasEffect } from '../../operations/steps.ts';
-import type { ReasonCode } from '../../reasons/catalogue/index.ts';
 import { agentSilent, hostAwaited } from '../../reasons/hosts.ts';
-import { joinerDrained, joinQueued, memberDrained } from '../../reasons/members.ts';
-import { BY_ITSELF } from '../../runtime/words.ts';
+import { inProgress, joinerDrained, joinQueued, memberDrained } from '../../reasons/members.ts';
 import { findPredecessor, isWanted } from '../model/state.ts';
 import { hasLeft } from './assess.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
@@ -21,20 +19,16 @@ function explainNotAdded(
   { cluster, members, input }: Assessment,
 ): Reason | undefined {
   const { host } = member;
-  const waits = (code: ReasonCode, what: string): Reason => ({
-    code,
-    host,
-    message: `${host} ${what}`,
-    hint: BY_ITSELF,
-  });
   if (!input.fleet.hosts.has(host)) return hostAwaited(host);
   if (input.fleet.hosts.get(host)?.drained) return joinerDrained(host);
   if (member.presence !== 'online') return agentSilent(host, ', so its member cannot join');
   if (findPredecessor(member, members))
-    return waits('old-member-leaving', 'gets its new member once the old one has left');
-  if (!member.own?.ready) return waits('host-checking', 'is running its host checks');
-  if (!cluster.bootstrap)
-    return waits('majority-awaited', 'is ready, and starts once a majority of the hosts has booted');
+    return inProgress('old-member-leaving', host, `${host} gets its new member once the old one has left`);
+  if (!member.own?.ready) return inProgress('host-checking', host, `${host} is running its host checks`);
+  if (!cluster.bootstrap) {
+    const message = `${host} is ready, and starts once a majority of the hosts has booted`;
+    return inProgress('majority-awaited', host, message);
+  }
   const learner = members.find(({ role }) => role === 'learner');
   return (
     learner && joinQueued(cluster.name, host, learner.host, learner.health === 'up' || isStarting(learner))
@@ -64,12 +58,10 @@ export function explainMember(member: ObservedMember, assessment: Assessment): R
   if (member.drain?.halted && member.health !== 'up') return memberDrained(host);
   if (assessment.cluster.successor?.survivor === member.incarnation) {
     const message = `${host} is stopped, so that ${assessment.cluster.name} can be recovered from its data`;
-    return { code: 'salvaging', host, message, hint: BY_ITSELF };
+    return inProgress('salvaging', host, message);
   }
-  if (hasLeft(member, assessment.memberList)) {
-    const message = `the removal of ${host} has yet to be confirmed`;
-    return { code: 'step-running', host, message, hint: BY_ITSELF };
-  }
+  if (hasLeft(member, assessment.memberList))
+    return inProgress('step-running', host, `the removal of ${host} has yet to be confirmed`);
   const fault = memberFault(member);
   // A failed member's stage changes only a moment after it answers again, and only if its agent reports.
   const isOver = member.health !== 'down' && (member.own ?? member).stage === 'failed';
@@ -78,10 +70,10 @@ export function explainMember(member: ObservedMember, assessment: Assessment): R
   const absence = explainNotServing(member, assessment);
   if (absence && isDefragmenting(member, assessment)) {
     const message = `${host} is being defragmented, and the next member waits until it serves again`;
-    return { code: 'step-running', host, message, hint: BY_ITSELF };
+    return inProgress('step-running', host, message);
   }
   return absence && isRestarting(member, assessment)
-    ? { code: 'restarting', host, message: `${host} is being restarted`, hint: BY_ITSELF }
+    ? inProgress('restarting', host, `${host} is being restarted`)
     : absence;
 }
 
@@ -89,29 +81,27 @@ export function explainMember(member: ObservedMember, assessment: Assessment): R
 export function explainGoal(goal: MemberGoal, assessment: Assessment): Reason | undefined {
   const { host } = goal;
   const { cluster, members, input } = assessment;
-  const stopping = (silent: boolean): Reason =>
-    silent
-      ? agentSilent(host, ', so it is not known whether its etcd has stopped')
-      : {
-          code: 'etcd-stopping',
-          host,
-          message: `the agent on ${host} has yet to confirm that its etcd has stopped`,
-          hint: BY_ITSELF,
-        };
-
+  const stopping = inProgress(
+    'etcd-stopping',
+    host,
+    `the agent on ${host} has yet to confirm that its etcd has stopped`,
+  );
   if (goal.until === 'gone') {
     const departed = cluster.departed.find(({ incarnation }) => incarnation === goal.member);
     if (departed?.released) {
       const message = `the agent on ${host} has yet to confirm that it has let go of its member`;
-      return { code: 'release-pending', host, message, hint: BY_ITSELF };
+      return inProgress('release-pending', host, message);
     }
     const reason = departed && freshObservation(departed, input)?.observation.reason;
     // An etcd is expected to exit when its member is removed, so that is no fault.
-    return departed && (reason && reason.code !== 'member-removed' ? reason : stopping(false));
+    return departed && (reason && reason.code !== 'member-removed' ? reason : stopping);
   }
   const member = members.find((it) => it.host === host && (goal.until === 'stopped' || isWanted(it)));
   if (!member) return undefined;
-  if (goal.until === 'stopped')
-    return member.drain?.halted ? (member.own?.reason ?? stopping(!member.own)) : undefined;
+  if (goal.until === 'stopped') {
+    if (!member.drain?.halted) return undefined;
+    if (!member.own) return agentSilent(host, ', so it is not known whether its etcd has stopped');
+    return member.own.reason ?? stopping;
+  }
   return explainMember(member, assessment) ?? (member.own ? undefined : agentSilent(host, ''));
 }

@@ -3,10 +3,10 @@
 
 import type { Reason } from '../../contracts/errors.ts';
 import type { Observation } from '../../contracts/report.ts';
-import { logBehind, logNewer } from '../../reasons/log.ts';
-import { descendsFrom, oldestGeneration } from '../model/evolve/recent-decisions.ts';
-import type { PlannerInput } from '../model/planner-input.ts';
-import { allMembers, type Cluster, clusterHosts } from '../model/state.ts';
+import { hostEventNewer, logBehind, logNewer } from '../../reasons/log.ts';
+import type { Fleet } from '../model/fleet.ts';
+import { currentReport, type PlannerInput } from '../model/planner-input.ts';
+import { allMembers, type Cluster, clusterHosts, descendsFrom } from '../model/state.ts';
 
 function logHasDecision(
   cluster: Cluster | undefined,
@@ -14,7 +14,7 @@ function logHasDecision(
 ): boolean {
   if (!cluster) return false;
   if (descendsFrom(cluster, id)) return true;
-  if (generation >= (oldestGeneration(cluster) ?? 0)) return false;
+  if (generation >= (cluster.recentDecisions[0]?.generation ?? 0)) return false;
   // A decision that is too old to be remembered is far too old to have been in an unsynced tail of the log. But an
   // adoption forgets all earlier decisions, and a host that was away then may hold a member that the adoption missed.
   return [...allMembers(cluster), ...cluster.departed].some(({ incarnation }) => incarnation === member);
@@ -24,13 +24,10 @@ function logHasDecision(
 export function checkLogBehind(name: string, hosts: string[], input: PlannerInput): Reason | undefined {
   const cluster = input.fleet.clusters.get(name);
   for (const host of hosts) {
-    const agentStatus = input.host(host);
-    if (agentStatus.presence !== 'online') continue;
-    const ahead = agentStatus.report.members.find(
+    const ahead = currentReport(host, input)?.members.find(
       (held) => held.cluster === name && !logHasDecision(cluster, held),
     );
-    if (!ahead) continue;
-    return logBehind(name, host, ahead.decision);
+    if (ahead) return logBehind(name, host, ahead.decision);
   }
   return undefined;
 }
@@ -39,4 +36,10 @@ export function checkLogBehind(name: string, hosts: string[], input: PlannerInpu
 export function checkHalt(cluster: Cluster, input: PlannerInput): Reason | undefined {
   if (cluster.newer) return logNewer(cluster.name, cluster.newer.version, cluster.newer.seq);
   return checkLogBehind(cluster.name, clusterHosts(cluster), input);
+}
+
+/** Returns why a host may not get a new member or be undrained: an event from a later release might forbid that. */
+export function checkLaterEvent(host: string, { laterHostEvents }: Fleet): Reason | undefined {
+  const later = laterHostEvents.get(host);
+  return later && hostEventNewer(host, later.type, later.seq);
 }

@@ -44,3 +44,5 @@ export const allVoters = ({ members, unmanaged }: Membership): Voter[] => [
   ...members.filter(({ role }) => role === 'voter').map(toVoter),
   ...unmanaged.filter(({ learner }) => !learner).map(({ id, health }) => toVoter({ host: id, health })),
 ];
+
+export const countUp = (voters: Voter[]): number => voters.filter(({ state }) => state === 'up').length;

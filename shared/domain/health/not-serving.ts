@@ -5,7 +5,13 @@ import type { Seed } from '../../contracts/snapshots.ts';
 import type { ReasonCode } from '../../reasons/catalogue/index.ts';
 import { agentSilent, assignmentPending } from '../../reasons/hosts.ts';
 import { asksForLogin } from '../../reasons/login.ts';
-import { etcdUnresponsive, memberCutOff, memberUnreachable, slowStartHint } from '../../reasons/members.ts';
+import {
+  etcdUnresponsive,
+  inProgress,
+  memberCutOff,
+  memberUnreachable,
+  slowStartHint,
+} from '../../reasons/members.ts';
 import { BY_ITSELF, bytes, list } from '../../runtime/words.ts';
 import { type Cluster, isWanted, quorumSize, sameSettings, staysOnVersion } from '../model/state.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
@@ -18,7 +24,7 @@ function explainCatchingUp({ host, own }: ObservedMember, { members, leader }: A
   if (ahead && own?.status)
     progress = `: at entry ${own.status.raftIndex} of ${Math.max(ahead.raftIndex, own.status.raftIndex)}`;
   else if (ahead) progress = `: it has ${bytes(own?.receivedBytes ?? 0)} of about ${bytes(ahead.dbBytes)}`;
-  return { code: 'catching-up', host, message: `${host} is catching up${progress}`, hint: BY_ITSELF };
+  return inProgress('catching-up', host, `${host} is catching up${progress}`);
 }
 
 export function explainRestoring(host: string, own: Observation | undefined, { snapshot }: Seed): Reason {
@@ -27,7 +33,7 @@ export function explainRestoring(host: string, own: Observation | undefined, { s
     received !== undefined && received < snapshot.bytes
       ? `is fetching the snapshot: it has ${bytes(received)} of ${bytes(snapshot.bytes)}`
       : 'is preparing its data from the snapshot';
-  return { code: 'restoring', host, message: `${host} ${doing}`, hint: BY_ITSELF };
+  return inProgress('restoring', host, `${host} ${doing}`);
 }
 
 function remedyIfGone(member: ObservedMember, assessment: Assessment) {
@@ -79,13 +85,7 @@ export function explainNotServing(member: ObservedMember, assessment: Assessment
   const { host, own, placement, unreachableFrom } = member;
   const { name } = assessment.cluster;
   const url = placement && memberPeerUrl(placement);
-  const says = (code: ReasonCode, message: string, hint = BY_ITSELF): Reason => ({
-    code,
-    host,
-    message,
-    hint,
-  });
-
+  const says = (code: ReasonCode, message: string, hint: string): Reason => ({ code, host, message, hint });
   if (
     !own &&
     member.presence !== 'online' &&
@@ -133,7 +133,7 @@ export function explainNotServing(member: ObservedMember, assessment: Assessment
       quorumHint(member, assessment),
     );
   const behind = `etcd on ${host} runs, and has yet to catch up with the others`;
-  if (hasJustStarted(member.id, own)) return says('catching-up', behind);
+  if (hasJustStarted(member.id, own)) return inProgress('catching-up', host, behind);
   if (member.health === 'unknown' || (isStarting(member) && isConnected(member, assessment))) {
     const hint = startHint(member, assessment.cluster);
     const slow = `That takes a while after a long absence. If it lasts, read the log of etcd on ${host}.`;

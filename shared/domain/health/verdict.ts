@@ -53,7 +53,8 @@ function describeTrouble(member: ObservedMember, assessment: Assessment): string
   if (role === 'learner' && (health === 'up' || because === 'cut-off')) return 'catching up';
   if (health === 'up') return undefined;
   if (isStarting(member)) return 'starting';
-  return health === 'down' ? 'down' : own ? 'catching up' : 'not heard of';
+  if (health === 'down') return 'down';
+  return own ? 'catching up' : 'not heard of';
 }
 
 function describeTroubles(assessment: Assessment): string[] {

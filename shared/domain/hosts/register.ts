@@ -12,13 +12,13 @@ import {
   holderUnobserved,
   type NameClaim,
 } from '../../reasons/name-claims.ts';
+import { hostEventEnvelope } from '../engine/decision.ts';
 import type { DecisionContext } from '../engine/request.ts';
 import { assess } from '../health/assess.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { quorumStatus } from '../health/verdict.ts';
 import { isReporting, type PlannerInput } from '../model/planner-input.ts';
 import type { Host } from '../model/state.ts';
-import { hostEventEnvelope } from './event.ts';
 
 /**
  * Whether the holder's agent may still be running. After a restart, the earlier run falls silent within a heartbeat.

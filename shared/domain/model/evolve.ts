@@ -18,7 +18,6 @@ import {
   withMember,
 } from './evolve/members.ts';
 import { finishOperation } from './evolve/operations.ts';
-import { withDecision } from './evolve/recent-decisions.ts';
 import { cutOverToSuccessor, evolveRestore, evolveSnapshots } from './evolve/restore.ts';
 import { closeStep, evolveRollout, openStep } from './evolve/rollout.ts';
 import { newMember, startingPoint } from './new-cluster.ts';
@@ -26,6 +25,7 @@ import { allMembers, type Cluster, type Departed, type Host, type Member } from 
 
 /** How many milestones, and how many former URLs, a member keeps. */
 const HISTORY_KEPT = 16;
+const DECISIONS_KEPT = 256;
 
 function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): Cluster {
   const { operation, generation } = context;
@@ -166,15 +166,10 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
     case 'operation.done':
       return finishOperation(cluster, event.operation, context.seq, { outcome: 'done' });
     case 'operation.superseded':
-      return finishOperation(cluster, event.operation, context.seq, {
-        outcome: 'superseded',
-        reason: event.reason,
-      });
-    case 'operation.failed':
-      return finishOperation(cluster, event.operation, context.seq, {
-        outcome: 'failed',
-        reason: event.reason,
-      });
+    case 'operation.failed': {
+      const outcome = event.type === 'operation.failed' ? 'failed' : 'superseded';
+      return finishOperation(cluster, event.operation, context.seq, { outcome, reason: event.reason });
+    }
   }
 }
 
@@ -196,7 +191,7 @@ export function applyDecision(
   const next = events.reduce((cluster, event) => evolve(cluster, event, context), start);
   const recentDecisions = events.every(isRecordOnly)
     ? next.recentDecisions
-    : withDecision(next, { id, generation });
+    : [...next.recentDecisions, { id, generation }].slice(-DECISIONS_KEPT);
   return { ...next, seq, recentDecisions, decisions: decision.number };
 }
 

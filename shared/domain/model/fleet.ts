@@ -79,6 +79,13 @@ export class Fleet {
     return this.#clustersByHost.of(host).flatMap((name) => this.clusters.get(name) ?? []);
   }
 
+  /** The names of the clusters that have a current member on this host. */
+  memberships(host: string): string[] {
+    return this.clustersOn(host)
+      .filter(({ members }) => members.some((it) => it.host === host))
+      .map(({ name }) => name);
+  }
+
   /** The clusters that have the full record of this operation. Only a command on a host spans several. */
   clustersWithOperation(operation: string): Cluster[] {
     return this.#clustersByOperation.of(operation).flatMap((name) => this.clusters.get(name) ?? []);

@@ -39,8 +39,12 @@ export interface PlannerInput {
 /** Whether an agent's next report is not overdue. This is stricter than `online`, which lasts some seconds longer. */
 export const isReporting = ({ ageMs }: { ageMs: number }): boolean => ageMs < 1.5 * TIMING.heartbeatMs;
 
-/** Returns the versions of etcd that a host offers, or undefined if its agent does not report. */
-export function offeredVersions(host: string, input: PlannerInput): string[] | undefined {
+/** Returns the latest report from a host's agent, or undefined if that agent is not online. */
+export function currentReport(host: string, input: PlannerInput): Report | undefined {
   const agentStatus = input.host(host);
-  return agentStatus.presence === 'online' ? agentStatus.report.etcdVersions : undefined;
+  return agentStatus.presence === 'online' ? agentStatus.report : undefined;
 }
+
+/** Returns the versions of etcd that a host offers, or undefined if its agent does not report. */
+export const offeredVersions = (host: string, input: PlannerInput): string[] | undefined =>
+  currentReport(host, input)?.etcdVersions;

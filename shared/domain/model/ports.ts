@@ -2,7 +2,7 @@ import type { Placement } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
 import type { Observation } from '../../contracts/report.ts';
-import type { PlannerInput } from './planner-input.ts';
+import { currentReport, type PlannerInput } from './planner-input.ts';
 import { allMembers, beingReleased, type Cluster, type Host, type Member } from './state.ts';
 
 export const overlap = (a: Placement, b: Placement): boolean =>
@@ -37,11 +37,9 @@ export function unloggedPorts(host: Host, input: PlannerInput): number[] {
     const isIt = ({ incarnation }: Member) => incarnation === member;
     return cluster !== undefined && (allMembers(cluster).some(isIt) || cluster.departed.some(isIt));
   };
-  return hostsSharingAddress(host, input).flatMap((name) => {
-    const agentStatus = input.host(name);
-    const observations = agentStatus.presence === 'online' ? agentStatus.report.members : [];
-    return observations.flatMap((it) => (it.ports && !isLogged(it) ? it.ports : []));
-  });
+  return hostsSharingAddress(host, input)
+    .flatMap((name) => currentReport(name, input)?.members ?? [])
+    .flatMap((it) => (it.ports && !isLogged(it) ? it.ports : []));
 }
 
 export const portNumbers = ({ clientPort, peerPort }: Placement): number[] => [clientPort, peerPort];
@@ -51,8 +49,7 @@ export const portNumbers = ({ clientPort, peerPort }: Placement): number[] => [c
  * that the member is still placed, and its host check names the port.
  */
 function findFreePair(host: Host, taken: Placement[], input: PlannerInput): Placement | undefined {
-  const agentStatus = input.host(host.name);
-  const busy = agentStatus.presence === 'online' ? agentStatus.report.busyPorts : [];
+  const busy = currentReport(host.name, input)?.busyPorts ?? [];
   const forgotten = unloggedPorts(host, input);
   let fallback: Placement | undefined;
   for (let port = host.ports.first; port < host.ports.last; port += 2) {
@@ -75,11 +72,8 @@ export function portPicker(
     const held = membersSharingAddress(host, input).flatMap((member) =>
       except?.(member) ? [] : (member.placement ?? []),
     );
-    const pair = findFreePair(
-      host,
-      [...held, ...picked.filter(({ address }) => address === host.address)],
-      input,
-    );
+    const pickedHere = picked.filter(({ address }) => address === host.address);
+    const pair = findFreePair(host, [...held, ...pickedHere], input);
     if (pair) picked.push(pair);
     return pair && pki ? { ...pair, tls: true } : pair;
   };

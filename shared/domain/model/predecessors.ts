@@ -7,7 +7,7 @@ import type { EndedIncarnation, Predecessor } from '../../contracts/predecessors
 import { TIMING } from '../../contracts/timing.ts';
 import { oldMajorityMayServe } from '../../reasons/clusters.ts';
 import type { Fleet } from './fleet.ts';
-import type { PlannerInput } from './planner-input.ts';
+import { currentReport, type PlannerInput } from './planner-input.ts';
 import { type Cluster, type Departed, quorumSize } from './state.ts';
 
 /** The incarnations of a cluster that have ended. `adopt --keep` can bring one back, and then it does not count. */
@@ -63,8 +63,7 @@ function warnOfLateService(
   { name }: Cluster,
   input: PlannerInput,
 ): Reason[] {
-  const agentStatus = input.host(host);
-  const isCleared = agentStatus.presence === 'online' && agentStatus.report.cleared?.includes(incarnation);
+  const isCleared = currentReport(host, input)?.cleared?.includes(incarnation);
   if (isCleared || setAside === undefined || !input.fleet.hosts.has(host)) return [];
   return [
     {

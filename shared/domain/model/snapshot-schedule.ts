@@ -101,8 +101,8 @@ export function selectExpired(
 export const snapshotId = (wall: Date, randomId: string): string =>
   `${wall.toISOString().replace(/[-:]|\.\d+/g, '')}-${randomId.slice(-6)}`;
 
-export const changeSchedule = (from: Schedule | undefined, change: ScheduleChange | undefined): Schedule => ({
-  everyMs: change?.everyMs ?? (from ?? DEFAULT_SCHEDULE).everyMs,
-  keep: change?.keep ?? (from ?? DEFAULT_SCHEDULE).keep,
-  keepDaily: change?.keepDaily ?? (from ?? DEFAULT_SCHEDULE).keepDaily,
+export const changeSchedule = (from: Schedule = DEFAULT_SCHEDULE, change: ScheduleChange = {}): Schedule => ({
+  everyMs: change.everyMs ?? from.everyMs,
+  keep: change.keep ?? from.keep,
+  keepDaily: change.keepDaily ?? from.keepDaily,
 });

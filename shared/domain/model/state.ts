@@ -230,6 +230,9 @@ export const sameSettings = (a: Tuning, b: Tuning): boolean =>
     sameValue(flag, a.settings[flag], b.settings[flag]),
   );
 
+export const sameTuning = (a: Tuning, b: Tuning): boolean =>
+  sameSettings(a, b) && a.etcdVersion === b.etcdVersion;
+
 /** Whether a member last reported this version, and has not been told to start on another. */
 export const staysOnVersion = ({ version, launch }: Member, wanted: string | undefined): boolean =>
   wanted !== undefined && version === wanted && isVersion(wanted, launch?.etcdVersion ?? wanted);
@@ -249,3 +252,6 @@ export const stepRequests = ({ open }: Cluster) =>
   open.flatMap(({ id, goals }) =>
     goals.flatMap((goal) => (goal.until === 'executed' ? { operation: id, goal } : [])),
   );
+
+export const descendsFrom = ({ recentDecisions }: Cluster, id: string): boolean =>
+  recentDecisions.some((decision) => decision.id === id);

@@ -2,7 +2,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { HostView } from '../../contracts/views.ts';
 import { stopUnconfirmed } from '../../reasons/hosts.ts';
 import { checkLogBehind } from '../health/halt.ts';
-import type { PlannerInput } from '../model/planner-input.ts';
+import { currentReport, type PlannerInput } from '../model/planner-input.ts';
 import type { Host } from '../model/state.ts';
 import { hostWarnings } from './warnings.ts';
 
@@ -19,8 +19,7 @@ const unconfirmedStops = (host: string, { fleet }: PlannerInput): Reason[] =>
 type Listed = Pick<Host, 'name' | 'address' | 'ports' | 'drained'>;
 
 export function hostView({ name, address, ports, drained }: Listed, input: PlannerInput): HostView {
-  const agentStatus = input.host(name);
-  const report = agentStatus.presence === 'online' ? agentStatus.report : undefined;
+  const report = currentReport(name, input);
   const running = [...new Set(report?.members.map(({ cluster }) => cluster))];
   return {
     name,
@@ -33,10 +32,7 @@ export function hostView({ name, address, ports, drained }: Listed, input: Plann
     nodeVersion: report?.nodeVersion ?? null,
     etcdVersions: report?.etcdVersions ?? [],
     restoreTools: report?.restoreTools ?? null,
-    clusters: input.fleet
-      .clustersOn(name)
-      .filter(({ members }) => members.some(({ host }) => host === name))
-      .map((cluster) => cluster.name),
+    clusters: input.fleet.memberships(name),
     warnings: [
       ...hostWarnings(name, input),
       ...(report ? [] : unconfirmedStops(name, input)),

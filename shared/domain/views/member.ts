@@ -27,10 +27,11 @@ export function loggedView(member: Member): Omit<MemberView, 'health'> {
 export function memberView(member: ObservedMember, assessment: Assessment): MemberView {
   // No event records that a block has cleared. The next event is `started`, which may take a while.
   const cleared = member.stage === 'blocked' && !memberFault(member);
+  const stage = cleared ? 'accepted' : member.stage;
   const reason = explainMember(member, assessment);
   return {
     ...loggedView(member),
-    stage: member.stranded ? 'blocked' : cleared ? 'accepted' : member.stage,
+    stage: member.stranded ? 'blocked' : stage,
     health: member.health,
     reason: reason && withHold(reason, assessment.input.fleet),
   };

@@ -11,7 +11,14 @@ import type { Assessment } from '../health/assessment.ts';
 import { freshObservation } from '../health/evidence.ts';
 import { explainGoal, memberFault } from '../health/explain.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
-import { allOperations, type Cluster, type Departed, isWanted, type Operation } from '../model/state.ts';
+import {
+  allOperations,
+  type Cluster,
+  type Departed,
+  isWanted,
+  type Member,
+  type Operation,
+} from '../model/state.ts';
 import { loggedView, memberView } from './member.ts';
 import { explainTask } from './tasks.ts';
 
@@ -119,7 +126,7 @@ function isRolloutStepDone(
 
 function clusterOperationView(operation: Operation, assessment: Assessment): OperationView {
   const { cluster, members } = assessment;
-  const concerns = (member: Departed | (typeof members)[number], gone: boolean) =>
+  const concerns = (member: Member, gone: boolean) =>
     operation.goals.some((goal) => {
       if (goal.until === 'executed') return !gone && goal.action.member === member.incarnation;
       if ('task' in goal) return gone ? member.operation === operation.id : goal.until !== 'saved';
@@ -128,12 +135,9 @@ function clusterOperationView(operation: Operation, assessment: Assessment): Ope
   const departed = cluster.departed.filter((member) => concerns(member, true));
   // A restore's old members are on the same hosts as its new ones, so they appear only in its notes.
   const shown = operation.goals.some((goal) => 'task' in goal) ? [] : departed;
+  const next: Plan = operation.outcome ? { kind: 'settled' } : previewPlan(assessment);
   return {
-    ...summarizeOperation(
-      operation,
-      assessment,
-      operation.outcome ? { kind: 'settled' } : previewPlan(assessment),
-    ),
+    ...summarizeOperation(operation, assessment, next),
     clusters: [cluster.name],
     members: [
       ...shown.map((member) => ({

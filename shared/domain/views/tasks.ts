@@ -4,6 +4,7 @@ import type { Action, Goal, MemberGoal } from '../../contracts/steps.ts';
 import { minorVersion } from '../../etcd/version.ts';
 import { describeStep } from '../../operations/steps.ts';
 import { agentSilent, assignmentPending, hostDrained } from '../../reasons/hosts.ts';
+import { inProgress } from '../../reasons/members.ts';
 import { settingsDiffer, specVersionUnused, versionsDiffer } from '../../reasons/rollouts.ts';
 import { BY_ITSELF } from '../../runtime/words.ts';
 import { hasLeftItsVersion } from '../engine/assignments.ts';
@@ -63,7 +64,7 @@ function explainSuccessor({ bootstrap: { seed }, members }: Successor, assessmen
 function explainRequestedStep(action: Action, { cluster }: Assessment): Reason[] {
   const isQueued = cluster.rollout !== undefined || cluster.members.some(isChanging);
   const message = `Quorate will ${describeStep(action)} once the other changes to ${cluster.name} are done`;
-  return isQueued ? [{ code: 'step-running', host: action.host, message, hint: BY_ITSELF }] : [];
+  return isQueued ? [inProgress('step-running', action.host, message)] : [];
 }
 
 /** Returns why a rollout, a requested step, an ordered snapshot or a restore is not finished, beyond what the planner says. */

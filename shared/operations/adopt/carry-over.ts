@@ -3,9 +3,8 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent, ClusterSpec } from '../../contracts/events.ts';
 import type { Observation } from '../../contracts/report.ts';
 import type { NewId } from '../../domain/engine/rule.ts';
-import { descendsFrom } from '../../domain/model/evolve/recent-decisions.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
-import { type Cluster, pickTuning, sameSettings } from '../../domain/model/state.ts';
+import { type Cluster, descendsFrom, pickTuning, sameTuning } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 import { staysPaused } from './reasons.ts';
 
@@ -54,11 +53,8 @@ function adoptedSpec(sources: Sources): ClusterSpec {
 
 function adoptedDrain({ member, host, drain }: Peer, sources: Sources): Peer['drain'] {
   const current = upToDateCluster(sources);
-  const known = current
-    ? current.members.find(({ incarnation }) => incarnation === member)?.drain
-    : isSurvivor(member, sources)
-      ? undefined
-      : drain;
+  const held = isSurvivor(member, sources) ? undefined : drain;
+  const known = current ? current.members.find(({ incarnation }) => incarnation === member)?.drain : held;
   return known ?? (sources.input.fleet.hosts.get(host)?.drained ? { allowDowntime: false } : undefined);
 }
 
@@ -73,7 +69,7 @@ function adoptedLaunch(own: Assignment | undefined, spec: ClusterSpec, sources: 
   // For a host that is away, only the log has the launch, and a rollout that has finished since has made that out of
   // date.
   const logged = loggedCluster(sources)?.spec;
-  const stands = !own && logged && sameSettings(logged, spec) && logged.etcdVersion === spec.etcdVersion;
+  const stands = !own && logged && sameTuning(logged, spec);
   return stands ? {} : { launch: null };
 }
 

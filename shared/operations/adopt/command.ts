@@ -3,11 +3,11 @@ import { commonFields } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { EtcdId } from '../../contracts/names.ts';
+import { endOperations, untilVoter } from '../../domain/engine/goals.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
-import { endOperations } from '../../domain/engine/tasks.ts';
 import { unknownCluster } from '../../domain/engine/unknown-names.ts';
 import { checkLogBehind } from '../../domain/health/halt.ts';
-import type { PlannerInput } from '../../domain/model/planner-input.ts';
+import { currentReport, type PlannerInput } from '../../domain/model/planner-input.ts';
 import { adoptedPredecessors } from '../../domain/model/predecessors.ts';
 import { allMembers, type Cluster, currentGeneration, type Member } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
@@ -22,15 +22,13 @@ type AdoptBody = z.output<typeof AdoptBody>;
 const GENERATION_LEAP = 1_000_000;
 
 function findHeldMembers(name: string, input: PlannerInput): HeldMember[] {
-  return [...input.fleet.hosts.keys()].flatMap((host) => {
-    const agentStatus = input.host(host);
-    if (agentStatus.presence !== 'online') return [];
-    return agentStatus.report.members.flatMap((observation) =>
+  return [...input.fleet.hosts.keys()]
+    .flatMap((host) => currentReport(host, input)?.members ?? [])
+    .flatMap((observation) =>
       observation.cluster === name && observation.assignment
         ? { assignment: observation.assignment, observation }
         : [],
     );
-  });
 }
 
 /**
@@ -149,7 +147,7 @@ function adopt(
     events:
       clusterId === undefined ? [adopted, { type: 'cluster.destroyed' }] : [adopted, ...events, ...dropped],
     warnings: clusterId === undefined ? [] : warnings,
-    goals: voting.map(({ host }) => ({ until: 'voter', host })),
+    goals: voting.map(({ host }) => untilVoter(host)),
   };
 }
 

@@ -1,11 +1,12 @@
 import * as z from 'zod';
 import { Confirm, commonFields } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
+import { untilGone } from '../../domain/engine/goals.ts';
 import type { OperationRequest } from '../../domain/engine/request.ts';
-import { allMembers, type Cluster, memberRef } from '../../domain/model/state.ts';
+import { allMembers, type Cluster } from '../../domain/model/state.ts';
 import { wrongIncarnation } from '../../reasons/clusters.ts';
 import { defineOperation } from '../command-definition.ts';
-import { forgetLogin } from '../login/forget.ts';
+import { forgetLogin } from '../login/commands.ts';
 
 const DestroyBody = z.strictObject({ ...commonFields, confirm: Confirm });
 type DestroyBody = z.output<typeof DestroyBody>;
@@ -18,7 +19,7 @@ function destroy(cluster: Cluster, { confirm }: DestroyBody): OperationRequest |
   return {
     ok: true,
     events: cluster.destroyed ? [] : [...forgetLogin(cluster), { type: 'cluster.destroyed' }],
-    goals: members.map((member) => ({ until: 'gone', ...memberRef(member) })),
+    goals: members.map(untilGone),
   };
 }
 

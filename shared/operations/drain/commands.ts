@@ -7,8 +7,15 @@ import { guard } from '../../domain/engine/guard.ts';
 import type { OperationRequest } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
 import { checkLogBehind } from '../../domain/health/halt.ts';
-import type { PlannerInput } from '../../domain/model/planner-input.ts';
-import { allMembers, type Cluster, isWanted, type Member, memberRef } from '../../domain/model/state.ts';
+import { currentReport, type PlannerInput } from '../../domain/model/planner-input.ts';
+import {
+  allMembers,
+  type Cluster,
+  isWanted,
+  type Member,
+  memberRef,
+  type Operation,
+} from '../../domain/model/state.ts';
 import { stepDownAction } from './plan.ts';
 import { drainCausesOutage } from './reasons.ts';
 
@@ -17,16 +24,16 @@ const mayBeListed = ({ role, addSent }: Member): boolean => role !== 'none' || a
 
 /** Returns why a host can be neither drained nor undrained: it runs a member that the log does not account for. */
 export function checkUnloggedMembers(host: string, input: PlannerInput): Reason | undefined {
-  const agentStatus = input.host(host);
-  const observations = agentStatus.presence === 'online' ? agentStatus.report.members : [];
+  const observations = currentReport(host, input)?.members ?? [];
   return observations.flatMap(({ cluster }) => checkLogBehind(cluster, [host], input) ?? []).at(0);
 }
 
+const awaitsStop = (operations: Operation[], host: string): boolean =>
+  operations.some(({ goals }) => goals.some((goal) => goal.until === 'stopped' && goal.host === host));
+
 /** Whether an earlier drain has confirmed this member's stop, so that its host need not be up to confirm it again. */
 const isConfirmedStopped = ({ host, role, drain, stage }: Member, { open }: Cluster): boolean =>
-  drain?.halted === true &&
-  (role === 'none' || stage === 'stopped') &&
-  !open.some(({ goals }) => goals.some((goal) => goal.until === 'stopped' && goal.host === host));
+  drain?.halted === true && (role === 'none' || stage === 'stopped') && !awaitsStop(open, host);
 
 /**
  * Decides `drain HOST` for one cluster. A member that etcd does not list yet is marked too, since a bootstrap or an add
@@ -69,8 +76,7 @@ export function takeBackDrain(
   refusal: Reason,
 ): ClusterEvent[] {
   const others = cluster.open.filter(({ id }) => id !== operation);
-  const stands =
-    wasDrained || others.some(({ goals }) => goals.some((it) => it.until === 'stopped' && it.host === host));
+  const stands = wasDrained || awaitsStop(others, host);
   const touched = cluster.members.filter((it) => it.host === host && it.drain && it.operation === operation);
   const undone = touched.flatMap((member): ClusterEvent[] => {
     if (!stands) return [{ type: 'membership.undrained', ...memberRef(member) }];

@@ -6,10 +6,7 @@ import type { Host } from '../../domain/model/state.ts';
 import { hostInUse, hostOnline } from './reasons.ts';
 
 export function checkForget({ name }: Host, { input }: DecisionContext): Reason | undefined {
-  const clusters = input.fleet
-    .clustersOn(name)
-    .filter(({ members }) => members.some(({ host }) => host === name))
-    .map((cluster) => cluster.name);
+  const clusters = input.fleet.memberships(name);
   if (clusters.length > 0) return hostInUse(name, clusters);
   return input.host(name).presence === 'online' ? hostOnline(name) : undefined;
 }

@@ -9,17 +9,18 @@ import { Id } from '../../contracts/names.ts';
 import { quote } from '../../contracts/parse.ts';
 import { EtcdVersion, SettingsInput } from '../../contracts/settings.ts';
 import { ScheduleChange, unknownSnapshot } from '../../contracts/snapshots.ts';
+import { untilVoter } from '../../domain/engine/goals.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { checkLogBehind } from '../../domain/health/halt.ts';
 import { offeredVersions, type PlannerInput } from '../../domain/model/planner-input.ts';
 import { changeSchedule } from '../../domain/model/snapshot-schedule.ts';
-import { type Cluster, isWanted } from '../../domain/model/state.ts';
+import { type Cluster, isWanted, wantedHosts } from '../../domain/model/state.ts';
 import { sameValue } from '../../etcd/flags.ts';
 import { checkSettings } from '../../etcd/unsafe-settings.ts';
 import { isVersion } from '../../etcd/version.ts';
 import { versionMissing } from '../../reasons/rollouts.ts';
 import { defineOperation } from '../command-definition.ts';
-import { addMembers } from '../membership/new-members.ts';
+import { addMembers } from '../membership/changes.ts';
 import { buildSeed } from '../restore/seed.ts';
 import { REWIND_WARNING } from '../restore/successor.ts';
 import { checkRestoreTools } from '../restore/tools.ts';
@@ -84,16 +85,12 @@ function describeOptions(
 /** Answers a form of a cluster that exists. The same options change nothing, and any others are refused. */
 function formAgain(cluster: Cluster, body: FormBody, context: DecisionContext): OperationRequest | Refusal {
   const wanted = cluster.members.filter(isWanted);
-  const hostNames = (members: typeof wanted) => members.map(({ host }) => host);
-  const has = describeOptions(
-    hostNames(wanted),
-    hostNames(wanted.filter(({ witness }) => witness)),
-    cluster.spec,
-  );
+  const witnesses = wanted.filter(({ witness }) => witness).map(({ host }) => host);
+  const has = describeOptions(wantedHosts(cluster), witnesses, cluster.spec);
   const asked = describeOptions(body.hosts, body.witnesses, buildSpec(body, context));
   // The schedule and the seed are compared only if the command names them.
   if (body.snapshots) {
-    has.set('snapshots', JSON.stringify(changeSchedule(cluster.spec.snapshots, undefined)));
+    has.set('snapshots', JSON.stringify(changeSchedule(cluster.spec.snapshots)));
     asked.set('snapshots', JSON.stringify(changeSchedule(cluster.spec.snapshots, body.snapshots)));
   }
   const seed = cluster.seed?.snapshot;
@@ -113,7 +110,7 @@ function formAgain(cluster: Cluster, body: FormBody, context: DecisionContext): 
     .map((term) => `${term}: it has ${has.get(term) ?? 'none'}, you asked for ${asked.get(term) ?? 'none'}`);
   if (differences.length > 0) return refuse(clusterDiffers(cluster.name, differences));
   const joining = wanted.filter(({ hasVoted }) => !hasVoted);
-  return { ok: true, events: [], goals: joining.map(({ host }) => ({ until: 'voter', host })) };
+  return { ok: true, events: [], goals: joining.map(({ host }) => untilVoter(host)) };
 }
 
 /**
@@ -159,7 +156,7 @@ function form(name: string, body: FormBody, context: DecisionContext): Operation
       ...added.events,
     ],
     warnings: rewinds ? [REWIND_WARNING] : [],
-    goals: body.hosts.map((host) => ({ until: 'voter', host })),
+    goals: body.hosts.map(untilVoter),
   };
 }
 

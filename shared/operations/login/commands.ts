@@ -11,9 +11,10 @@ import {
   type Outcome,
   openOperation,
 } from '../../domain/engine/open-operation.ts';
-import type { DecisionContext } from '../../domain/engine/request.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { unknownCluster } from '../../domain/engine/unknown-names.ts';
 import { checkHalt } from '../../domain/health/halt.ts';
+import type { Cluster } from '../../domain/model/state.ts';
 
 /** Stores a cluster's login to etcd's own auth, or removes it if `login` is undefined. */
 export function setLogin(
@@ -43,14 +44,8 @@ export function setLogin(
   if (outdated) return refuse(outdated);
   const event: ClusterEvent = login ? { type: 'login.set', login } : { type: 'login.removed' };
   const events = login?.id === cluster.spec.login?.id ? [] : [event];
-  return openOperation(
-    name,
-    cluster,
-    { ok: true, events, goals: [] },
-    origin,
-    { duringRestore: 'refused' },
-    context,
-  );
+  const request: OperationRequest = { ok: true, events, goals: [] };
+  return openOperation(name, cluster, request, origin, { duringRestore: 'refused' }, context);
 }
 
 export const loginSetCommand = {
@@ -62,3 +57,6 @@ export const loginRemoveCommand = {
   summary: 'Forget that login',
   body: z.strictObject(commonFields),
 };
+
+export const forgetLogin = ({ spec }: Cluster): ClusterEvent[] =>
+  spec.login ? [{ type: 'login.removed' }] : [];

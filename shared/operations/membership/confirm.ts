@@ -1,5 +1,5 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
-import type { Rule } from '../../domain/engine/rule.ts';
+import { completion, type Rule } from '../../domain/engine/rule.ts';
 import { isListedAs } from '../../domain/health/assess.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { hasHadUrl, isWanted, memberRef } from '../../domain/model/state.ts';
@@ -35,7 +35,7 @@ export const confirmMembership: Rule = (assessment) => {
     const change = unrecordedChange(member, assessment);
     if (!change) continue;
     const closes = step?.action.member === member.incarnation;
-    return closes ? [change, { type: 'step.closed', step: step.id, outcome: 'done' }] : [change];
+    return closes ? [change, completion(step)] : [change];
   }
   return [];
 };

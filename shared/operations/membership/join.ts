@@ -9,6 +9,7 @@ import { allVoters, currentMembership } from '../../domain/health/membership.ts'
 import { findPredecessor, isWanted, type Member, memberRef } from '../../domain/model/state.ts';
 import { unmanagedBlocksJoin } from '../../reasons/drift.ts';
 import { holdForMismatch } from '../repair/integrity.ts';
+import { unwant } from './changes.ts';
 import { deadVotersHint, voterInTheWay } from './reasons.ts';
 
 /** The members that are joining, except those that wait for their host's old member to leave. */
@@ -23,7 +24,7 @@ export const recreateMember = (
   newId: NewId,
   evictions = member.evictions,
 ): ClusterEvent[] => [
-  { type: 'membership.unwanted', ...memberRef(member) },
+  unwant(member),
   { type: 'membership.wanted', member: newId(), host: member.host, witness: member.witness, evictions },
 ];
 

@@ -5,9 +5,7 @@ import { isWanted, memberRef } from '../../domain/model/state.ts';
 import { joiningMembers } from './join.ts';
 import { joinFirst } from './reasons.ts';
 
-export const removeAction = (
-  target: Pick<ObservedMember, 'health' | 'because'> & Parameters<typeof memberRef>[0],
-): Action | undefined =>
+export const removeAction = (target: ObservedMember): Action | undefined =>
   target.id === undefined
     ? undefined
     : {

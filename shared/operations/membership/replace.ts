@@ -3,13 +3,13 @@ import { AwaitHosts, commonFields } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import { Name } from '../../contracts/names.ts';
 import type { Goal } from '../../contracts/steps.ts';
+import { untilGone, untilVoter } from '../../domain/engine/goals.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { type Cluster, isWanted, type Member, wantedMemberOn } from '../../domain/model/state.ts';
 import { onlyVoter } from '../../reasons/membership.ts';
 import { defineOperation } from '../command-definition.ts';
 import { add } from './add.ts';
-import { gone, notAMember, pastAndPresentMembers, unwant } from './changes.ts';
-import { addMembers } from './new-members.ts';
+import { addMembers, notAMember, pastAndPresentMembers, unwant } from './changes.ts';
 import { newHostIsVoter, newHostReplacesAnother, oldHostHasLeft } from './reasons.ts';
 
 const ReplaceBody = z.strictObject({ ...commonFields, old: Name, new: Name, awaitHosts: AwaitHosts });
@@ -18,7 +18,7 @@ type ReplaceBody = z.output<typeof ReplaceBody>;
 function rebuild(cluster: Cluster, member: Member, context: DecisionContext): OperationRequest | Refusal {
   const { host } = member;
   const onHost = cluster.members.filter((it) => it.host === host);
-  const goals: Goal[] = [...onHost.filter((it) => !isWanted(it)).map(gone), { until: 'voter', host }];
+  const goals: Goal[] = [...onHost.filter((it) => !isWanted(it)).map(untilGone), untilVoter(host)];
   // A member that was never added is as fresh as a rebuild would make it, unless its agent has retired it.
   if (member.role === 'none' && isWanted(member) && member.reason?.code !== 'member-retired')
     return { ok: true, events: [], goals };
@@ -32,7 +32,7 @@ function rebuild(cluster: Cluster, member: Member, context: DecisionContext): Op
   );
   if (!added.ok) return added;
   return isWanted(member)
-    ? { ok: true, events: [unwant(member), ...added.events], goals: [gone(member), ...goals] }
+    ? { ok: true, events: [unwant(member), ...added.events], goals: [untilGone(member), ...goals] }
     : { ...added, goals };
 }
 
@@ -68,7 +68,7 @@ function replace(cluster: Cluster, body: ReplaceBody, context: DecisionContext):
   return {
     ok: true,
     events: [...leaving.filter(isWanted).map(unwant), ...joining.events],
-    goals: [...leaving.map(gone), ...inherited, ...joining.goals],
+    goals: [...leaving.map(untilGone), ...inherited, ...joining.goals],
     warnings: listed || successor ? [] : [oldHostHasLeft(cluster.name, body.old, body.new)],
   };
 }

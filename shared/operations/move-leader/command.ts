@@ -7,11 +7,11 @@ import { requestStep } from '../../domain/engine/requested-steps.ts';
 import { assess } from '../../domain/health/assess.ts';
 import type { ObservedMember } from '../../domain/health/assessment.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
-import { isWanted, memberRef, stepRequests, wantedHosts } from '../../domain/model/state.ts';
+import { isWanted, memberRef, stepRequests } from '../../domain/model/state.ts';
 import { notFormed } from '../../reasons/clusters.ts';
 import { hostDrained } from '../../reasons/hosts.ts';
 import { defineOperation } from '../command-definition.ts';
-import { unknownMember } from '../membership/reasons.ts';
+import { notAMember } from '../membership/changes.ts';
 import { cannotLead, witnessCannotLead } from './reasons.ts';
 
 const MoveLeaderBody = z.strictObject({ ...commonFields, to: Name });
@@ -43,7 +43,7 @@ export const moveLeaderCommand = defineOperation({
     if (!cluster.bootstrap) return refuse(notFormed(cluster.name));
     const { members, leader } = assess(cluster, input);
     const member = members.find((it) => it.host === to && isWanted(it));
-    if (!member) return refuse(unknownMember(cluster.name, to, wantedHosts(cluster)));
+    if (!member) return notAMember(cluster, to);
     const objection = checkCanLead(cluster.name, member) ?? checkExecutors(members, input);
     if (objection) return refuse(objection);
     // An open move to another member has to be superseded, or it would take leadership away.

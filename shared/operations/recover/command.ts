@@ -14,9 +14,9 @@ import { compareVersions } from '../../etcd/releases.ts';
 import { notFormed, wrongIncarnation } from '../../reasons/clusters.ts';
 import { list } from '../../runtime/words.ts';
 import { defineOperation } from '../command-definition.ts';
-import { followOpenRestore, REWIND_WARNING, requestSuccessor, silentHosts } from '../restore/successor.ts';
-import { chooseFounderVersion, salvageSource, versionWarnings } from '../restore/versions.ts';
-import { orderSnapshot } from '../snapshot/order.ts';
+import { followOpenRestore, requestSuccessor, successorWarnings } from '../restore/successor.ts';
+import { chooseFounderVersion, salvageSource } from '../restore/versions.ts';
+import { orderSnapshot } from '../snapshot/commands.ts';
 import { hasQuorum, noSurvivor } from './reasons.ts';
 
 const RecoverBody = z.strictObject({
@@ -153,9 +153,7 @@ function recover(cluster: Cluster, body: RecoverBody, context: DecisionContext):
     goals: [{ until: 'restored', task: requested.incarnation }],
     warnings: [
       warnOfLostWrites(chosen, survivors, assessment),
-      ...silentHosts(cluster, [...silent]),
-      ...versionWarnings(cluster, requested.founders),
-      ...(requested.rewinds ? [REWIND_WARNING] : []),
+      ...successorWarnings(cluster, requested, [...silent]),
     ],
   };
 }

@@ -2,7 +2,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import type { Cluster } from '../../domain/model/state.ts';
-import { failRestore } from '../restore/call-off.ts';
+import { failRestore } from '../restore/successor.ts';
 import { quorumIsBack, survivorIsLearner, survivorLostData } from './reasons.ts';
 
 /**

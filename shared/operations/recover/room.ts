@@ -1,6 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Decision } from '../../contracts/events.ts';
-import type { PlannerInput } from '../../domain/model/planner-input.ts';
+import { currentReport, type PlannerInput } from '../../domain/model/planner-input.ts';
 import { quorumSize } from '../../domain/model/state.ts';
 import { bytes } from '../../runtime/words.ts';
 
@@ -23,11 +23,8 @@ export function recoveryNeeds({ cluster, events }: Decision, input: PlannerInput
   const founders = events.find((event) => event.type === 'restore.requested')?.founders;
   if (!salvage || !founders) return undefined;
 
-  const hostDisk = (host: string) => {
-    const agentStatus = input.host(host);
-    const members = agentStatus.presence === 'online' ? agentStatus.report.members : [];
-    return members.find((member) => member.cluster === cluster && member.position)?.position?.disk;
-  };
+  const hostDisk = (host: string) =>
+    currentReport(host, input)?.members.find((it) => it.cluster === cluster && it.position)?.position?.disk;
   const checkDiskSpace = (host: string, fileBytes: number, purpose: string): Reason[] => {
     const [freeBytes, needed] = [hostDisk(host)?.freeBytes ?? Infinity, fileBytes + WORKING_BYTES];
     if (freeBytes >= needed) return [];

@@ -2,13 +2,14 @@ import * as z from 'zod';
 import { commonFields } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { Count } from '../../contracts/names.ts';
+import { untilGone } from '../../domain/engine/goals.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
 import { isSettled } from '../../domain/health/verdict.ts';
-import { allOperations, beingReleased, type Cluster, memberRef } from '../../domain/model/state.ts';
+import { allOperations, beingReleased, type Cluster } from '../../domain/model/state.ts';
 import { hostDrained } from '../../reasons/hosts.ts';
 import { defineOperation } from '../command-definition.ts';
-import { forgetLogin } from '../login/forget.ts';
+import { forgetLogin } from '../login/commands.ts';
 import { stillChanging } from './reasons.ts';
 
 const ReleaseBody = z.strictObject({
@@ -52,7 +53,7 @@ function release(cluster: Cluster, body: ReleaseBody, context: DecisionContext):
   return {
     ok: true,
     events: cluster.released ? [] : [...forgetLogin(cluster), { type: 'cluster.released' }],
-    goals: members.map((member) => ({ until: 'gone', ...memberRef(member) })),
+    goals: members.map(untilGone),
   };
 }
 

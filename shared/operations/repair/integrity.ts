@@ -2,11 +2,11 @@
 
 import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
-import { blocked, type Hold, type Rule, type StepRule, wait } from '../../domain/engine/rule.ts';
+import { blocked, completion, type Hold, type Rule, type StepRule, wait } from '../../domain/engine/rule.ts';
 import type { Assessment, Membership, ObservedMember } from '../../domain/health/assessment.ts';
 import { dataDiffers, dataDisputed, findMismatches, hasCorruptAlarm } from '../../domain/health/integrity.ts';
 import { allOperations, isWanted, memberRef } from '../../domain/model/state.ts';
-import { orderSnapshot } from '../snapshot/order.ts';
+import { orderSnapshot } from '../snapshot/commands.ts';
 
 /** The kind of the operation that saves a cluster's data while members still serve it from deleted files. */
 const SAFETY_SNAPSHOT = 'safety-snapshot';
@@ -75,6 +75,6 @@ export const confirmDisarmed: Rule = (assessment) => {
   const { step } = assessment.cluster;
   const answers = assessment.observations.some(({ observation }) => observation.status && observation.quorum);
   return step && disarmsCorrupt(step.action) && answers && !hasCorruptAlarm(assessment)
-    ? [{ type: 'step.closed', step: step.id, outcome: 'done' }]
+    ? [completion(step)]
     : [];
 };

@@ -1,12 +1,13 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { TIMING } from '../../contracts/timing.ts';
+import { untilGone, untilVoter } from '../../domain/engine/goals.ts';
 import { guard } from '../../domain/engine/guard.ts';
 import type { NewId, Rule } from '../../domain/engine/rule.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { currentMembership } from '../../domain/health/membership.ts';
 import { quorumStatus } from '../../domain/health/verdict.ts';
-import { allOperations, isWanted, memberRef } from '../../domain/model/state.ts';
+import { allOperations, isWanted } from '../../domain/model/state.ts';
 import { recreateMember } from '../membership/join.ts';
 import { removeAction } from '../membership/leave.ts';
 import { canFollowHost, changedAddress, isMidMove } from '../readdress/plan.ts';
@@ -91,10 +92,7 @@ export function repairObstacles(assessment: Assessment): Reason[] {
 }
 
 function rebuild(member: ObservedMember, cause: Reason, newId: NewId): ClusterEvent[] {
-  const goals = [
-    { until: 'gone', ...memberRef(member) } as const,
-    { until: 'voter', host: member.host } as const,
-  ];
+  const goals = [untilGone(member), untilVoter(member.host)];
   return [
     { type: 'operation.opened', operation: newId(), kind: 'repair', goals, cause },
     ...recreateMember(member, newId),

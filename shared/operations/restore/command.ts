@@ -11,8 +11,8 @@ import { wrongIncarnation } from '../../reasons/clusters.ts';
 import { are } from '../../runtime/words.ts';
 import { defineOperation } from '../command-definition.ts';
 import { buildSeed } from './seed.ts';
-import { followOpenRestore, isOnHosts, REWIND_WARNING, requestSuccessor, silentHosts } from './successor.ts';
-import { snapshotSource, versionWarnings } from './versions.ts';
+import { followOpenRestore, isOnHosts, requestSuccessor, successorWarnings } from './successor.ts';
+import { snapshotSource } from './versions.ts';
 
 const RestoreBody = z
   .strictObject({
@@ -77,12 +77,7 @@ function restore(cluster: Cluster, body: RestoreBody, context: DecisionContext):
       { type: 'restore.seeded', seed: buildSeed(snapshot, requested.rewinds, assess(cluster, input)) },
     ],
     goals: [{ until: 'restored', task: requested.incarnation }],
-    warnings: [
-      lost,
-      ...silentHosts(cluster, absent),
-      ...versionWarnings(cluster, requested.founders),
-      ...(requested.rewinds ? [REWIND_WARNING] : []),
-    ],
+    warnings: [lost, ...successorWarnings(cluster, requested, absent)],
   };
 }
 

@@ -6,8 +6,8 @@ import { freshObservation } from '../../domain/health/evidence.ts';
 import { memberRef, quorumSize, type Successor } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 import { checkSurvivor } from '../recover/plan.ts';
-import { failRestore } from './call-off.ts';
 import { supersededByRestore } from './reasons.ts';
+import { failRestore } from './successor.ts';
 
 /** A founder's id is tied to one machine at one address, so these faults never clear. */
 const NEVER_READY = new Set(['address-changed', 'data-lost']);

@@ -2,6 +2,7 @@ import { memberPeerUrl } from '../../contracts/address.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { oldestVersion } from '../../domain/engine/assignments.ts';
+import { endOperations } from '../../domain/engine/goals.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { unknownHosts } from '../../domain/engine/unknown-names.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
@@ -11,7 +12,13 @@ import { deriveClusterId, deriveFounderId } from '../../etcd/ids.ts';
 import { hostDrained } from '../../reasons/hosts.ts';
 import { are } from '../../runtime/words.ts';
 import { checkRestoreTools } from './tools.ts';
-import { chooseFounderVersion, type DataSource, successorSpecVersion, withSubstitute } from './versions.ts';
+import {
+  chooseFounderVersion,
+  type DataSource,
+  successorSpecVersion,
+  versionWarnings,
+  withSubstitute,
+} from './versions.ts';
 
 type Requested = ClusterEvent & { type: 'restore.requested' };
 
@@ -39,11 +46,10 @@ export function requestSuccessor(
     const host = input.fleet.hosts.get(name);
     if (!host) return unknownHosts([name], input, 'Start its agent, or choose the hosts with --hosts.');
     if (host.drained) return refuse(hostDrained(name));
-    const old = cluster.members.find((member) => member.host === name && member.placement);
+    const old = cluster.members.find((member) => member.host === name && member.placement)?.placement;
     const { agent, address, ports } = host;
-    const stays =
-      old?.placement && old.placement.clientPort >= ports.first && old.placement.peerPort <= ports.last;
-    const placement = stays && old.placement ? { ...old.placement, agent, address } : pick(host);
+    const stays = old && old.clientPort >= ports.first && old.peerPort <= ports.last;
+    const placement = stays ? { ...old, agent, address } : pick(host);
     if (!placement) return refuse(noFreePorts(host));
     const founder = chooseFounderVersion(name, cluster, origin, input);
     if ('code' in founder) return refuse(founder);
@@ -84,7 +90,7 @@ export function followOpenRestore(
 }
 
 /** Warns of old members on silent hosts, which Quorate cannot stop. */
-export function silentHosts({ name, members }: Cluster, hosts: string[]): Reason[] {
+function warnOfSilentHosts({ name, members }: Cluster, hosts: string[]): Reason[] {
   if (hosts.length === 0) return [];
   const voters = members.filter(({ role }) => role === 'voter');
   const majority = voters.filter(({ host }) => hosts.includes(host)).length >= quorumSize(voters.length);
@@ -97,3 +103,23 @@ export function silentHosts({ name, members }: Cluster, hosts: string[]): Reason
     },
   ];
 }
+
+/** Returns the warnings that a restore and a recovery share. `silent` are the old members' hosts that do not report. */
+export const successorWarnings = (
+  cluster: Cluster,
+  { founders, rewinds }: Requested,
+  silent: string[],
+): Reason[] => [
+  ...warnOfSilentHosts(cluster, silent),
+  ...versionWarnings(cluster, founders),
+  ...(rewinds ? [REWIND_WARNING] : []),
+];
+
+/** Returns the events that end an open restore or recovery as failed. */
+export const failRestore = (cluster: Cluster, { incarnation }: Successor, reason: Reason): ClusterEvent[] => [
+  { type: 'restore.called-off' },
+  ...cluster.orders.flatMap(({ id, salvage }): ClusterEvent[] =>
+    salvage ? [{ type: 'snapshot.called-off', snapshot: id }] : [],
+  ),
+  ...endOperations(cluster, 'operation.failed', reason, [incarnation]),
+];

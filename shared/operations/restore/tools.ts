@@ -2,7 +2,7 @@ import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { Report } from '../../contracts/report.ts';
 import type { RestoreTool } from '../../contracts/snapshots.ts';
 import { checkCapabilities } from '../../domain/engine/capabilities.ts';
-import type { PlannerInput } from '../../domain/model/planner-input.ts';
+import { currentReport, type PlannerInput } from '../../domain/model/planner-input.ts';
 import { installToolHint } from '../../etcd/choose-version.ts';
 import { toolSuits } from '../../etcd/releases.ts';
 import { list } from '../../runtime/words.ts';
@@ -33,9 +33,9 @@ export function checkRestoreTools(
   if (outdated) return refuse(outdated);
 
   const equipped = founders.flatMap(({ host, version }) => {
-    const agentStatus = input.host(host);
-    if (agentStatus.presence !== 'online') return [];
-    const tools = reportedTools(agentStatus.report);
+    const report = currentReport(host, input);
+    if (!report) return [];
+    const tools = reportedTools(report);
     return { host, version, tools, suited: tools.filter((it) => !version || toolSuits(it.version, version)) };
   });
   const unequipped = equipped.filter(({ suited }) => suited.length === 0);

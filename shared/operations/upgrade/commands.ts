@@ -10,7 +10,7 @@ import type { Assessment } from '../../domain/health/assessment.ts';
 import { type Cluster, isWanted, pickTuning, staysOnVersion } from '../../domain/model/state.ts';
 import { isVersion, minorVersion } from '../../etcd/version.ts';
 import { defineOperation } from '../command-definition.ts';
-import { orderSnapshot } from '../snapshot/order.ts';
+import { orderSnapshot } from '../snapshot/commands.ts';
 import { downgradeNeedsAllUp } from './reasons.ts';
 import { chooseTargetVersion, type Direction } from './target-version.ts';
 
@@ -21,11 +21,8 @@ type UpgradeBody = z.output<typeof UpgradeBody>;
 function checkMinorChange(kind: Direction, version: string, assessment: Assessment): Reason | undefined {
   const { cluster, members, input } = assessment;
   const moving = members.filter((it) => it.version && minorVersion(it.version) !== minorVersion(version));
-  const outdated = checkCapabilities(
-    'change-minor-version',
-    moving.map(({ host }) => host),
-    input,
-  );
+  const hosts = moving.map(({ host }) => host);
+  const outdated = checkCapabilities('change-minor-version', hosts, input);
   // A member that is down would get the older etcd at once, which would refuse its data because that has not been
   // prepared.
   const down = moving.find((member) => kind === 'downgrade' && isWanted(member) && member.health !== 'up');

@@ -5,6 +5,7 @@ import { minorVersion } from '../../etcd/version.ts';
 import type { Attempt, CallContext, Execute, StepContext } from '../../execution/context.ts';
 import { peerEndpoints } from '../../execution/endpoints.ts';
 import { waitForOwnEtcd } from '../../execution/errors.ts';
+import { inProgress } from '../../reasons/members.ts';
 import { BY_ITSELF, list } from '../../runtime/words.ts';
 
 /** How many empty entries are committed between two checks of the raft log, and how many at once. */
@@ -101,7 +102,7 @@ async function passOldEntries(
   for (let sent = 0; sent < FILL_ENTRIES && stillOpen(); sent += FILL_WIDTH)
     await Promise.all(Array.from({ length: FILL_WIDTH }, () => etcd.flush(self)));
   const message = `the raft log on ${host} has old entries that etcd ${version} cannot read, so its agent adds empty ones until etcd takes a raft snapshot`;
-  return { state: 'waiting', reason: { code: 'raft-snapshot-pending', host, message, hint: BY_ITSELF } };
+  return { state: 'waiting', reason: inProgress('raft-snapshot-pending', host, message) };
 }
 
 /**

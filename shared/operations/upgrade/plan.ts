@@ -1,6 +1,6 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { launchResult } from '../../domain/engine/rollout/phases.ts';
-import type { Rule, StepRule } from '../../domain/engine/rule.ts';
+import { completion, type Rule, type StepRule } from '../../domain/engine/rule.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { offeredVersions } from '../../domain/model/planner-input.ts';
 import { memberRef } from '../../domain/model/state.ts';
@@ -26,7 +26,7 @@ export const cancelDowngrade: StepRule = (membership) => {
 export const confirmDowngradeCancelled: Rule = ({ cluster: { step }, members }) =>
   step?.action.kind === 'cancel-downgrade' &&
   members.some(({ own }) => own?.step?.id === step.id && own.step.state === 'done')
-    ? [{ type: 'step.closed', step: step.id, outcome: 'done' }]
+    ? [completion(step)]
     : [];
 
 /** Returns the release of the next minor version that a member has run, or else the newest that its host has. */

@@ -5,8 +5,8 @@ import { interrupts, isRolloutStep } from '../../../operations/steps.ts';
 import { rolloutFailed } from '../../../reasons/rollouts.ts';
 import type { Assessment, ObservedMember } from '../../health/assessment.ts';
 import { isWanted, type Member, memberRef } from '../../model/state.ts';
-import { type NewId, type Rule, type StepRule, wait, withdrawal } from '../rule.ts';
-import { endOperations } from '../tasks.ts';
+import { endOperations } from '../goals.ts';
+import { completion, type NewId, type Rule, type StepRule, wait, withdrawal } from '../rule.ts';
 import { isServing, launchResult } from './phases.ts';
 
 /** Returns the next step of the open rollout, from its first phase that has something left to do. */
@@ -100,14 +100,12 @@ export const advanceRollout: Rule = (assessment, newId) => {
     if (!ROLLOUTS[rollout.kind].isMemberDone(member, rollout, assessment)) continue;
     const advanced: ClusterEvent = { type: 'rollout.advanced', ...memberRef(member) };
     return step?.action.member === member.incarnation && withdrawRolloutStep(assessment).length > 0
-      ? [advanced, { type: 'step.closed', step: step.id, outcome: 'done' }]
+      ? [advanced, completion(step)]
       : [advanced];
   }
   if (due.length > 0 || ROLLOUTS[rollout.kind].isComplete?.(assessment) === false) return [];
   // A restore starts its members on the earlier settings and version, so the rollout must not be reported as done.
   if (cluster.successor) return [];
   const ended: ClusterEvent = { type: 'rollout.ended', outcome: 'done' };
-  return step && isRolloutStep(step.action) && !interrupts(step.action)
-    ? [ended, { type: 'step.closed', step: step.id, outcome: 'done' }]
-    : [ended];
+  return step && isRolloutStep(step.action) && !interrupts(step.action) ? [ended, completion(step)] : [ended];
 };

@@ -1,7 +1,7 @@
 import type { Rollout } from '../../../contracts/rollout.ts';
 import type { Action } from '../../../contracts/steps.ts';
+import { inProgress } from '../../../reasons/members.ts';
 import { membershipFirst } from '../../../reasons/rollouts.ts';
-import { BY_ITSELF } from '../../../runtime/words.ts';
 import type { Assessment, Membership, ObservedMember } from '../../health/assessment.ts';
 import { isWanted, type Member, memberRef, type RolloutState } from '../../model/state.ts';
 import { type Hold, wait } from '../rule.ts';
@@ -66,12 +66,13 @@ export const eachMember =
     if (!member) return undefined;
     const lingering = members.find((other) => other !== member && other.interrupted && other.own);
     if (lingering) {
-      return wait({
-        code: 'step-running',
-        host: lingering.host,
-        message: `${lingering.host} may still be in a turn that was called off, and ${member.host} waits for it`,
-        hint: BY_ITSELF,
-      });
+      return wait(
+        inProgress(
+          'step-running',
+          lingering.host,
+          `${lingering.host} may still be in a turn that was called off, and ${member.host} waits for it`,
+        ),
+      );
     }
     return member.drain || member.presence !== 'online' ? wait() : memberStep(member, rollout);
   };

@@ -6,7 +6,7 @@ import { notFormed } from '../../../reasons/clusters.ts';
 import { agentSilent, hostDrained } from '../../../reasons/hosts.ts';
 import { rolloutRunning } from '../../../reasons/rollouts.ts';
 import type { Assessment } from '../../health/assessment.ts';
-import { isWanted, type RolloutState, sameSettings, staysOnVersion } from '../../model/state.ts';
+import { isWanted, type RolloutState, sameTuning, staysOnVersion } from '../../model/state.ts';
 import { healthyMembership } from '../dry-run.ts';
 import { guard } from '../guard.ts';
 import type { DecisionContext, OperationRequest } from '../request.ts';
@@ -33,11 +33,7 @@ export function followOpenRollout(
   const { name, rollout } = assessment.cluster;
   if (!rollout) return undefined;
   const { kind, tuning, failure } = rollout;
-  const same =
-    kind === asked.kind &&
-    sameSettings(tuning, asked.tuning) &&
-    tuning.etcdVersion === asked.tuning.etcdVersion;
-  if (same && !failure) {
+  if (kind === asked.kind && sameTuning(tuning, asked.tuning) && !failure) {
     const events = amendRollout(rollout, asked, assessment);
     return { ok: true, events, goals: [{ until: 'rolled-out', task: rollout.id }] };
   }

@@ -67,9 +67,7 @@ export function evolveRollout(
     }
     case 'rollout.advanced': {
       const advanced = rollout && { ...rollout, done: [...rollout.done, event.member] };
-      return withMember({ ...cluster, rollout: advanced }, event.member, () => ({
-        fallback: undefined,
-      }));
+      return withMember({ ...cluster, rollout: advanced }, event.member, () => ({ fallback: undefined }));
     }
     case 'rollout.reverted': {
       const { member, launch, reason } = event;
