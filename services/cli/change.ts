@@ -1,8 +1,9 @@
 import { QuorateError, type Reason } from '../../shared/contracts/errors.ts';
 import type { ClusterView, OperationView } from '../../shared/contracts/views.ts';
+import type { ClusterVerb } from '../../shared/operations/index.ts';
 import { list } from '../../shared/runtime/words.ts';
 import type { Quorate } from '../../shared/sdk/client.ts';
-import type { Receipt } from '../../shared/sdk/options.ts';
+import type { CommandBody, Receipt } from '../../shared/sdk/options.ts';
 import { follow } from '../../shared/terminal/follow.ts';
 import { print, printJson, printWarnings } from '../../shared/terminal/print.ts';
 import type { ChangeFlags } from './flags.ts';
@@ -16,10 +17,8 @@ interface CommonFields {
   by: string;
 }
 
-interface Change {
-  /** The cluster whose summary and changed endpoints end the output. */
-  cluster?: string;
-  send(quorate: Quorate, common: CommonFields, options: { signal: AbortSignal }): Promise<Receipt>;
+/** What a command adds to the output that every change has. */
+interface Wording {
   /** Says what the operation did, above the cluster's summary. `hosts` lists its members' hosts as a phrase. */
   doneLine?(hosts: string, operation: OperationView): string;
   /** Says what a command without an operation did, from the views before and after it. */
@@ -33,6 +32,26 @@ interface Change {
   /** Returns extra fields for the JSON result. */
   details?(): object;
 }
+
+interface Change extends Wording {
+  /** The cluster whose summary and changed endpoints end the output. */
+  cluster?: string;
+  send(quorate: Quorate, common: CommonFields, options: { signal: AbortSignal }): Promise<Receipt>;
+}
+
+/** Runs a change that consists of one command on a cluster. */
+export const changeCluster = <V extends ClusterVerb>(
+  flags: ChangeFlags,
+  cluster: string,
+  verb: V,
+  body: CommandBody<V>,
+  wording: Wording = {},
+): Promise<void> =>
+  runChange(flags, {
+    ...wording,
+    cluster: wording.outcome === undefined ? cluster : undefined,
+    send: (quorate, common, options) => quorate.send(cluster, verb, { ...common, ...body }, options),
+  });
 
 /** Sends a command, follows its operation, and reports the result. */
 export function runChange(flags: ChangeFlags, change: Change): Promise<void> {

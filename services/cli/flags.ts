@@ -99,6 +99,18 @@ export const allowDowntimeOption = () =>
 export const awaitHostsOption = () =>
   new Option('--await-hosts', 'accept hosts whose agents have not registered yet');
 
+export const metricsPortOption = () =>
+  new Option(
+    '--metrics-port <port|off>',
+    "serve etcd's /metrics and /health there, over plain HTTP",
+  ).argParser(portOrOff);
+
+export const natsBinOption = () =>
+  new Option(
+    '--nats-bin <file>',
+    'the nats-server program to run (default: the one on PATH, else one is fetched)',
+  ).argParser(path);
+
 export const acceptRewindOption = () =>
   new Option(
     '--accept-rewind',

@@ -1,9 +1,9 @@
-import { createReadStream } from 'node:fs';
 import { errnoCode, UsageError } from '../../shared/contracts/errors.ts';
 import { PASSWORD_CHARS } from '../../shared/contracts/login.ts';
 import { decodeText } from '../../shared/runtime/files.ts';
+import { readInput } from './input.ts';
 
-/** The longest password fits in this many bytes in any encoding. Reading stops here, even on an endless pipe. */
+/** The longest password fits in this many bytes in any encoding. */
 const MAX_BYTES = 8 * PASSWORD_CHARS;
 
 /**
@@ -18,15 +18,9 @@ export async function readPassword(path: string): Promise<string> {
       'is a terminal, which would show the password',
       'Pipe it in: read -rs PASSWORD; printf %s "$PASSWORD" | quorate login set … --password-file -',
     );
-  let bytes = Buffer.alloc(0);
-  try {
-    for await (const chunk of path === '-' ? process.stdin : createReadStream(path)) {
-      bytes = Buffer.concat([bytes, chunk]);
-      if (bytes.length > MAX_BYTES) break;
-    }
-  } catch (error) {
+  const bytes = await readInput(path, MAX_BYTES).catch((error) => {
     throw unusable(errnoCode(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${errnoCode(error)})`);
-  }
+  });
   const password = decodeText(bytes).replace(/^[\r\n]+|[\r\n]+$/g, '');
   if (password === '') throw unusable('is empty');
   if (password.length > PASSWORD_CHARS) throw unusable(`has more than ${PASSWORD_CHARS} characters`);

@@ -34,9 +34,8 @@ interface SendOptions {
 export async function sendWithSnapshot(
   quorate: Quorate,
   { id, file }: SnapshotSource,
-  options: SendOptions,
+  { cluster, dryRun, signal, send }: SendOptions,
 ): Promise<Receipt> {
-  const { cluster, dryRun, signal, send } = options;
   if (file === undefined) return send(id, dryRun);
   const asStored = await send(id, true).catch((error) =>
     hasCode(error, 'unknown-snapshot') ? undefined : Promise.reject(error),

@@ -1,5 +1,6 @@
 import { formatDuration } from '../contracts/duration.ts';
 import type { Settings } from '../contracts/settings.ts';
+import type { Schedule } from '../contracts/snapshots.ts';
 import type { ClusterView } from '../contracts/views.ts';
 import { sameValue } from '../etcd/flags.ts';
 import { isVersion } from '../etcd/version.ts';
@@ -32,8 +33,18 @@ export interface Diff {
   kept: string[];
 }
 
-const diffValue = (key: string, from: string | null, to: string | null | undefined): Difference[] =>
-  to === undefined || from === to ? [] : [{ key, from, to }];
+/** Compares two values as `show` writes them. A value that the file does not mention makes no difference. */
+function diffValue<T>(
+  key: string,
+  has: T | null | undefined,
+  wants: T | null | undefined,
+  show: (value: T) => string | null = String,
+): Difference[] {
+  if (wants === undefined) return [];
+  const from = has === undefined || has === null ? null : show(has);
+  const to = wants === null ? null : show(wants);
+  return from === to ? [] : [{ key, from, to }];
+}
 
 const diffSets = (key: string, has: string[], wants: string[] = has): Difference[] => [
   ...wants.filter((it) => !has.includes(it)).map((to) => ({ key, from: null, to })),
@@ -52,28 +63,19 @@ function diffSettings(has: Record<string, string>, wants = has): Difference[] {
   return [...new Set([...from.keys(), ...to.keys()])]
     .filter((flag) => !hasSetting(has, flag, to.get(flag)))
     .sort()
-    .flatMap((flag) => diffValue(`settings.${flag}`, from.get(flag) ?? null, to.get(flag) ?? null));
+    .flatMap((flag) => diffValue(`settings.${flag}`, from.get(flag), to.get(flag) ?? null));
 }
 
-const formatIfSet = <T>(value: T | undefined, show: (value: T) => string = String) =>
-  value === undefined ? undefined : show(value);
 const onOff = (on: boolean) => (on ? 'on' : 'off');
-const portText = (port: number | null) => (port ? `${port}` : 'off');
+const portText = (port: number) => (port ? `${port}` : 'off');
 
-function diffSchedule(
-  has: ClusterView['snapshots']['schedule'] | undefined,
-  wants: WantedCluster['snapshots'],
-) {
-  return [
-    ...diffValue(
-      'snapshots.every',
-      formatIfSet(has?.everyMs, formatDuration) ?? null,
-      formatIfSet(wants?.everyMs, formatDuration),
-    ),
-    ...diffValue('snapshots.keep', formatIfSet(has?.keep) ?? null, formatIfSet(wants?.keep)),
-    ...diffValue('snapshots.keepDaily', formatIfSet(has?.keepDaily) ?? null, formatIfSet(wants?.keepDaily)),
-  ];
-}
+const namesText = (names: string[]) => names.toSorted().join(', ') || null;
+
+const diffSchedule = (has: Schedule | undefined, wants: WantedCluster['snapshots']): Difference[] => [
+  ...diffValue('snapshots.every', has?.everyMs, wants?.everyMs, formatDuration),
+  ...diffValue('snapshots.keep', has?.keep, wants?.keep),
+  ...diffValue('snapshots.keepDaily', has?.keepDaily, wants?.keepDaily),
+];
 
 /** A version without its patch number is met by any patch, so a file that says "3.5" never moves a 3.5 cluster. */
 function diffVersion({ etcdVersion: pinned, members }: ClusterView, wants: string | undefined): Difference[] {
@@ -100,11 +102,11 @@ function diffNewCluster(wanted: WantedCluster): Diff {
       ...diffSets('witnesses', [], witnesses),
       ...diffValue('version', null, version),
       ...diffSettings({}, settings),
-      ...diffValue('metricsPort', null, formatIfSet(metricsPort, portText)),
+      ...diffValue('metricsPort', null, metricsPort, portText),
       ...diffSchedule(undefined, snapshots),
       ...diffValue('tls', null, body.tls),
       ...diffSets('san', [], san),
-      ...diffValue('certTtl', null, formatIfSet(certTtlMs, formatDuration)),
+      ...diffValue('certTtl', null, certTtlMs, formatDuration),
     ],
     fixed: [],
     changes: [{ verb: 'form', body }],
@@ -126,11 +128,7 @@ export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff
     ...diffSets('hosts', view.hosts, hosts),
     ...diffSets('witnesses', view.witnesses, witnesses),
   ];
-  const portDifferences = diffValue(
-    'metricsPort',
-    portText(view.metricsPort),
-    formatIfSet(metricsPort, portText),
-  );
+  const portDifferences = diffValue('metricsPort', view.metricsPort ?? 0, metricsPort, portText);
   const restart = {
     set: Object.fromEntries(
       Object.entries(settings).filter(([flag, value]) => !hasSetting(view.settings, flag, value)),
@@ -160,17 +158,9 @@ export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff
   return {
     differences: parts.flatMap(([differences]) => differences),
     fixed: [
-      ...diffValue('tls', view.tls, formatIfSet(wanted.tls, onOff)),
-      ...diffValue(
-        'san',
-        view.san.toSorted().join(', ') || null,
-        wanted.san && (wanted.san.toSorted().join(', ') || null),
-      ),
-      ...diffValue(
-        'certTtl',
-        view.certTtlMs === null ? null : formatDuration(view.certTtlMs),
-        formatIfSet(wanted.certTtlMs, formatDuration),
-      ),
+      ...diffValue('tls', view.tls === 'on', wanted.tls, onOff),
+      ...diffValue('san', view.san, wanted.san, namesText),
+      ...diffValue('certTtl', view.certTtlMs, wanted.certTtlMs, formatDuration),
     ],
     changes: parts.flatMap(([differences, change]) => (differences.length > 0 ? change : [])),
     kept: Object.entries(unmentioned).flatMap(([key, value]) => (value ? `${key} (${value})` : [])),

@@ -4,7 +4,7 @@
 import { type Document, isAlias, isCollection, isMap, isNode, isScalar, isSeq, type Pair, visit } from 'yaml';
 import { quote } from '../contracts/parse.ts';
 import { FILE_LIMITS } from './cluster-file.ts';
-import { InvalidFile, type Place, type Problem, problem } from './problem.ts';
+import { InvalidFile, invalidFile, type Place, type Problem, problem } from './problem.ts';
 
 export interface Value {
   /** The data is null, a string, an array or a Map. A scalar stays as it is written: `010` is not 10, nor `no` false. */
@@ -39,8 +39,7 @@ const isMerge = ({ key }: Pair): boolean => isScalar(key) && key.addToJSMap !== 
 
 export function readDocument(document: Document, locateOffset: (offset: number) => Place): Value {
   const locate = (node: unknown) => locateOffset((isNode(node) && node.range?.[0]) || 0);
-  const invalid = (node: unknown, message: string, hint?: string) =>
-    new InvalidFile(problem(locate(node), message, hint));
+  const invalid = (node: unknown, message: string, hint?: string) => invalidFile(locate(node), message, hint);
   const anchors = new Map<string, unknown>();
   const aliasTargets = new Map<unknown, unknown>();
   const follow = (node: unknown) => (isAlias(node) ? aliasTargets.get(node) : node);

@@ -4,7 +4,7 @@ import { quote } from '../contracts/parse.ts';
 import { decodeText } from '../runtime/files.ts';
 import { FILE_LIMITS } from './cluster-file.ts';
 import { readDocument, type Value } from './document.ts';
-import { InvalidFile, type Place, type Problem, problem } from './problem.ts';
+import { InvalidFile, invalidFile, type Place, type Problem, problem } from './problem.ts';
 
 const HINTS: Partial<Record<YAMLError['code'], string>> = {
   TAB_AS_INDENT: 'Indent with spaces.',
@@ -45,16 +45,13 @@ function checkNodes(document: Document, text: string, locate: (offset: number) =
   visit(document, {
     Collection(_, { range }, ancestors) {
       if (ancestors.filter(isCollection).length > FILE_LIMITS.depth)
-        throw new InvalidFile(
-          problem(locate(range?.[0] ?? 0), `it is nested more than ${FILE_LIMITS.depth} deep`),
-        );
+        throw invalidFile(locate(range?.[0] ?? 0), `it is nested more than ${FILE_LIMITS.depth} deep`);
     },
     Scalar(_, { range }) {
       const [start = 0, end = 0] = range ?? [];
       const written = text.slice(start, end);
       const mistake = MISTAKES.find(({ pattern }) => pattern.test(written));
-      if (mistake)
-        throw new InvalidFile(problem(locate(start), `${quote(written)} ${mistake.message}`, mistake.hint));
+      if (mistake) throw invalidFile(locate(start), `${quote(written)} ${mistake.message}`, mistake.hint);
     },
   });
 }
@@ -72,8 +69,7 @@ function explainError({ code, message, pos }: YAMLError, text: string, at: Place
 
 /** Parses a YAML or JSON file, and returns its documents other than the empty ones. */
 export function parseFile(file: string, bytes: Uint8Array): Value[] {
-  const invalid = (message: string, hint: string) =>
-    new InvalidFile(problem({ file, line: 1, column: 1 }, message, hint));
+  const invalid = (message: string, hint: string) => invalidFile({ file, line: 1, column: 1 }, message, hint);
   if (bytes.length > FILE_LIMITS.bytes)
     throw invalid(`it is over the limit of ${FILE_LIMITS.bytes} bytes`, 'Split it.');
   const text = toText(file, bytes);

@@ -27,19 +27,10 @@ export interface Session {
 
 const isMembership = (verb: string) => ['form', 'members', 'add', 'remove', 'replace'].includes(verb);
 
-export function send(
-  session: Session,
-  name: string,
-  { verb, body }: Change,
-  dryRun = false,
-): Promise<Receipt> {
+export function send(session: Session, name: string, change: Change, dryRun = false): Promise<Receipt> {
   const { quorate, signal, by, allowDowntime } = session;
-  return quorate.send(
-    name,
-    verb,
-    { ...body, by, dryRun, ...(isRolling(verb) && { allowDowntime }) },
-    { signal },
-  );
+  const body = { ...change.body, by, dryRun, ...(isRolling(change.verb) && { allowDowntime }) };
+  return quorate.send(name, change.verb, body, { signal });
 }
 
 export async function fetchView(

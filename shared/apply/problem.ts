@@ -36,6 +36,9 @@ export class InvalidFile extends Error {
   }
 }
 
+export const invalidFile = (at: Place, message: string, hint?: string): InvalidFile =>
+  new InvalidFile(problem(at, message, hint));
+
 /** Returns the result of `read`. If the file is invalid, it adds to `problems` and returns nothing. */
 export function collectProblems<T>(problems: Problem[], read: () => T[]): T[] {
   try {

@@ -17,6 +17,7 @@ import {
   collectProblems,
   formatPlace,
   InvalidFile,
+  invalidFile,
   type Place,
   PROBLEMS_SHOWN,
   type Problem,
@@ -52,12 +53,10 @@ function checkFormat(entries: Entry[]): void {
   const text = typeof value?.data === 'string' ? trimInvisible(value.data) : '';
   if (!value || text === `${FILE_VERSION}`) return;
   const later = /^[1-9]\d*$/.test(text);
-  throw new InvalidFile(
-    problem(
-      value.at,
-      `v: this Quorate reads format ${FILE_VERSION}, not ${quote(text)}`,
-      later ? 'Use a later Quorate.' : 'The version of etcd goes under "version".',
-    ),
+  throw invalidFile(
+    value.at,
+    `v: this Quorate reads format ${FILE_VERSION}, not ${quote(text)}`,
+    later ? 'Use a later Quorate.' : 'The version of etcd goes under "version".',
   );
 }
 
@@ -74,11 +73,10 @@ function toInput(key: string, value: Value): unknown {
 function checkSettings(entries: Entry[]): void {
   for (const { key, at } of entries) {
     // zod would silently drop this key.
-    if (key === '__proto__')
-      throw new InvalidFile(problem(at, `${quote(key)} is not the name of an etcd flag`));
+    if (key === '__proto__') throw invalidFile(at, `${quote(key)} is not the name of an etcd flag`);
     if (CLUSTER_KEYS.some((it) => normalizeKey(it) === normalizeKey(key))) {
       const message = `${quote(key)} is a key of the cluster, not a setting for etcd`;
-      throw new InvalidFile(problem(at, message, 'Indent it as far as "hosts".'));
+      throw invalidFile(at, message, 'Indent it as far as "hosts".');
     }
   }
 }
@@ -119,10 +117,11 @@ interface Candidate {
 function readCluster({ value, title }: Candidate): DeclaredCluster {
   const at = title?.at ?? value.at;
   if (!(value.data instanceof Map)) {
-    const found = value.data === null ? 'nothing' : Array.isArray(value.data) ? 'a list' : 'a single value';
+    const shape = Array.isArray(value.data) ? 'a list' : 'a single value';
+    const found = value.data === null ? 'nothing' : shape;
     const hint =
       'A cluster is lines such as "name: prod" and "hosts: [a, b, c]", with a space after each colon.';
-    throw new InvalidFile(problem(value.at, `expected the keys of a cluster, not ${found}`, hint));
+    throw invalidFile(value.at, `expected the keys of a cluster, not ${found}`, hint);
   }
   const entries = value.entries();
   checkFormat(entries);
@@ -138,9 +137,7 @@ function readCluster({ value, title }: Candidate): DeclaredCluster {
   }
   const named = known.get('name');
   if (title && named && trimInvisible(title.key).toLowerCase() !== wanted.name)
-    throw new InvalidFile(
-      problem(named.at, `name: ${wanted.name} stands under ${quote(title.key)}`, 'Keep one name.'),
-    );
+    throw invalidFile(named.at, `name: ${wanted.name} stands under ${quote(title.key)}`, 'Keep one name.');
   return { wanted, at, locate: (key, flag) => locateKey(entries, key, flag) ?? at };
 }
 
@@ -163,22 +160,19 @@ function splitDocument(document: Value): Candidate[] {
 
   // Beside the clusters, any key may hold an anchor that they use.
   const own = entries.filter(({ key, value }) => !value.isAliased || normalizeKey(key) === 'clusters');
-  const clusters = indexByKey(own, ['clusters', ...HEAD_KEYS], 'at the top of a list of clusters').get(
-    'clusters',
-  )?.value;
+  const known = indexByKey(own, ['clusters', ...HEAD_KEYS], 'at the top of a list of clusters');
+  const clusters = known.get('clusters')?.value;
   if (Array.isArray(clusters?.data)) return clusters.items().map((value) => ({ value }));
   if (clusters?.data instanceof Map)
     return clusters.entries().map((title) => ({ value: title.value, title }));
-  throw new InvalidFile(
-    problem((clusters ?? document).at, 'clusters: expected a list of clusters, or clusters by name'),
-  );
+  throw invalidFile((clusters ?? document).at, 'clusters: expected a list of clusters, or clusters by name');
 }
 
 function readDocuments({ file, bytes }: Source): Value[] {
   const documents = parseFile(file, bytes);
   if (documents.length > 0) return documents;
   const hint = 'To get a file for a cluster that exists: quorate status NAME --spec';
-  throw new InvalidFile(problem({ file, line: 1, column: 1 }, 'it is empty: it describes no cluster', hint));
+  throw invalidFile({ file, line: 1, column: 1 }, 'it is empty: it describes no cluster', hint);
 }
 
 /** Reads the clusters that the files describe, in order. If there is any problem, the caller must not act on them. */

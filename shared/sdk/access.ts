@@ -2,12 +2,11 @@ import * as z from 'zod';
 import { computeProof } from '../bus/login-proof.ts';
 import { AccessChanged, type Credentials, Grant, Readmitted, type Role } from '../contracts/access.ts';
 import { LIMITS } from '../contracts/limits.ts';
-import { Name } from '../contracts/names.ts';
-import { parseValue } from '../contracts/parse.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { sleep } from '../runtime/clock.ts';
-import { type Channel, orThrow } from './channel.ts';
+import type { Channel, ChannelRequestOptions } from './channel.ts';
+import { requireName } from './channel.ts';
 import type { CallOptions } from './options.ts';
 
 const Listed = z.object({ ok: z.literal(true), data: z.array(Grant) });
@@ -60,17 +59,12 @@ export class Access {
       role,
       proof: computeProof(password),
     }));
-    const bodyWithId = { ...choice, files: proven, id: this.#channel.random.id() };
     // A server that has just started first gives every agent time to try its credentials.
     const patienceMs = RELOAD_TIMING.patienceMs + LIMITS.hosts * TIMING.redialMsPerHost;
-    const requestOptions = { signal, ...RELOAD_TIMING, patienceMs };
-    return this.#channel.request(
-      'server',
-      subjects.accessReadmit,
-      () => bodyWithId,
-      Readmitted,
-      requestOptions,
-    );
+    return this.#command(subjects.accessReadmit, { ...choice, files: proven }, Readmitted, {
+      signal,
+      patienceMs,
+    });
   }
 
   /** Lists every name that was ever granted access, including revoked ones. */
@@ -78,18 +72,20 @@ export class Access {
     return (await this.#channel.request('server', subjects.accessList, () => ({}), Listed, { signal })).data;
   }
 
+  /** Sends a command under an id, which makes it safe to repeat while the bus reloads. */
+  #command<S extends z.ZodType>(subject: string, body: object, schema: S, options: ChannelRequestOptions) {
+    const bodyWithId = { ...body, id: this.#channel.random.id() };
+    return this.#channel.request('server', subject, () => bodyWithId, schema, {
+      ...RELOAD_TIMING,
+      ...options,
+    });
+  }
+
+  /** If the change cuts this caller's own connection, it also waits for the cut. */
   async #change(name: string, verb: string, body: object, { signal }: CallOptions): Promise<AccessChanged> {
-    const { bus, clock, random } = this.#channel;
-    const subject = subjects.access(orThrow(parseValue(Name, name, 'name')), verb);
-    const bodyWithId = { ...body, id: random.id() };
-    const requestOptions = { signal, ...RELOAD_TIMING };
-    const answer = await this.#channel.request(
-      'server',
-      subject,
-      () => bodyWithId,
-      AccessChanged,
-      requestOptions,
-    );
+    const { bus, clock } = this.#channel;
+    const subject = subjects.access(requireName('name', name), verb);
+    const answer = await this.#command(subject, body, AccessChanged, { signal });
     if (!answer.cutsCaller) return answer;
 
     let reconnected = false;

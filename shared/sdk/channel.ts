@@ -3,7 +3,8 @@ import { type Bus, BusError } from '../bus/bus.ts';
 import { QuorateError, type Reason, Refused } from '../contracts/errors.ts';
 import { parseAnswer } from '../contracts/later.ts';
 import { LIMITS } from '../contracts/limits.ts';
-import { type Parsed, parseJson } from '../contracts/parse.ts';
+import { Name } from '../contracts/names.ts';
+import { type Parsed, parseJson, parseValue } from '../contracts/parse.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { abortable } from '../runtime/abort.ts';
 import { type Clock, sleep } from '../runtime/clock.ts';
@@ -28,6 +29,9 @@ export function orThrow<T>(parsed: Parsed<T>): T {
   if (parsed.ok) return parsed.value;
   throw new QuorateError(parsed.error);
 }
+
+/** Returns a name in its normal spelling, or throws. `what` says whose name it is. */
+export const requireName = (what: string, name: string): string => orThrow(parseValue(Name, name, what));
 
 /** Repeats requests until they are answered, so every request must be safe to repeat. */
 export class Channel {

@@ -4,7 +4,7 @@ import { Accepted } from '../contracts/commands.ts';
 import { hasCode, QuorateError } from '../contracts/errors.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import type { LoggedEvent } from '../contracts/log.ts';
-import { Count, Id, Name } from '../contracts/names.ts';
+import { Count, Id } from '../contracts/names.ts';
 import { parseValue } from '../contracts/parse.ts';
 import { type At, PastClusterView } from '../contracts/queries.ts';
 import { subjects } from '../contracts/subjects.ts';
@@ -15,7 +15,7 @@ import { newAbortController } from '../runtime/abort.ts';
 import { type Clock, systemClock } from '../runtime/clock.ts';
 import { type Random, systemRandom } from '../runtime/random.ts';
 import { Access } from './access.ts';
-import { Channel, type ChannelRequestOptions, orThrow } from './channel.ts';
+import { Channel, type ChannelRequestOptions, orThrow, requireName } from './channel.ts';
 import { buildEtcdOptions, type EtcdCertificateOptions, type EtcdOptions } from './etcd.ts';
 import { type EventsOptions, readEvents } from './events.ts';
 import type {
@@ -43,7 +43,9 @@ const ANSWERS = {
 };
 type Answer<T> = z.ZodType<{ data: T; digest?: string | undefined; next?: string | undefined }>;
 
-const requireName = (kind: string, name: string): string => orThrow(parseValue(Name, name, kind));
+const clusterSubject = (name: string): string => subjects.queryCluster(requireName('cluster', name));
+const operationSubject = (id: string): string =>
+  subjects.queryOperation(orThrow(parseValue(Id, id, 'operation')));
 
 /**
  * A connection to a Quorate control plane. Refusals and outages are thrown as {@link QuorateError}. Queries always
@@ -70,13 +72,10 @@ export class Quorate {
     body: CommandBody<V>,
     options: CallOptions = {},
   ): Promise<Receipt> {
+    const subject = subjects.command(requireName('cluster', cluster), requireName('verb', verb));
     // The controller tries a login on etcd before it answers.
     const requestOptions = verb === 'login-set' ? { ...options, holdMs: TIMING.callTimeoutMs } : options;
-    return this.#command(
-      subjects.command(requireName('cluster', cluster), requireName('verb', verb)),
-      body,
-      requestOptions,
-    );
+    return this.#command(subject, body, requestOptions);
   }
 
   /** Sends a command on a host, and resolves as soon as it is in the log. */
@@ -86,11 +85,8 @@ export class Quorate {
     body: HostCommandBody<V>,
     options: CallOptions = {},
   ): Promise<Receipt> {
-    return this.#command(
-      subjects.hostCommand(requireName('host', host), requireName('verb', verb)),
-      body,
-      options,
-    );
+    const subject = subjects.hostCommand(requireName('host', host), requireName('verb', verb));
+    return this.#command(subject, body, options);
   }
 
   async #command(
@@ -122,49 +118,35 @@ export class Quorate {
     if (lastSeq < expectedSeq && this.#minSeq === expectedSeq) this.#minSeq = 0;
   }
 
-  #query<T>(subject: string, schema: Answer<T>, body: object, requestOptions: ChannelRequestOptions) {
-    return this.#channel.request(
-      'projector',
-      subject,
-      () => ({ minSeq: this.#minSeq, timeoutMs: HOLD_MS, ...body }),
-      schema,
-      {
-        holdMs: HOLD_MS,
-        ...requestOptions,
-        onOutage: (reason) => {
-          void this.#forgetLostCommands();
-          requestOptions.onOutage?.(reason);
-        },
+  #query<T>(subject: string, schema: Answer<T>, body: object, options: ChannelRequestOptions) {
+    const currentBody = () => ({ minSeq: this.#minSeq, timeoutMs: HOLD_MS, ...body });
+    return this.#channel.request('projector', subject, currentBody, schema, {
+      holdMs: HOLD_MS,
+      ...options,
+      onOutage: (reason) => {
+        void this.#forgetLostCommands();
+        options.onOutage?.(reason);
       },
-    );
+    });
   }
 
   async *#watch<T>(subject: string, schema: Answer<T>, options: FollowOptions): AsyncGenerator<T, void> {
+    const patiently = { ...options, patienceMs: Infinity };
     let unlike: string | undefined;
     for (;;) {
-      const { data, digest } = await this.#query(
-        subject,
-        schema,
-        { unlike },
-        { ...options, patienceMs: Infinity },
-      );
+      const { data, digest } = await this.#query(subject, schema, { unlike }, patiently);
       if (digest !== unlike) yield data;
       unlike = digest;
     }
   }
 
   /** Fetches all pages of a list, with the first page's digest. That page is held while its digest is `unlike`. */
-  async #list<T>(
-    subject: string,
-    schema: Answer<T[]>,
-    requestOptions: ChannelRequestOptions,
-    unlike?: string,
-  ) {
+  async #list<T>(subject: string, schema: Answer<T[]>, options: ChannelRequestOptions, unlike?: string) {
     const limit = LIMITS.pageViews;
-    const first = await this.#query(subject, schema, { limit, unlike }, requestOptions);
+    const first = await this.#query(subject, schema, { limit, unlike }, options);
     const views = first.data;
     for (let after = first.next; after !== undefined; ) {
-      const page = await this.#query(subject, schema, { limit, after }, requestOptions);
+      const page = await this.#query(subject, schema, { limit, after }, options);
       views.push(...page.data);
       after = page.next;
     }
@@ -172,15 +154,12 @@ export class Quorate {
   }
 
   async cluster(name: string, options: CallOptions = {}): Promise<ClusterView> {
-    return (
-      await this.#query(subjects.queryCluster(requireName('cluster', name)), ANSWERS.cluster, {}, options)
-    ).data;
+    return (await this.#query(clusterSubject(name), ANSWERS.cluster, {}, options)).data;
   }
 
   /** Returns a cluster's view as of a log sequence or a time. The cluster may have been destroyed since. */
   async clusterAt(name: string, at: At | Date, options: CallOptions = {}): Promise<PastClusterView> {
-    const subject = subjects.queryCluster(requireName('cluster', name));
-    return (await this.#query(subject, ANSWERS.pastCluster, { at }, options)).data;
+    return (await this.#query(clusterSubject(name), ANSWERS.pastCluster, { at }, options)).data;
   }
 
   async clusters(options: CallOptions = {}): Promise<ClusterView[]> {
@@ -192,19 +171,14 @@ export class Quorate {
   }
 
   async operation(id: string, options: CallOptions = {}): Promise<OperationView> {
-    const subject = subjects.queryOperation(orThrow(parseValue(Id, id, 'operation')));
-    return (await this.#query(subject, ANSWERS.operation, {}, options)).data;
+    return (await this.#query(operationSubject(id), ANSWERS.operation, {}, options)).data;
   }
 
   /** Yields a cluster's view at once and after each change, skipping to the latest. Ends when it is destroyed. */
   async *watch(name: string, options: FollowOptions = {}): AsyncGenerator<ClusterView, void> {
     let existed = false;
     try {
-      for await (const view of this.#watch(
-        subjects.queryCluster(requireName('cluster', name)),
-        ANSWERS.cluster,
-        options,
-      )) {
+      for await (const view of this.#watch(clusterSubject(name), ANSWERS.cluster, options)) {
         existed = true;
         yield view;
       }
@@ -215,15 +189,10 @@ export class Quorate {
 
   /** Yields the hosts at once and after each change. */
   async *watchHosts(options: FollowOptions = {}): AsyncGenerator<HostView[], void> {
-    const requestOptions = { ...options, patienceMs: Infinity };
+    const patiently = { ...options, patienceMs: Infinity };
     let last: { text: string; digest: string | undefined } | undefined;
     for (;;) {
-      const { views, digest } = await this.#list(
-        subjects.queryHosts,
-        ANSWERS.hosts,
-        requestOptions,
-        last?.digest,
-      );
+      const { views, digest } = await this.#list(subjects.queryHosts, ANSWERS.hosts, patiently, last?.digest);
       const text = JSON.stringify(views);
       if (text !== last?.text) yield views;
       last = { text, digest };
@@ -232,8 +201,7 @@ export class Quorate {
 
   /** Yields an operation at once and after each change, until it is `done`, `failed` or `superseded`. */
   async *watchOperation(id: string, options: FollowOptions = {}): AsyncGenerator<OperationView, void> {
-    const subject = subjects.queryOperation(orThrow(parseValue(Id, id, 'operation')));
-    for await (const operation of this.#watch(subject, ANSWERS.operation, options)) {
+    for await (const operation of this.#watch(operationSubject(id), ANSWERS.operation, options)) {
       yield operation;
       if (['done', 'failed', 'superseded'].includes(operation.state)) return;
     }

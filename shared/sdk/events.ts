@@ -22,7 +22,8 @@ const MAX_RECENT_IDS = 10_000;
 function isNew({ id }: LoggedEvent, recent: Set<string>): boolean {
   if (recent.has(id)) return false;
   recent.add(id);
-  for (const oldest of recent) if (recent.size <= MAX_RECENT_IDS || !recent.delete(oldest)) break;
+  const [oldest = id] = recent;
+  if (recent.size > MAX_RECENT_IDS) recent.delete(oldest);
   return true;
 }
 

@@ -44,9 +44,8 @@ export async function registerLocalServer(
 /** Lists this user's `dev` and `server` processes on this machine, newest first, and deletes stale entries. */
 export async function listLocalServers(): Promise<LocalServer[]> {
   const live: LocalServer[] = [];
-  for (const name of ((await ifExists(readdir(registryFolder()))) ?? []).filter((it) =>
-    it.endsWith('.json'),
-  )) {
+  const names = (await ifExists(readdir(registryFolder()))) ?? [];
+  for (const name of names.filter((it) => it.endsWith('.json'))) {
     const path = join(registryFolder(), name);
     const server = await readJson(path, LocalServer);
     if (server && (await processStartId(server.pid)) === server.birthmark) live.push(server);

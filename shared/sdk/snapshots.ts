@@ -1,5 +1,5 @@
 import { hasCode, QuorateError } from '../contracts/errors.ts';
-import { Id, Name } from '../contracts/names.ts';
+import { Id } from '../contracts/names.ts';
 import { parseValue } from '../contracts/parse.ts';
 import { type Snapshot, unknownSnapshot } from '../contracts/snapshots.ts';
 import { subjects } from '../contracts/subjects.ts';
@@ -8,8 +8,8 @@ import type { OperationView } from '../contracts/views.ts';
 import { childController } from '../runtime/abort.ts';
 import { ask, type TransferContext, windowed } from '../transfer/chunks.ts';
 import { download, serverSilent } from '../transfer/download.ts';
-import { type Channel, orThrow } from './channel.ts';
-import type { CallOptions, CommandBody, FollowOptions, Receipt, Send } from './options.ts';
+import { type Channel, orThrow, requireName } from './channel.ts';
+import type { CallOptions, CommandBody, ProgressOptions, Receipt, Send } from './options.ts';
 import { withSnapshotFile, writeSnapshotFile } from './snapshot-files.ts';
 
 export interface TransferOptions extends CallOptions {
@@ -23,8 +23,6 @@ export interface SnapshotGetOptions extends TransferOptions {
   /** Whether to replace an existing file. */
   overwrite?: boolean | undefined;
 }
-
-const requireClusterName = (cluster: string): string => orThrow(parseValue(Name, cluster, 'cluster'));
 
 /** Returns the snapshot that an operation took, or throws the reason why it took none. */
 export function requireSavedSnapshot(operation: OperationView | undefined): Snapshot {
@@ -45,10 +43,7 @@ export class Snapshots {
   }
 
   /** Takes a snapshot with every write acknowledged before the call, and resolves once it is stored and verified. */
-  async save(
-    cluster: string,
-    options: FollowOptions & { onProgress?: (operation: OperationView) => void } = {},
-  ): Promise<Snapshot> {
+  async save(cluster: string, options: ProgressOptions = {}): Promise<Snapshot> {
     const receipt = await this.#client.send(cluster, 'snapshot-save', {}, options);
     return requireSavedSnapshot(await receipt.wait(options));
   }
@@ -64,7 +59,7 @@ export class Snapshots {
 
   /** Lists the snapshots stored under this name, newest first, even if the cluster is gone. */
   async list(cluster: string, { signal }: CallOptions = {}): Promise<Snapshot[]> {
-    const subject = subjects.snapshotRequest(requireClusterName(cluster), 'list');
+    const subject = subjects.snapshotRequest(requireName('cluster', cluster), 'list');
     const all: Snapshot[] = [];
     for (;;) {
       const after = all.at(-1)?.id;
@@ -91,7 +86,7 @@ export class Snapshots {
         ? (all.find(({ cause }) => cause !== 'upload') ?? all[0])
         : all.find((one) => one.id === id);
     if (found) return found;
-    throw new QuorateError(unknownSnapshot(requireClusterName(cluster), id));
+    throw new QuorateError(unknownSnapshot(requireName('cluster', cluster), id));
   }
 
   /** Downloads a snapshot to a private file that etcd's own tools can restore. The file appears only once verified. */
@@ -99,7 +94,7 @@ export class Snapshots {
     const snapshot = await this.find(cluster, options.id, options);
     async function* content(context: TransferContext) {
       let bytes = 0;
-      for await (const chunk of download(context, requireClusterName(cluster), snapshot)) {
+      for await (const chunk of download(context, requireName('cluster', cluster), snapshot)) {
         yield chunk;
         bytes += chunk.length;
         options.onProgress?.(bytes, snapshot.bytes);
@@ -113,7 +108,7 @@ export class Snapshots {
 
   /** Stores a file from `etcdctl snapshot save` under the name of a cluster, which need not exist yet. */
   async upload(cluster: string, path: string, options: TransferOptions = {}): Promise<Snapshot> {
-    const begin = subjects.snapshotRequest(requireClusterName(cluster), 'upload');
+    const begin = subjects.snapshotRequest(requireName('cluster', cluster), 'upload');
     return withSnapshotFile(path, async ({ bytes, chunks, read }) => {
       const request = { id: this.#channel.random.id(), bytes };
       const { subject } = await this.#channel.request('server', begin, () => request, UploadBegun, {

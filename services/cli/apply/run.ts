@@ -1,7 +1,15 @@
+import { FILE_LIMITS } from '../../../shared/apply/cluster-file.ts';
 import { planAll, type Session } from '../../../shared/apply/plan.ts';
 import type { Problem } from '../../../shared/apply/problem.ts';
+import type { Source } from '../../../shared/apply/read.ts';
 import { readClusters } from '../../../shared/apply/read.ts';
-import { DetailedError, QuorateError } from '../../../shared/contracts/errors.ts';
+import {
+  DetailedError,
+  errnoCode,
+  errorMessage,
+  QuorateError,
+  UsageError,
+} from '../../../shared/contracts/errors.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import {
   colorsFor,
@@ -12,10 +20,10 @@ import {
   reasonLines,
 } from '../../../shared/terminal/print.ts';
 import type { ChangeFlags } from '../flags.ts';
+import { readInput } from '../input.ts';
 import { whoAmI, withClient } from '../session.ts';
 import { finish, newRun, type Run, start } from './carry-out.ts';
 import { classifyPlan, describeUnsent, outcomeLines, planLines, summarizeRuns } from './report.ts';
-import { readSources } from './sources.ts';
 
 export interface ApplyFlags extends ChangeFlags {
   file: string[];
@@ -106,4 +114,31 @@ export async function runApply(flags: ApplyFlags): Promise<void> {
       );
     if (flags.json) printJson({ ok: true, ...summarizeRuns(runs) });
   });
+}
+
+const CAUSES: Partial<Record<string, string>> = {
+  ENOENT: 'there is no such file',
+  EISDIR: 'it is a folder',
+  EACCES: 'you may not read it',
+};
+
+async function readSource(path: string): Promise<Source> {
+  const file = path === '-' ? 'stdin' : path;
+  try {
+    return { file, bytes: await readInput(path, FILE_LIMITS.bytes) };
+  } catch (error) {
+    throw new QuorateError({
+      code: 'invalid-file',
+      message: `${file}: ${CAUSES[errnoCode(error) ?? ''] ?? errorMessage(error)}`,
+      hint: 'Give each file with a -f of its own, or "-f -" for stdin.',
+    });
+  }
+}
+
+async function readSources(paths: string[]): Promise<Source[]> {
+  const twice = paths.find((path, index) => paths.indexOf(path) !== index);
+  if (twice !== undefined) throw new UsageError(`-f ${twice} is given twice`);
+  const sources: Source[] = [];
+  for (const path of paths) sources.push(await readSource(path));
+  return sources;
 }

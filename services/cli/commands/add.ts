@@ -1,6 +1,11 @@
 import type { Command } from 'commander';
-import { runChange } from '../change.ts';
+import { changeCluster } from '../change.ts';
 import { awaitHostsOption, type ChangeFlags, changeCommand, commaList } from '../flags.ts';
+
+interface Flags extends ChangeFlags {
+  witness?: string[];
+  awaitHosts?: boolean;
+}
 
 export const add = (program: Command) =>
   changeCommand(program, 'add <cluster>')
@@ -12,16 +17,6 @@ export const add = (program: Command) =>
       commaList,
     )
     .addOption(awaitHostsOption())
-    .action(
-      (cluster: string, hosts: string[], flags: ChangeFlags & { witness?: string[]; awaitHosts?: boolean }) =>
-        runChange(flags, {
-          cluster,
-          send: (quorate, common, options) =>
-            quorate.send(
-              cluster,
-              'add',
-              { ...common, hosts, witnesses: flags.witness, awaitHosts: flags.awaitHosts },
-              options,
-            ),
-        }),
+    .action((cluster: string, hosts: string[], flags: Flags) =>
+      changeCluster(flags, cluster, 'add', { hosts, witnesses: flags.witness, awaitHosts: flags.awaitHosts }),
     );

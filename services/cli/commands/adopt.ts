@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { runChange } from '../change.ts';
+import { changeCluster } from '../change.ts';
 import { type ChangeFlags, changeCommand } from '../flags.ts';
 
 export const adopt = (program: Command) =>
@@ -10,10 +10,5 @@ export const adopt = (program: Command) =>
       'the etcd cluster to go on with, if the hosts hold several under this name',
     )
     .action((cluster: string, flags: ChangeFlags & { keep?: string }) =>
-      runChange(flags, {
-        cluster,
-        showEndpoints: true,
-        send: (quorate, common, options) =>
-          quorate.send(cluster, 'adopt', { ...common, keep: flags.keep }, options),
-      }),
+      changeCluster(flags, cluster, 'adopt', { keep: flags.keep }, { showEndpoints: true }),
     );

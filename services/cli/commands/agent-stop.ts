@@ -5,13 +5,8 @@ import { escapeControls, print, printJson } from '../../../shared/terminal/print
 import { requireIdentity } from '../../agent/host/agent-folder.ts';
 import type { StoppedMember } from '../../agent/host/stop.ts';
 
-export function stoppedLine({
-  cluster,
-  etcdPid,
-  successor,
-  handoverError,
-  unrecorded,
-}: StoppedMember): string {
+export function stoppedLine(member: StoppedMember): string {
+  const { cluster, etcdPid, successor, handoverError, unrecorded } = member;
   const handoverText = successor ? `, after handing leadership to ${successor}` : '';
   const noHandoverText = handoverError ? `, with no handover of leadership (${handoverError})` : '';
   const unrecordedText = unrecorded

@@ -1,13 +1,11 @@
-import { type Command, Option } from 'commander';
-import { path } from '../flags.ts';
+import type { Command } from 'commander';
+import { natsBinOption, path } from '../flags.ts';
 
 // These flags ignore QUORATE_NATS and QUORATE_CREDENTIALS, which may point at the bus of another server.
 const withBusOptions = (command: Command): Command =>
   command
-    .addOption(
-      new Option('--nats <url>', 'the NATS server that has the log, if the server runs none of its own'),
-    )
-    .addOption(new Option('--credentials <file>', 'how to get onto that NATS server'))
+    .option('--nats <url>', 'the NATS server that has the log, if the server runs none of its own')
+    .option('--credentials <file>', 'how to get onto that NATS server')
     .option('--json', 'print the result as JSON');
 
 export function backup(program: Command): void {
@@ -33,11 +31,7 @@ export function backup(program: Command): void {
       .requiredOption('--dir <folder>', "the new server's folder", path)
       .option('--secret-file <file>', 'where to put the secret (default: secret in --dir)', path)
       .option('--passphrase-file <file>', 'the passphrase of an encrypted backup', path)
-      .option(
-        '--nats-bin <file>',
-        'the nats-server program to run (default: the one on PATH, else one is fetched)',
-        path,
-      ),
+      .addOption(natsBinOption()),
   ).action(async (file, flags) =>
     (await import('../../server/backup/restore.ts')).restoreBackup(file, flags),
   );

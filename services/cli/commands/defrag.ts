@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { runChange } from '../change.ts';
+import { changeCluster } from '../change.ts';
 import { allowDowntimeOption, type ChangeFlags, changeCommand } from '../flags.ts';
 
 export const defrag = (program: Command) =>
@@ -9,10 +9,6 @@ export const defrag = (program: Command) =>
     .addOption(allowDowntimeOption())
     .action((cluster: string, flags: ChangeFlags & { compact?: boolean; allowDowntime?: boolean }) => {
       const { compact, allowDowntime } = flags;
-      return runChange(flags, {
-        cluster,
-        doneLine: (hosts) => `Defragmented ${hosts}.`,
-        send: (quorate, common, options) =>
-          quorate.send(cluster, 'defrag', { ...common, compact, allowDowntime }, options),
-      });
+      const doneLine = (hosts: string) => `Defragmented ${hosts}.`;
+      return changeCluster(flags, cluster, 'defrag', { compact, allowDowntime }, { doneLine });
     });

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import type { Finding } from '../../../shared/contracts/doctor.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
 import { hasCode, QuorateError } from '../../../shared/contracts/errors.ts';
 import { interruption } from '../../../shared/runtime/signals.ts';
 import { count } from '../../../shared/runtime/words.ts';
@@ -11,7 +12,6 @@ import {
   escapeControls,
   print,
   printJson,
-  reasonLines,
   table,
 } from '../../../shared/terminal/print.ts';
 import { examineBus } from '../doctor/bus.ts';
@@ -20,6 +20,7 @@ import { distinctReasons } from '../doctor/findings.ts';
 import { examineHosts } from '../doctor/hosts.ts';
 import { EXIT } from '../exit.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
+import { bulletLines } from '../output/wording.ts';
 
 const TITLES: Record<Finding['area'], string> = {
   'control-plane': 'Control plane',
@@ -30,6 +31,8 @@ const TITLES: Record<Finding['area'], string> = {
 const EXIT_CODES = `
 Exit codes:
   0 nothing is wrong, 1 something is, 4 the bus is unreachable.`;
+
+const withCode = (reason: Reason): Reason => ({ ...reason, message: `[${reason.code}] ${reason.message}` });
 
 function reportLines(findings: Finding[], colors: Colors): string[] {
   const section = (title: string, lines: string[]) =>
@@ -48,14 +51,11 @@ function reportLines(findings: Finding[], colors: Colors): string[] {
   const problems = distinctReasons(findings.flatMap(({ problems }) => problems));
   return [
     ...overview,
-    ...section(
-      'Notes',
-      notes.flatMap((note) => reasonLines('- ', note, colors)),
-    ),
+    ...section('Notes', bulletLines(notes, colors)),
     colors.bold(
       problems.length > 0 ? `What to do (${count(problems.length, 'problem')})` : 'Nothing is wrong.',
     ),
-    ...problems.flatMap((problem) => reasonLines(`- [${escapeControls(problem.code)}] `, problem, colors)),
+    ...bulletLines(problems.map(withCode), colors),
   ];
 }
 

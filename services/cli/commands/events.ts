@@ -25,8 +25,6 @@ function formatEventDetail(event: LoggedEvent): string | undefined {
         ...(event.allowDowntime ? ['allowing downtime'] : []),
         ...(event.compact ? ['compacting'] : []),
       ]);
-    case 'step.closed':
-      return event.outcome;
     case 'membership.placed':
       return `${event.placement.address}, ports ${event.placement.clientPort} and ${event.placement.peerPort}`;
     case 'certificate.installed':
@@ -63,6 +61,7 @@ function formatEventDetail(event: LoggedEvent): string | undefined {
       return ROLLOUTS[event.rollout.kind].describe(event.rollout);
     case 'rollout.advanced':
       return 'has had its turn';
+    case 'step.closed':
     case 'rollout.ended':
       return event.outcome;
     case 'member.started':
@@ -111,31 +110,27 @@ export const events = (program: Command) =>
     .option('--from <seq>', 'start at this sequence', wholeNumber(0))
     .action((cluster: string | undefined, flags: ClientFlags & { follow?: boolean; from?: number }) =>
       withClient(flags, async (quorate, signal) => {
+        const { follow, from } = flags;
         const check = async () =>
           cluster === undefined ? undefined : checkClusterExists(quorate, cluster, signal);
         // This is only a warning, because a script may follow a cluster before it forms it.
-        if (flags.follow && isLive(process.stderr))
+        if (follow && isLive(process.stderr))
           void check().then(
             (it) => it && printWarnings([{ ...it.toJSON(), hint: 'Following it all the same.' }]),
           );
         let printed = false;
         try {
-          for await (const event of quorate.events({
-            cluster,
-            fromSeq: flags.from,
-            follow: flags.follow,
-            signal,
-          })) {
+          for await (const event of quorate.events({ cluster, fromSeq: from, follow, signal })) {
             printed = true;
             if (!process.stdout.write(`${flags.json ? jsonLine(event) : formatEventLine(event)}\n`))
               await once(process.stdout, 'drain');
           }
         } catch (error) {
           // Ctrl-C is the normal way to end --follow.
-          if (!(flags.follow && signal.aborted)) throw error;
+          if (!(follow && signal.aborted)) throw error;
         }
         // A destroyed cluster still has events, so the name is checked only if there were none.
-        const error = printed || flags.follow ? undefined : await check();
+        const error = printed || follow ? undefined : await check();
         if (error) throw error;
       }),
     );

@@ -10,8 +10,8 @@ import {
   commaList,
   interval,
   lifetime,
+  metricsPortOption,
   path,
-  portOrOff,
   repeated,
   wholeNumber,
 } from '../flags.ts';
@@ -80,11 +80,7 @@ export const form = (program: Command) =>
     .option('--cert-ttl <duration>', "how long members' certificates last (default: 365d)", lifetime)
     .option('--set <flag=value>', 'a setting for etcd; may be repeated', repeated)
     .option('--etcd-version <version>', 'the version to run, such as 3.5, among those that the hosts offer')
-    .option(
-      '--metrics-port <port|off>',
-      "serve etcd's /metrics and /health there, over plain HTTP",
-      portOrOff,
-    )
+    .addOption(metricsPortOption())
     .option('--snapshot-every <duration|off>', 'how often to take a snapshot (default: 1h)', interval)
     .option('--snapshot-keep <count>', 'how many of the newest to keep (default: 24)', wholeNumber(1, 1000))
     .option(
@@ -106,13 +102,9 @@ export const form = (program: Command) =>
         warnings: doubtsAboutSet(flags.set ?? []),
         showEndpoints: true,
         send(quorate, common, { signal }) {
+          const body = { ...common, ...buildFormBody(flags) };
           const send = (fromSnapshot: string | undefined, dryRun: boolean) =>
-            quorate.send(
-              cluster,
-              'form',
-              { ...common, ...buildFormBody(flags), fromSnapshot, dryRun },
-              { signal },
-            );
+            quorate.send(cluster, 'form', { ...body, fromSnapshot, dryRun }, { signal });
           const { dryRun } = common;
           return source
             ? sendWithSnapshot(quorate, source, { cluster, dryRun, signal, send })

@@ -3,7 +3,7 @@ import { ROOT_USER } from '../../../shared/contracts/certificates.ts';
 import { UsageError } from '../../../shared/contracts/errors.ts';
 import { UserName } from '../../../shared/contracts/login.ts';
 import { parseValue, quote } from '../../../shared/contracts/parse.ts';
-import { runChange } from '../change.ts';
+import { changeCluster } from '../change.ts';
 import { type ChangeFlags, changeCommand, path } from '../flags.ts';
 import { readPassword } from '../password.ts';
 
@@ -17,22 +17,17 @@ const set = (parent: Command) =>
       const user = parseValue(UserName, flags.user, '--user');
       if (!user.ok) throw new UsageError(user.error.message, 'The password goes into --password-file.');
       const password = await readPassword(flags.passwordFile);
-      await runChange(flags, {
-        outcome: `Quorate logs in to ${cluster.toLowerCase()} as ${quote(user.value)} whenever etcd asks for a user.`,
-        send: (quorate, common, options) =>
-          quorate.send(cluster, 'login-set', { ...common, user: user.value, password }, options),
-      });
+      const outcome = `Quorate logs in to ${cluster.toLowerCase()} as ${quote(user.value)} whenever etcd asks for a user.`;
+      await changeCluster(flags, cluster, 'login-set', { user: user.value, password }, { outcome });
     });
 
 const remove = (parent: Command) =>
   changeCommand(parent, 'remove <cluster>')
     .description("have Quorate and its agents forget a cluster's login; the user stays in etcd")
-    .action((cluster: string, flags: ChangeFlags) =>
-      runChange(flags, {
-        outcome: `Quorate has no login for ${cluster.toLowerCase()}.`,
-        send: (quorate, common, options) => quorate.send(cluster, 'login-remove', common, options),
-      }),
-    );
+    .action((cluster: string, flags: ChangeFlags) => {
+      const outcome = `Quorate has no login for ${cluster.toLowerCase()}.`;
+      return changeCluster(flags, cluster, 'login-remove', {}, { outcome });
+    });
 
 export function login(program: Command): void {
   const parent = program

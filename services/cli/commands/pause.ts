@@ -1,15 +1,12 @@
 import type { Command } from 'commander';
-import { runChange } from '../change.ts';
+import { changeCluster } from '../change.ts';
 import { type ChangeFlags, changeCommand } from '../flags.ts';
 
 const toggle = (verb: 'pause' | 'resume', description: string, outcome: string) => (program: Command) =>
   changeCommand(program, `${verb} <cluster>`)
     .description(description)
     .action((cluster: string, flags: ChangeFlags) =>
-      runChange(flags, {
-        outcome: `${cluster.toLowerCase()} ${outcome}`,
-        send: (quorate, common, options) => quorate.send(cluster, verb, common, options),
-      }),
+      changeCluster(flags, cluster, verb, {}, { outcome: `${cluster.toLowerCase()} ${outcome}` }),
     );
 
 export const pause = toggle(

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { runChange } from '../change.ts';
+import { changeCluster } from '../change.ts';
 import { type ChangeFlags, changeCommand, commaList } from '../flags.ts';
 
 export const remove = (program: Command) =>
@@ -7,8 +7,5 @@ export const remove = (program: Command) =>
     .description('remove members, or call off their joins; their data is set aside')
     .argument('<hosts...>', 'the hosts of the members', commaList)
     .action((cluster: string, hosts: string[], flags: ChangeFlags) =>
-      runChange(flags, {
-        cluster,
-        send: (quorate, common, options) => quorate.send(cluster, 'remove', { ...common, hosts }, options),
-      }),
+      changeCluster(flags, cluster, 'remove', { hosts }),
     );

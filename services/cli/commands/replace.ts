@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { runChange } from '../change.ts';
+import { changeCluster } from '../change.ts';
 import { type ChangeFlags, changeCommand } from '../flags.ts';
 
 export const replace = (program: Command) =>
@@ -8,14 +8,5 @@ export const replace = (program: Command) =>
     .option('--await-hosts', 'accept a new host whose agent has not registered yet')
     .action(
       (cluster: string, old: string, successor: string, flags: ChangeFlags & { awaitHosts?: boolean }) =>
-        runChange(flags, {
-          cluster,
-          send: (quorate, common, options) =>
-            quorate.send(
-              cluster,
-              'replace',
-              { ...common, old, new: successor, awaitHosts: flags.awaitHosts },
-              options,
-            ),
-        }),
+        changeCluster(flags, cluster, 'replace', { old, new: successor, awaitHosts: flags.awaitHosts }),
     );

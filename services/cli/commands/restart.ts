@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
 import { doubtsAboutSet } from '../../../shared/apply/doubtful-settings.ts';
-import { runChange } from '../change.ts';
+import { changeCluster } from '../change.ts';
 import {
   allowDowntimeOption,
   type ChangeFlags,
   changeCommand,
   commaList,
-  portOrOff,
+  metricsPortOption,
   repeated,
 } from '../flags.ts';
 
@@ -26,19 +26,13 @@ export const restart = (program: Command) =>
       repeated,
     )
     .option('--unset <flag>', 'a setting to drop; may be repeated', commaList)
-    .option(
-      '--metrics-port <port|off>',
-      "serve etcd's /metrics and /health there, over plain HTTP",
-      portOrOff,
-    )
+    .addOption(metricsPortOption())
     .addOption(allowDowntimeOption())
     .action((cluster: string, flags: Flags) => {
       const { set, unset, metricsPort, allowDowntime } = flags;
-      return runChange(flags, {
-        cluster,
+      const body = { set, unset, metricsPort, allowDowntime };
+      return changeCluster(flags, cluster, 'restart', body, {
         warnings: doubtsAboutSet(set ?? []),
         doneLine: (hosts) => `Restarted ${hosts}.`,
-        send: (quorate, common, options) =>
-          quorate.send(cluster, 'restart', { ...common, set, unset, metricsPort, allowDowntime }, options),
       });
     });

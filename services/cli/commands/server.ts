@@ -1,6 +1,31 @@
 import { type Command, Option } from 'commander';
 import { ListenAddress } from '../../../shared/contracts/listen.ts';
-import { addresses, credentialsOption, natsOption, parsedBy, path, withHttpOptions } from '../flags.ts';
+import {
+  addresses,
+  credentialsOption,
+  natsBinOption,
+  natsOption,
+  parsedBy,
+  path,
+  withHttpOptions,
+} from '../flags.ts';
+
+const OWN_BUS_FLAGS = ['listen', 'advertise'];
+const OUTSIDE_BUS_FLAGS = ['nats', 'credentials'];
+
+/** Lists the flags whose environment variables do not apply to this server. */
+function listIgnoredVariables(command: Command): string[] {
+  const { listen, advertise, only } = command.opts();
+  const given = (names: string[], source: string) =>
+    names.filter((name) => command.getOptionValueSource(name) === source);
+  // A controller ignores QUORATE_HTTP, so that it can share a file of variables with projectors.
+  const ignored = only === 'controller' ? ['http'] : [];
+  // A flag overrides a variable. If only variables conflict, those for the server's own bus win, since a shell may
+  // have set the others for clients.
+  if (given(OUTSIDE_BUS_FLAGS, 'cli').length > 0) ignored.push(...OWN_BUS_FLAGS);
+  else if (listen || advertise) ignored.push(...OUTSIDE_BUS_FLAGS);
+  return given(ignored, 'env');
+}
 
 export const server = (program: Command) =>
   withHttpOptions(program.command('server'))
@@ -31,11 +56,7 @@ export const server = (program: Command) =>
       path,
     )
     .option('--snapshot-hook <program>', 'a program to run on each stored snapshot, given its path', path)
-    .option(
-      '--nats-bin <file>',
-      'the nats-server program to run (default: the one on PATH, else one is fetched)',
-      path,
-    )
+    .addOption(natsBinOption())
     .addOption(
       new Option(
         '--replicas <count>',
@@ -45,24 +66,8 @@ export const server = (program: Command) =>
     .addOption(new Option('--only <part>', 'run just this part').choices(['controller', 'projector']))
     .option('--json', 'log JSON even on a terminal')
     .action(async (flags, command: Command) => {
-      const given = (names: string[], source: string) =>
-        names.filter((name) => command.getOptionValueSource(name) === source);
-      const [own, outside] = [
-        ['listen', 'advertise'],
-        ['nats', 'credentials'],
-      ];
-      // A flag overrides a variable. If only variables conflict, those for the server's own bus win, since a shell may
-      // have set the others for clients.
-      const joins = given(outside, 'cli').length > 0;
-      const inherited = joins
-        ? given(own, 'env')
-        : flags.listen || flags.advertise
-          ? given(outside, 'env')
-          : [];
-      // A controller ignores QUORATE_HTTP, so that it can share a file of variables with projectors.
-      if (flags.only === 'controller') inherited.push(...given(['http'], 'env'));
       await (await import('../../server/server.ts')).runServer({
         ...flags,
-        ...Object.fromEntries(inherited.map((flag) => [flag, undefined])),
+        ...Object.fromEntries(listIgnoredVariables(command).map((flag) => [flag, undefined])),
       });
     });

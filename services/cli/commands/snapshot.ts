@@ -6,11 +6,12 @@ import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
 import { bytes } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { checkDestination } from '../../../shared/sdk/snapshot-files.ts';
+import type { SnapshotGetOptions } from '../../../shared/sdk/snapshots.ts';
 import { requireSavedSnapshot } from '../../../shared/sdk/snapshots.ts';
 import { follow } from '../../../shared/terminal/follow.ts';
 import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
 import { transferProgress } from '../../../shared/terminal/progress.ts';
-import { runChange } from '../change.ts';
+import { changeCluster } from '../change.ts';
 import {
   type ChangeFlags,
   type ClientFlags,
@@ -52,18 +53,9 @@ function snapshotText({ id, bytes: size, host, revision }: Snapshot, cluster: st
   return `snapshot ${id} of ${cluster} (${facts.join(', ')})`;
 }
 
-async function downloadWithProgress(
-  quorate: Quorate,
-  cluster: string,
-  { id }: Snapshot,
-  out: string,
-  force: boolean,
-  signal: AbortSignal,
-) {
+async function download(quorate: Quorate, cluster: string, out: string, options: SnapshotGetOptions) {
   const progress = transferProgress(`downloading to ${out}`);
-  await quorate.snapshots
-    .get(cluster, out, { id, overwrite: force, signal, onProgress: progress.show })
-    .finally(progress.end);
+  await quorate.snapshots.get(cluster, out, { ...options, onProgress: progress.show }).finally(progress.end);
 }
 
 async function save(cluster: string, flags: ChangeFlags & OutFlags): Promise<void> {
@@ -71,11 +63,7 @@ async function save(cluster: string, flags: ChangeFlags & OutFlags): Promise<voi
   if (out && !flags.wait)
     throw new UsageError('--out has to wait for the snapshot, so it excludes --no-wait');
   if (out) await checkDestination(out, force);
-  if (flags.dryRun || !flags.wait)
-    return runChange(flags, {
-      send: (quorate, common, options) => quorate.send(cluster, 'snapshot-save', common, options),
-    });
-
+  if (flags.dryRun || !flags.wait) return changeCluster(flags, cluster, 'snapshot-save', {});
   await withClient(flags, async (quorate, signal) => {
     const receipt = await quorate.send(cluster, 'snapshot-save', { id: flags.id, by: whoAmI() }, { signal });
     const { wait: _, ...accepted } = receipt;
@@ -83,7 +71,7 @@ async function save(cluster: string, flags: ChangeFlags & OutFlags): Promise<voi
     const operation = await follow(receipt, flags.timeout, signal);
     const snapshot = requireSavedSnapshot(operation);
     if (!flags.json) print(`Saved ${snapshotText(snapshot, cluster)}.`);
-    if (out) await downloadWithProgress(quorate, cluster, snapshot, out, force, signal);
+    if (out) await download(quorate, cluster, out, { id: snapshot.id, overwrite: force, signal });
     if (flags.json) printJson({ ...accepted, done: true, snapshot, file: out && resolve(out) });
     else if (out) print(`A copy is in ${escapeControls(out)}.`);
   });
@@ -93,7 +81,7 @@ const get = (cluster: string, id: string | undefined, flags: ClientFlags & OutFl
   withClient(flags, async (quorate, signal) => {
     const snapshot = await quorate.snapshots.find(cluster, id, { signal });
     const out = flags.out ?? `${cluster}-${snapshot.id}.db`;
-    await downloadWithProgress(quorate, cluster, snapshot, out, flags.force ?? false, signal);
+    await download(quorate, cluster, out, { id: snapshot.id, overwrite: flags.force, signal });
     if (flags.json) printJson({ ok: true, snapshot, file: resolve(out) });
     else
       print(`Wrote ${snapshotText(snapshot, cluster)}, of ${snapshot.takenAt}, to ${escapeControls(out)}.`);
@@ -120,12 +108,7 @@ async function list(cluster: string, flags: ClientFlags): Promise<void> {
 async function schedule(cluster: string, flags: ScheduleFlags): Promise<void> {
   const change = { everyMs: flags.every, keep: flags.keep, keepDaily: flags.keepDaily };
   const changing = Object.values(change).some((value) => value !== undefined);
-  if (changing && flags.dryRun) {
-    return runChange(flags, {
-      send: (quorate, common, options) =>
-        quorate.snapshots.schedule(cluster, { ...common, ...change }, options),
-    });
-  }
+  if (changing && flags.dryRun) return changeCluster(flags, cluster, 'snapshot-schedule', change);
   await withClient(flags, async (quorate, signal) => {
     const body = { id: flags.id, by: whoAmI(), ...change };
     const { wait: _, ...accepted } = changing

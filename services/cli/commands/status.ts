@@ -11,26 +11,20 @@ import {
   escapeControls,
   print,
   printJson,
-  reasonLines,
   table,
   toned,
 } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
-import { scheduleText } from '../output/wording.ts';
+import { bulletLines, scheduleText } from '../output/wording.ts';
 import { parsePointInTime } from '../point-in-time.ts';
 import { withClient } from '../session.ts';
 
-function rolesText(member: MemberView, leader: string | null): string {
-  const roles = {
-    leader: member.host === leader,
-    witness: member.witness,
-    leaving: member.leaving,
-    drained: member.drained,
-  };
-  return Object.entries(roles)
+type Shown = ClusterView[] | ClusterView | PastClusterView;
+
+const rolesText = ({ host, witness, leaving, drained }: MemberView, leader: string | null): string =>
+  Object.entries({ leader: host === leader, witness, leaving, drained })
     .flatMap(([role, has]) => (has ? role : []))
     .join(', ');
-}
 
 function snapshotLine({ snapshots: { schedule, count, latest, latestAt } }: ClusterView): string {
   const plan = scheduleText(schedule);
@@ -84,9 +78,7 @@ function clusterLines(view: ClusterView, colors: Colors): string[] {
   const printed = new Set<string>();
   const section = (title: string, reasons: ClusterView['warnings']) => {
     const unprinted = reasons.filter(({ message }) => !printed.has(message) && printed.add(message));
-    return unprinted.length > 0
-      ? ['', colors.bold(title), ...unprinted.flatMap((reason) => reasonLines('- ', reason, colors))]
-      : [];
+    return unprinted.length > 0 ? ['', colors.bold(title), ...bulletLines(unprinted, colors)] : [];
   };
   return [
     toned(view.health, colors, colors.bold(escapeControls(view.summary))),
@@ -126,7 +118,7 @@ function fleetLines(views: ClusterView[], colors: Colors): string[] {
     views[0]?.warnings.filter(({ code }) => code === 'server-disk-full' || code === 'log-unwritable') ?? [];
   return [
     ...table([['CLUSTER', 'HEALTH', 'UP', 'CAN LOSE', 'LEADER', 'OPERATION'], ...rows]),
-    ...faults.flatMap((fault) => ['', ...reasonLines('- ', fault, colors)]),
+    ...faults.flatMap((fault) => ['', ...bulletLines([fault], colors)]),
   ];
 }
 
@@ -139,21 +131,18 @@ export const status = (program: Command) =>
       'show the cluster as it was at a sequence from "events", at a time such as 2026-03-01T14:05Z, or "10m ago"',
       (text) => parsePointInTime(text, new Date()),
     )
-    .action((cluster: string | undefined, flags: ClientFlags & { spec?: boolean; at?: At }) => {
+    .action(async (cluster: string | undefined, flags: ClientFlags & { spec?: boolean; at?: At }) => {
       const { at } = flags;
       if (at !== undefined && cluster === undefined) throw new UsageError('--at needs the name of a cluster');
-      return withClient(flags, async (quorate, signal) => {
-        const past =
-          cluster !== undefined && at !== undefined && (await quorate.clusterAt(cluster, at, { signal }));
-        const result =
-          past ||
-          (await (cluster === undefined
-            ? quorate.clusters({ signal })
-            : quorate.cluster(cluster, { signal })));
-        if (flags.spec) return (await import('../apply/print-spec.ts')).printSpec(result, flags.json);
-        if (flags.json) return printJson(result);
-        const colors = colorsFor(process.stdout);
-        if (past) print(...pastLines(past, colors));
-        print(...(Array.isArray(result) ? fleetLines(result, colors) : clusterLines(result, colors)));
+      const result = await withClient<Shown>(flags, (quorate, signal) => {
+        if (cluster === undefined) return quorate.clusters({ signal });
+        return at === undefined
+          ? quorate.cluster(cluster, { signal })
+          : quorate.clusterAt(cluster, at, { signal });
       });
+      if (flags.spec) return (await import('../apply/print-spec.ts')).printSpec(result, flags.json);
+      if (flags.json) return printJson(result);
+      const colors = colorsFor(process.stdout);
+      if ('past' in result) print(...pastLines(result, colors));
+      print(...(Array.isArray(result) ? fleetLines(result, colors) : clusterLines(result, colors)));
     });

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
+import type { OperationView } from '../../../shared/contracts/views.ts';
 import { escapeControls } from '../../../shared/terminal/print.ts';
-import { runChange } from '../change.ts';
+import { changeCluster } from '../change.ts';
 import { allowDowntimeOption, type ChangeFlags, changeCommand } from '../flags.ts';
 
 const versionCommand = (verb: 'upgrade' | 'downgrade', target: string) => (program: Command) =>
@@ -10,13 +11,9 @@ const versionCommand = (verb: 'upgrade' | 'downgrade', target: string) => (progr
     .addOption(allowDowntimeOption())
     .action((cluster: string, flags: ChangeFlags & { to: string; allowDowntime?: boolean }) => {
       const { to, allowDowntime } = flags;
-      return runChange(flags, {
-        cluster,
-        doneLine: (hosts, { members }) =>
-          `etcd ${escapeControls(members[0]?.version ?? to)} runs on ${hosts}.`,
-        send: (quorate, common, options) =>
-          quorate.send(cluster, verb, { ...common, to, allowDowntime }, options),
-      });
+      const doneLine = (hosts: string, { members }: OperationView) =>
+        `etcd ${escapeControls(members[0]?.version ?? to)} runs on ${hosts}.`;
+      return changeCluster(flags, cluster, verb, { to, allowDowntime }, { doneLine });
     });
 
 export const upgrade = versionCommand('upgrade', 'a newer');

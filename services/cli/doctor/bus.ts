@@ -10,9 +10,11 @@ import { parseBody } from '../../../shared/contracts/parse.ts';
 import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
-import { entries } from '../../../shared/runtime/words.ts';
+import { heldNames } from '../../../shared/domain/access/holds.ts';
+import { heldForNewer } from '../../../shared/domain/access/newer.ts';
+import { accessHeld } from '../../../shared/reasons/access.ts';
+import { count, entries } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
-import { examineAccess } from './access.ts';
 import { examineNode, natsEndOfLifeNotes } from './end-of-life.ts';
 import { examineReplicas, fsyncNotes } from './replicas.ts';
 
@@ -29,13 +31,7 @@ const controlPlaneFinding = (
   summary: string,
   problems: Reason[] = [],
   notes: Reason[] = [],
-): Finding => ({
-  area: 'control-plane',
-  name,
-  summary,
-  problems,
-  notes,
-});
+): Finding => ({ area: 'control-plane', name, summary, problems, notes });
 
 const silentFinding = (part: 'controller' | 'projector', consequence: string): Finding =>
   controlPlaneFinding(part, 'does not answer', [
@@ -154,4 +150,19 @@ export async function examineBus(
     : silentFinding('projector', 'hosts and clusters could not be checked');
   const node = examineNode(process.versions.node, views?.hosts ?? [], Date.now());
   return { findings: [...nats, controller, projector, ...access, node], views };
+}
+
+/** Returns a finding only if access is held for some names, which explains why their agents are silent. */
+async function examineAccess(quorate: Quorate, signal: AbortSignal): Promise<Finding[]> {
+  const grants = await quorate.access.list({ signal }).catch((error) => {
+    // An open bus has no grants, and other findings report a server that does not answer.
+    if (!(error instanceof QuorateError) || signal.aborted) throw error;
+    return [];
+  });
+  const held = heldNames(grants);
+  const newer = heldForNewer(grants);
+  const problems = [...(held.length > 0 ? [accessHeld(held)] : []), ...(newer ? [newer] : [])];
+  if (problems.length === 0) return [];
+  const summary = `${count(grants.filter((grant) => grant.held).length, 'name')} held`;
+  return [controlPlaneFinding('access', summary, problems)];
 }

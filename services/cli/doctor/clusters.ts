@@ -42,13 +42,9 @@ async function checkSigning(
   publicKey: string,
   signal: AbortSignal,
 ): Promise<Reason | undefined> {
+  const body = { name: 'doctor', publicKey, transient: true, dryRun: true };
   try {
-    await quorate.send(
-      cluster,
-      'cert-issue',
-      { name: 'doctor', publicKey, transient: true, dryRun: true },
-      { signal },
-    );
+    await quorate.send(cluster, 'cert-issue', body, { signal });
     return undefined;
   } catch (error) {
     if (!(error instanceof QuorateError) || signal.aborted) throw error;

@@ -53,17 +53,8 @@ export function restoreToolNotes({ name, etcdVersions, restoreTools }: HostView)
 }
 
 async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
-  const {
-    name,
-    online,
-    address,
-    drained,
-    agentVersion,
-    capabilities = [],
-    etcdVersions,
-    clusters,
-    warnings,
-  } = view;
+  const { name, online, address, drained, agentVersion, etcdVersions, clusters, warnings } = view;
+  const capabilities = view.capabilities ?? [];
   // These warnings already explain why a host is offline: its agent waits for its folder, or its access is held.
   const explained = warnings.some(({ code }) =>
     ['volume-missing', 'access-held', 'access-newer'].includes(code),

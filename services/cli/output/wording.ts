@@ -1,8 +1,10 @@
 import type { PlannedStep } from '../../../shared/contracts/commands.ts';
 import { formatDuration } from '../../../shared/contracts/duration.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Schedule } from '../../../shared/contracts/snapshots.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
-import { table } from '../../../shared/terminal/print.ts';
+import type { Colors } from '../../../shared/terminal/print.ts';
+import { reasonLines, table } from '../../../shared/terminal/print.ts';
 
 // Output that several commands share.
 
@@ -10,6 +12,9 @@ export const scheduleText = ({ everyMs, keep, keepDaily }: Schedule): string =>
   everyMs === 0
     ? 'none scheduled'
     : `every ${formatDuration(everyMs)}, keeping the newest ${keep}${keepDaily > 0 ? ` and ${keepDaily} daily` : ''}`;
+
+export const bulletLines = (reasons: Reason[], colors: Colors): string[] =>
+  reasons.flatMap((reason) => reasonLines('- ', reason, colors));
 
 export function stepLines(steps: PlannedStep[]): string[] {
   if (steps.length === 0) return ['No steps would be taken now.'];

@@ -1,16 +1,14 @@
 import { useErrorBoundary } from 'preact/hooks';
-import { useFeed } from './live/use-feed.ts';
+import { useFeed } from './live/feed.ts';
 import { currentMoment, MomentContext } from './live/use-now.ts';
-import { useScreenChange } from './live/use-page.ts';
-import { useRoute } from './live/use-route.ts';
+import { useRoute, useScreenChange } from './live/use-page.ts';
 import { fleetLink } from './model/route.ts';
 import { Banner } from './parts/banner.tsx';
 import { Masthead } from './parts/masthead.tsx';
-import { SignOut } from './parts/sign-out.tsx';
+import { Notice } from './parts/verdict.tsx';
 import { ClusterScreen } from './screens/cluster/cluster.tsx';
 import { FleetScreen } from './screens/fleet/fleet.tsx';
-import { Login } from './screens/login.tsx';
-import { Notice } from './screens/notice.tsx';
+import { Login, SignOut } from './screens/login.tsx';
 
 export function App() {
   const [feed, connection] = useFeed();

@@ -61,3 +61,25 @@ export const isTransient = (answer: Answer<unknown>): boolean =>
   !answer.ok && (answer.status === 0 || answer.status === 429 || answer.status >= 500);
 
 export const clusterPath = (name: string): string => `v1/clusters/${encodeURIComponent(name)}`;
+
+const SESSION = 'v1/session';
+
+/** Asking for the session costs the server almost nothing, so a timeout shows that the server is not answering. */
+const SESSION_TIMEOUT_MS = 10_000;
+
+/** Only the page knows for certain whether a proxy has added TLS, and so whether the cookie can be `Secure`. */
+const scheme = () => ({ 'quorate-scheme': location.protocol.slice(0, -1) });
+
+const nothing = () => undefined;
+
+/** Asks whether this browser is signed in. Where it needs no token, the answer is false and not a refusal. */
+export const hasSession = (): Promise<Answer<boolean>> =>
+  send(SESSION, { signal: AbortSignal.timeout(SESSION_TIMEOUT_MS) }, ({ headers }) =>
+    headers.has('quorate-session'),
+  );
+
+export const signIn = (token: string): Promise<Answer<undefined>> =>
+  send(SESSION, { headers: { ...scheme(), authorization: `Bearer ${token}` } }, nothing);
+
+export const signOut = (): Promise<Answer<undefined>> =>
+  send(SESSION, { method: 'DELETE', headers: scheme() }, nothing);

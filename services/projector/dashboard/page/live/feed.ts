@@ -1,8 +1,8 @@
+import { useEffect, useMemo, useState } from 'preact/hooks';
 import type { FleetUpdate } from '../../../../../shared/contracts/queries.ts';
 import { applyUpdate, type Fleet } from '../model/fleet.ts';
 import { parseEscaped } from '../model/text.ts';
-import { type Answer, type Failure, isTransient, send } from './api.ts';
-import { hasSession } from './session.ts';
+import { type Answer, type Failure, hasSession, isTransient, send, whenUnauthorized } from './api.ts';
 
 const STREAM = 'v1/views/stream';
 
@@ -155,4 +155,24 @@ export class Feed {
     this.state = { ...this.state, ...change };
     this.#onChange(this.state);
   }
+}
+
+/** Returns the latest state of the fleet, and the feed that keeps it up to date. */
+export function useFeed(): [FeedState, Feed] {
+  const [state, setState] = useState<FeedState>();
+  const feed = useMemo(() => new Feed(setState), []);
+  useEffect(() => {
+    // A browser allows six connections to a server, and tabs in the background must not use them up.
+    const follow = () => (document.hidden ? feed.stop() : feed.start());
+    follow();
+    document.addEventListener('visibilitychange', follow);
+    // A browser can drop its cookie while the stream that it opened with it stays open.
+    const forget = whenUnauthorized(() => void feed.checkSession());
+    return () => {
+      forget();
+      document.removeEventListener('visibilitychange', follow);
+      feed.stop();
+    };
+  }, [feed]);
+  return [state ?? feed.state, feed];
 }

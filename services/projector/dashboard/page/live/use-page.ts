@@ -1,4 +1,6 @@
-import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import type { Route } from '../model/route.ts';
+import { parseRoute } from '../model/route.ts';
 
 export function useTitle(title: string): void {
   // An ordinary effect waits for a frame, and a tab in the background draws none.
@@ -28,4 +30,20 @@ export function useKeptFocus(): void {
       focused.focus({ preventScroll: true });
     }
   });
+}
+
+/** Returns the route, and a function that changes it without adding to the browser's history. */
+export function useRoute(): [Route, (link: string) => void] {
+  const [fragment, setFragment] = useState(location.hash);
+  useEffect(() => {
+    const follow = () => setFragment(location.hash);
+    follow();
+    window.addEventListener('hashchange', follow);
+    return () => window.removeEventListener('hashchange', follow);
+  }, []);
+  const replace = (link: string) => {
+    history.replaceState(null, '', link);
+    setFragment(link);
+  };
+  return [parseRoute(fragment), replace];
 }

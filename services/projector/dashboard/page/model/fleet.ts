@@ -25,17 +25,20 @@ const first = (holds: boolean) => (holds ? 0 : 1);
 const isBlocked = ({ operations }: ClusterView): boolean =>
   operations.some(({ state }) => state === 'blocked');
 
+const hasWarnings = ({ warnings }: ClusterView | HostView): boolean => warnings.length > 0;
+const isOffline = ({ online }: HostView): boolean => !online;
+
 const worstCluster = byRank<ClusterView>(
   ({ health }) => WORST_FIRST.indexOf(health),
   ({ health, failureTolerance }) => (health === 'degraded' ? (failureTolerance ?? 0) : 0),
   (view) => first(isBlocked(view)),
-  ({ warnings }) => first(warnings.length > 0),
+  (view) => first(hasWarnings(view)),
   ({ operations }) => first(operations.length > 0),
 );
 
 const worstHost = byRank<HostView>(
-  ({ online }) => first(!online),
-  ({ warnings }) => first(warnings.length > 0),
+  (view) => first(isOffline(view)),
+  (view) => first(hasWarnings(view)),
   ({ drained }) => first(drained),
 );
 
@@ -90,32 +93,17 @@ export function filterFleet({ clusters, hosts }: Fleet, text: string): Fleet {
   };
 }
 
-const some = (n: number, noun: string, singular: string, plural: string) =>
-  n === 0 ? [] : [`${count(n, noun)} ${n === 1 ? singular : plural}`];
+const some = ({ length }: unknown[], noun: string, singular: string, plural: string) =>
+  length === 0 ? [] : [`${count(length, noun)} ${length === 1 ? singular : plural}`];
 
 /** Returns one line on the fleet's health, and one on anything else that needs attention. */
 export function headline({ clusters, hosts }: Fleet): { health?: Health; title: string; more: string } {
   const [worst] = countByHealth(clusters);
   const concerns = [
-    ...some(
-      clusters.filter(isBlocked).length,
-      'cluster',
-      'has a blocked operation',
-      'have blocked operations',
-    ),
-    ...some(
-      clusters.filter(({ warnings }) => warnings.length > 0).length,
-      'cluster',
-      'has warnings',
-      'have warnings',
-    ),
-    ...some(hosts.filter(({ online }) => !online).length, 'host', 'is offline', 'are offline'),
-    ...some(
-      hosts.filter(({ warnings }) => warnings.length > 0).length,
-      'host',
-      'has warnings',
-      'have warnings',
-    ),
+    ...some(clusters.filter(isBlocked), 'cluster', 'has a blocked operation', 'have blocked operations'),
+    ...some(clusters.filter(hasWarnings), 'cluster', 'has warnings', 'have warnings'),
+    ...some(hosts.filter(isOffline), 'host', 'is offline', 'are offline'),
+    ...some(hosts.filter(hasWarnings), 'host', 'has warnings', 'have warnings'),
   ];
   const calm = hosts.length === 0 ? '' : 'Every host is online.';
   const more = concerns.length > 0 ? `${list(concerns)}.` : calm;

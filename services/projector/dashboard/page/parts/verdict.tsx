@@ -1,4 +1,5 @@
 import type { ComponentChildren } from 'preact';
+import { useTitle } from '../live/use-page.ts';
 import { Mark, useTone } from './mark.tsx';
 
 interface Props {
@@ -20,4 +21,10 @@ export function Verdict({ word, title, children }: Props) {
       {children}
     </div>
   );
+}
+
+/** Is shown in place of a view when there is none. */
+export function Notice({ title, children }: { title: string; children?: ComponentChildren }) {
+  useTitle(title);
+  return <Verdict title={title}>{children}</Verdict>;
 }

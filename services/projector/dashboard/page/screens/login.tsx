@@ -1,8 +1,9 @@
 import { useState } from 'preact/hooks';
 import type { Failure } from '../live/api.ts';
-import { hasSession, signIn } from '../live/session.ts';
+import { hasSession, signIn, signOut } from '../live/api.ts';
 import { capitalise } from '../model/text.ts';
-import { Notice } from './notice.tsx';
+import { Button } from '../parts/button.tsx';
+import { Notice } from '../parts/verdict.tsx';
 
 /** Matches text that an HTTP header can carry. */
 const SENDABLE = /^[\x20-\x7e]+$/;
@@ -46,5 +47,22 @@ export function Login({ demand, onDone }: { demand?: Failure; onDone: () => void
       <button type="submit">Sign in</button>
       <p role="alert">{refusal}</p>
     </form>
+  );
+}
+
+/** The page stays as it is unless the server confirms, since only the server can end the session. */
+export function SignOut({ onDone }: { onDone: () => void }) {
+  const [failure, setFailure] = useState('');
+  async function press() {
+    setFailure('');
+    const answer = await signOut();
+    if (answer.ok) onDone();
+    else setFailure(`Not signed out: ${answer.error.message}.`);
+  }
+  return (
+    <>
+      <Button onPress={press}>Sign out</Button>
+      {failure && <p role="alert">{failure}</p>}
+    </>
   );
 }

@@ -1,16 +1,19 @@
+import type { PastClusterView } from '../../../../../../shared/contracts/queries.ts';
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import type { FeedState } from '../../live/feed.ts';
 import { type ClusterLog, useExcerpt } from '../../live/use-excerpt.ts';
 import { MomentContext } from '../../live/use-now.ts';
 import { usePast } from '../../live/use-past.ts';
+import type { Excerpt } from '../../model/excerpt.ts';
 import { clusterLink, fleetLink } from '../../model/route.ts';
+import { formatDateTime } from '../../model/time.ts';
+import { Button } from '../../parts/button.tsx';
 import { Hint } from '../../parts/reasons.tsx';
-import { Notice } from '../notice.tsx';
+import { Notice } from '../../parts/verdict.tsx';
 import { Details } from './details.tsx';
 import { History } from './history.tsx';
 import { Members } from './members.tsx';
 import { Overview } from './overview.tsx';
-import { PastBar } from './past-bar.tsx';
 import { Problems } from './problems.tsx';
 import { Timeline } from './timeline.tsx';
 
@@ -77,6 +80,31 @@ export function ClusterScreen({ name, at, feed }: { name: string; at?: string; f
         {content()}
       </div>
       {(view || existed) && <History name={name} log={log} shownSeq={then?.past.seq} />}
+    </div>
+  );
+}
+
+interface PastBarProps {
+  view: PastClusterView;
+  askedAt?: number;
+  excerpt?: Excerpt;
+}
+
+/** Says that the page shows the past, and has buttons to step through the log. */
+export function PastBar({ view: { name, past }, askedAt, excerpt }: PastBarProps) {
+  const goTo = (event?: { seq: number }) => event && (() => location.assign(clusterLink(name, event.seq)));
+  return (
+    <div class="banner past">
+      <p>
+        <strong>The past.</strong>{' '}
+        {askedAt ? `As of ${formatDateTime(askedAt)}. The last event by then is` : 'As of event'} #{past.seq},{' '}
+        <time dateTime={past.at}>{formatDateTime(past.at)}</time>
+      </p>
+      <span class="steps">
+        <Button onPress={goTo(excerpt?.events.findLast(({ seq }) => seq < past.seq))}>Previous event</Button>
+        <Button onPress={goTo(excerpt?.events.find(({ seq }) => seq > past.seq))}>Next event</Button>
+        <a href={clusterLink(name)}>Back to now</a>
+      </span>
     </div>
   );
 }

@@ -30,11 +30,10 @@ export function Timeline({ view, log, untilSeq = Number.POSITIVE_INFINITY }: Pro
     log.loadOlder();
     if (episode) choose(episode.seq - 1);
   };
+  const showEarlier = earlier && (() => choose(earlier.seq));
   const controls = (earlier || later || excerpt?.hasOlder) && (
     <span class="steps">
-      <Button onPress={earlier ? () => choose(earlier.seq) : excerpt?.hasOlder ? loadEarlier : undefined}>
-        Earlier
-      </Button>
+      <Button onPress={showEarlier ?? (excerpt?.hasOlder ? loadEarlier : undefined)}>Earlier</Button>
       <Button onPress={later && (() => choose(later === episodes.at(-1) ? undefined : later.seq))}>
         Later
       </Button>

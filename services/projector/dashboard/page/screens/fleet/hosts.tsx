@@ -8,17 +8,8 @@ import { Table } from '../../parts/table.tsx';
 const MAX_CLUSTERS = 6;
 
 function Row({ host }: { host: HostView }) {
-  const {
-    name,
-    online,
-    drained,
-    agentVersion,
-    capabilities = [],
-    address,
-    etcdVersions,
-    clusters,
-    warnings,
-  } = host;
+  const { name, online, drained, agentVersion, address, etcdVersions, clusters, warnings } = host;
+  const capabilities = host.capabilities ?? [];
   return (
     <tr>
       <th scope="row">{name}</th>
