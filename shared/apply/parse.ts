@@ -1,6 +1,6 @@
 import stripJsonComments from 'strip-json-comments';
 import { type Document, isCollection, LineCounter, parseAllDocuments, visit, type YAMLError } from 'yaml';
-import { quote } from '../contracts/parse.ts';
+import { parseJson, quote } from '../contracts/parse.ts';
 import { decodeText } from '../runtime/files.ts';
 import { FILE_LIMITS } from './cluster-file.ts';
 import { readDocument, type Value } from './document.ts';
@@ -14,7 +14,8 @@ const HINTS: Partial<Record<YAMLError['code'], string>> = {
 };
 
 const JS_COMMENT = {
-  pattern: /^(?!["'|>])(.*\s)?\/[/*]/s,
+  // The comment may follow a JSON literal directly. After any other text it may be part of a URL or a path.
+  pattern: /^(?!["'|>])(.*\s|-?\d+(\.\d+)?|true|false|null)?\/[/*]/s,
   message: 'holds a // or /* comment, which only a file named .json or .jsonc may have',
   hint: 'Rename the file, or begin the comment with "#". If it is part of the value, put the value in quotes.',
 };
@@ -38,6 +39,16 @@ function toText(file: string, bytes: Uint8Array): string {
     .replace(/^\ufeff+/gm, '')
     .replace(/\p{Zs}/gu, ' ');
   return /\.jsonc?$/i.test(file) ? stripJsonComments(text) : text;
+}
+
+/** Throws if the text is JSON but for its comments. As YAML, their words would cause errors that hide the cause. */
+function checkJsonComments(text: string, locate: (offset: number) => Place): void {
+  const stripped = stripJsonComments(text);
+  if (stripped === text || !parseJson(stripJsonComments(text, { trailingCommas: true }), Infinity).ok) return;
+  const start = text.split('').findIndex((char, index) => char !== stripped[index]);
+  const [comment = ''] = text.slice(start).split('\n', 1);
+  const hint = 'Give it to -f as a file with such a name, or take the comments out.';
+  throw invalidFile(locate(start), `${quote(comment)} ${JS_COMMENT.message}`, hint);
 }
 
 /** Checks the nesting and the scalars of a document. These mistakes often cause syntax errors, so they are reported first. */
@@ -91,6 +102,7 @@ export function parseFile(file: string, bytes: Uint8Array): Value[] {
     // `readDocument` finds duplicate keys, and its message names both lines.
     uniqueKeys: false,
   });
+  checkJsonComments(text, locate);
   return documents.flatMap((document) => {
     checkNodes(document, text, locate);
     const [error] = [...document.errors, ...document.warnings];

@@ -98,6 +98,30 @@ describe('the same cluster', () => {
   });
 });
 
+test('JSON with a comment reads on standard input as in a .json file, or the comment is named as the cause', () => {
+  const tokens =
+    '[ { "name" : "x" , "hosts" : [ "a" , "b" ] , "tls" : true , "san" : null , "settings" : { "a" : 5 , "b" : -0.5 } } ]'.split(
+      ' ',
+    );
+  const comments = ['//c\n', '/*c*/', " // don't: b, c\n", '/*\n * "a": [], *b }\n */'];
+  const outcome = (file: string, text: string) => {
+    const { clusters, problems } = readClusters([{ file, bytes: Buffer.from(text) }]);
+    return problems[0]?.message ?? JSON.stringify(clusters.map((it) => it.wanted));
+  };
+  const expected = outcome('f.json', tokens.join(''));
+  const misread: string[] = [];
+  for (const comment of comments) {
+    for (let at = 0; at <= tokens.length; at++) {
+      const text = tokens.toSpliced(at, 0, comment).join('');
+      expect(outcome('f.json', text)).toBe(expected);
+      const piped = outcome('stdin', text);
+      if (piped !== expected && !piped.includes('holds a // or /* comment'))
+        misread.push(`${text} => ${piped}`);
+    }
+  }
+  expect(misread).toEqual([]);
+});
+
 test('several clusters may be documents, a list, a map by name or several files', () => {
   const [one, two] = ['{ name: one, hosts: a }', '{ name: two, hosts: b }'];
   const both = [
@@ -221,6 +245,7 @@ describe('refused with its place and cause:', () => {
     [`${X}snapshots: on`, 'f:3:12: snapshots: expected "off", an interval'],
     [`${X}snapshots: 24`, 'f:3:12: snapshots: expected "off", an interval'],
     [`${X}snapshots: 1ms`, 'f:3:12: snapshots: '],
+    [`${X}settings: { a: 1// one\n }`, 'f:3:16: "1// one" holds a // or /* comment'],
     ['// one\n{"name":"x","hosts":"a"}', 'holds a // or /* comment'],
     ['{"name":"x", /* one */ "hosts":"a"}', 'holds a // or /* comment'],
     ['{"name":"x" // one\n,"hosts":"a"}', 'holds a // or /* comment'],
