@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { Allowance } from '../../shared/bus/allowance.ts';
-import { BusError } from '../../shared/bus/bus.ts';
+import { BusError, stopAll } from '../../shared/bus/bus.ts';
 import type { CallerMessage, NatsBus } from '../../shared/bus/nats/bus.ts';
 import { CallerConsumers } from '../../shared/bus/nats/consumers.ts';
 import { BUSY_STATUS, FORBIDDEN_STATUS, NO_SUCH_MESSAGE } from '../../shared/bus/nats/errors.ts';
@@ -118,15 +118,12 @@ export function startGateway(bus: NatsBus, runtime: Runtime): () => void {
         ),
       QUEUE,
     );
-  const subscriptions = [
+  return stopAll(
     serve(subjects.jetStream('>'), (message) =>
       calls.during(message.caller, () => call(message)).then(toJetStreamFormat),
     ),
     serve(subjects.events, append),
     serve(subjects.checkUp('*'), (message) => checkUps.during(message.caller, () => checkUp(message))),
-  ];
-  return () => {
-    for (const unsubscribe of subscriptions) unsubscribe();
-    consumers.close();
-  };
+    () => consumers.close(),
+  );
 }

@@ -1,10 +1,16 @@
-import { type Bus, BusError } from '../../shared/bus/bus.ts';
+import { z } from 'zod';
+import { type Bus, BusError, stopAll } from '../../shared/bus/bus.ts';
+import { parseProof } from '../../shared/bus/login-proof.ts';
 import type { Grant, ReadmitCommand, Readmitted } from '../../shared/contracts/access.ts';
+import { Role } from '../../shared/contracts/access.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { CONTROLLER_NAME } from '../../shared/contracts/events.ts';
+import { StoredName } from '../../shared/contracts/names.ts';
+import { parseBody } from '../../shared/contracts/parse.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { grantFile } from '../../shared/domain/access/files.ts';
-import type { Stamp } from '../../shared/domain/access/grants.ts';
+import type { Grants, Stamp } from '../../shared/domain/access/grants.ts';
 import { afterRefusal, heldNames, type ProvenFile } from '../../shared/domain/access/holds.ts';
 import { heldForNewer } from '../../shared/domain/access/newer.ts';
 import { decideReadmit } from '../../shared/domain/access/readmit.ts';
@@ -15,13 +21,28 @@ import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { sortGrants } from './folder.ts';
 import type { GrantStore } from './grant-store.ts';
 import { identifyFile } from './passwords.ts';
-import { watchRefusedLogins } from './refused-logins.ts';
 
 /** A refused client tries again within 2 s. In a large fleet, agents spread their attempts over a further time. */
 const REDIAL_MS = 3000;
 
 const fileKey = ({ name, file }: Pick<ProvenFile, 'name' | 'file'>) =>
   `${name} ${file.series} ${file.number}`;
+
+/** What nats-server publishes when it refuses a login. Anybody can cause one, with any user and name. */
+const RefusedLogin = z.object({ client: z.object({ user: z.string(), name: z.string() }) });
+const Holder = z.object({ role: Role, name: StoredName });
+
+/** Returns the credentials file that a refused login used, if this secret issued it. */
+export function parseRefusedLogin(body: string, secret: Secret, grants: Grants): ProvenFile | undefined {
+  const login = parseBody(RefusedLogin, body);
+  if (!login.ok) return undefined;
+  const [role, ...name] = login.value.client.user.split('.');
+  const holder = Holder.safeParse({ role, name: name.join('.') }).data;
+  const proof = parseProof(login.value.client.name);
+  if (!holder || !proof) return undefined;
+  const file = identifyFile(secret, holder, proof, grants.get(holder.name));
+  return file && { ...holder, file };
+}
 
 interface ReadmissionDeps {
   bus: Bus;
@@ -51,15 +72,15 @@ export class Readmission {
     this.#deps = deps;
     this.#runtime = runtime;
     this.#connectedAt = runtime.clock.now();
-    const unsubscribes = [
-      watchRefusedLogins(bus, secret, grantStore.grants, (file) => this.#onRefusedFile(file)),
+    this.close = stopAll(
+      bus.subscribe(subjects.loginRefused('*'), ({ body }) => {
+        const file = parseRefusedLogin(body, secret, grantStore.grants);
+        if (file) this.#onRefusedFile(file);
+      }),
       bus.onConnect(() => {
         this.#connectedAt = runtime.clock.now();
       }),
-    ];
-    this.close = () => {
-      for (const unsubscribe of unsubscribes) unsubscribe();
-    };
+    );
   }
 
   #decideChange(file: ProvenFile): Grant | undefined {

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import { OWN_BUS } from '../../shared/bus/nats/server-info.ts';
 import { hostPort, isWildcard } from '../../shared/contracts/address.ts';
 import { errorMessage, QuorateError } from '../../shared/contracts/errors.ts';
 import type { Listen } from '../../shared/contracts/listen.ts';
@@ -52,6 +53,7 @@ function renderBaseConfig(before210: boolean, folder: string, { address, port }:
     // Without `sync_interval`, an acknowledged event can wait minutes for its fsync. 2.9 refuses to start with it.
     ...(before210 ? [] : ['  sync_interval: always']),
     '}',
+    `server_name: ${OWN_BUS}`,
     '',
   ].join('\n');
 }

@@ -7,12 +7,12 @@ import {
   type LoginCommand,
   operationDefinition,
 } from '../../shared/operations/index.ts';
-import { runCertificateCommand } from './certificates.ts';
+import { attemptCertificateCommand } from './certificates.ts';
 import type { DecisionWriter } from './decision-writer.ts';
-import { runExport } from './export.ts';
+import { attemptExport } from './export.ts';
 import { restoreDrains } from './host-commands.ts';
 import { prepareLogin } from './login.ts';
-import { dryRunReply, type Reply, settle } from './settle.ts';
+import { dryRunReply, type Reply, retryOnConflict, settle } from './settle.ts';
 import { preflight } from './snapshots/preflight.ts';
 import { surveyNewHosts } from './survey.ts';
 
@@ -48,10 +48,10 @@ export async function runClusterCommand(
   origin: CommandOrigin,
 ): Promise<Reply> {
   if (command.verb === 'cert-issue' || command.verb === 'cert-forget')
-    return runCertificateCommand(writer, command, origin.by);
+    return retryOnConflict(() => attemptCertificateCommand(writer, command, origin.by));
   if (command.verb === 'login-set' || command.verb === 'login-remove')
     return runLoginCommand(writer, command, origin);
-  if (command.verb === 'export') return runExport(writer, command, origin.by);
+  if (command.verb === 'export') return retryOnConflict(() => attemptExport(writer, command, origin.by));
   const definition = operationDefinition(command);
   const snapshotId = definition.snapshotId?.(command.body);
   const reports = definition.needsFreshReports ? await probeHolders(command.target, writer) : undefined;

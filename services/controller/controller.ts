@@ -1,4 +1,4 @@
-import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
+import { type Bus, BusError } from '../../shared/bus/bus.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import type { Entry } from '../../shared/contracts/log.ts';
 import { StoredName } from '../../shared/contracts/names.ts';
@@ -12,30 +12,19 @@ import { redialSpreadMs } from '../../shared/domain/model/redial.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
-import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import type { CheckpointStore } from '../../shared/state/checkpoints.ts';
 import { StateCache } from '../../shared/state/state-cache.ts';
-import { answerAdmission } from './admission.ts';
-import { answerCertify } from './certificates.ts';
+import { serveAgentRequests } from './agent-requests.ts';
 import { DecisionWriter } from './decision-writer.ts';
 import { Dispatcher } from './dispatcher.ts';
-import { answerLogin } from './login.ts';
 import { Reconciler } from './reconciler.ts';
-import { QUEUE, serveCommands } from './serve-commands.ts';
+import { serveCommands } from './serve-commands.ts';
 import { SnapshotScheduler } from './snapshots/scheduler.ts';
 import type { SnapshotStore } from './snapshots/store.ts';
 
 /** A sweep is spread over its interval in batches of this many clusters, so that other work can run in between. */
 const SWEEP_BATCH = 25;
-
-/** The limit on one host's requests of each kind. An agent makes one per member at boot, then at most one a second. */
-const AGENT_REQUEST_RATE = { perSecond: 50, burst: 500 };
-const TOO_OFTEN = refuse({
-  code: 'busy',
-  message: `this host makes more than ${AGENT_REQUEST_RATE.perSecond} such requests a second`,
-  hint: 'Ask again shortly.',
-});
 
 /** Starts a controller, which turns commands into decisions and decisions into assignments. Any number may run. */
 export function startController(
@@ -138,31 +127,13 @@ export function startController(
     }
   }
 
-  const requestRate = new RateLimiter(AGENT_REQUEST_RATE, clock, (subject) =>
-    log.warn({ subject }, `more than ${AGENT_REQUEST_RATE.perSecond} requests a second: refusing some`),
-  );
-  const serveAgents = (subject: string, answer: (message: Message) => Promise<unknown>) =>
-    bus.subscribe(
-      subject,
-      (message) =>
-        requestRate.admits(message.subject)
-          ? answer(message).then(message.reply, (error) =>
-              log.error({ subject, err: error }, 'answering an agent met a bug'),
-            )
-          : message.reply(TOO_OFTEN),
-      QUEUE,
-    );
-  const stopCertifying = serveAgents(subjects.certify('*'), (message) => answerCertify(writer, message));
-  const stopAdmitting = serveAgents(subjects.admission('*'), (message) => answerAdmission(state, message));
-  const stopGivingLogins = serveAgents(subjects.login('*'), (message) => answerLogin(writer, message));
+  const stopAgentRequests = serveAgentRequests(bus, writer, runtime);
   const stopCommands = serveCommands(bus, writer, mutex, runtime);
   return {
     ready: state.changed.until(() => state.current, Infinity, signal),
     stopped: Promise.all([state.run(), sweep(), scheduler.run()])
       .finally(stopCommands)
-      .finally(stopCertifying)
-      .finally(stopAdmitting)
-      .finally(stopGivingLogins)
+      .finally(stopAgentRequests)
       .then(() => mutex.idle()),
   };
 }

@@ -1,7 +1,5 @@
-import type { Accepted } from '../../shared/contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import type { Handover } from '../../shared/contracts/handover.ts';
-import { newDecision } from '../../shared/domain/engine/decision.ts';
 import type { DecisionContext } from '../../shared/domain/engine/request.ts';
 import { unknownCluster } from '../../shared/domain/engine/unknown-names.ts';
 import { checkHalt } from '../../shared/domain/health/halt.ts';
@@ -11,6 +9,8 @@ import type { ClusterCommand } from '../../shared/operations/index.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
 import { are } from '../../shared/runtime/words.ts';
 import type { DecisionWriter } from './decision-writer.ts';
+import type { Reply } from './settle.ts';
+import { recordAtOnce } from './settle.ts';
 
 /** Returns why a cluster cannot be exported, if anything. Files written while it changes would soon be out of date. */
 export function checkExport(cluster: Cluster, { input, secret }: DecisionContext): Reason | undefined {
@@ -75,40 +75,32 @@ const revealAuthorities = async (
  * Answers with everything needed to run a cluster without Quorate. The CAs' private keys are given out only after the
  * log records who took them, so a dry run omits them.
  */
-export async function runExport(
+export async function attemptExport(
   writer: DecisionWriter,
   { target, body }: Extract<ClusterCommand, { verb: 'export' }>,
   by: string,
-): Promise<Accepted | Refusal> {
+): Promise<Reply | 'conflict'> {
   const { state, signer } = writer;
-  const reply = { ok: true as const, done: true, warnings: [] };
-  for (;;) {
-    const hosts = state.fleet.clusters.get(target)?.members.map(({ host }) => host) ?? [];
-    const context = writer.context(await state.probe(target, hosts));
-    const cluster = context.input.fleet.clusters.get(target);
-    if (cluster?.released) {
-      return refuse({
-        code: 'cluster-released',
-        message: `${target} has been released, and Quorate no longer knows how it runs`,
-        hint: 'Its files are in the folder that "quorate release" was given.',
-      });
-    }
-    if (!cluster || cluster.destroyed) return unknownCluster(target, state.input());
-    const objection = checkExport(cluster, context);
-    if (objection) return refuse(objection);
-    const found = collectInstallations(cluster, context.input);
-    if (!found.ok) return found;
-    const { members } = found;
-    if (body.dryRun) return { ...reply, changed: false, seq: cluster.seq, steps: [], handover: { members } };
 
-    const decision = newDecision(target, cluster, [{ type: 'cluster.exported' }], { by }, context);
-    const seq = await writer.record(decision);
-    if (seq !== 'conflict')
-      return {
-        ...reply,
-        changed: true,
-        seq,
-        handover: { members, authorities: await revealAuthorities(cluster, signer) },
-      };
+  const hosts = state.fleet.clusters.get(target)?.members.map(({ host }) => host) ?? [];
+  const context = writer.context(await state.probe(target, hosts));
+  const cluster = context.input.fleet.clusters.get(target);
+  if (cluster?.released) {
+    return refuse({
+      code: 'cluster-released',
+      message: `${target} has been released, and Quorate no longer knows how it runs`,
+      hint: 'Its files are in the folder that "quorate release" was given.',
+    });
   }
+  if (!cluster || cluster.destroyed) return unknownCluster(target, state.input());
+  const objection = checkExport(cluster, context);
+  if (objection) return refuse(objection);
+  const found = collectInstallations(cluster, context.input);
+  if (!found.ok) return found;
+  const { members } = found;
+  const change = { cluster, events: [{ type: 'cluster.exported' as const }] };
+  const reply = await recordAtOnce(writer, change, { by, dryRun: body.dryRun }, context);
+  if (reply === 'conflict') return reply;
+  if (body.dryRun) return { ...reply, handover: { members } };
+  return { ...reply, handover: { members, authorities: await revealAuthorities(cluster, signer) } };
 }

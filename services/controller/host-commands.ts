@@ -13,7 +13,7 @@ import { allMembers, type Member } from '../../shared/domain/model/state.ts';
 import { takeBackDrain } from '../../shared/operations/drain/commands.ts';
 import type { HostCommand } from '../../shared/operations/index.ts';
 import type { DecisionWriter } from './decision-writer.ts';
-import { dryRunReply, type Reply, settle } from './settle.ts';
+import { dryRunReply, type Reply, retryOnConflict, settle } from './settle.ts';
 
 /**
  * Marks the hosts of an adopted cluster's drained members as drained. A log that lost a member's drain also lost the
@@ -27,12 +27,7 @@ export async function restoreDrains(
   const members = writer.state.fleet.clusters.get(cluster)?.members ?? [];
   for (const { host } of members.filter(({ drain }) => drain)) {
     const drain: HostCommand = { verb: 'drain', target: host, body: { dryRun: false, allowDowntime: false } };
-    await recordOnHost(writer, drain, {
-      kind: 'drain',
-      by,
-      operation: writer.context().newId(),
-      command: undefined,
-    });
+    await recordFollowUp(writer, drain, by);
   }
 }
 
@@ -48,19 +43,15 @@ async function rollBackDrain(
   const isOurs = lastCommand?.operation === operation;
   const drain = { host, operation, wasDrained: drained && !isOurs };
   for (const { name } of fleet.clustersOn(host)) {
-    for (;;) {
+    await retryOnConflict(async () => {
       const context = writer.context();
       const cluster = context.input.fleet.clusters.get(name);
       const events = cluster ? takeBackDrain(cluster, drain, refusal) : [];
-      if (events.length === 0) break;
-      const decision = newDecision(name, cluster, events, { by, operation }, context);
-      if ((await writer.record(decision)) !== 'conflict') break;
-    }
+      if (events.length > 0)
+        return writer.record(newDecision(name, cluster, events, { by, operation }, context));
+    });
   }
-  if (!isOurs) return;
-  const undrain: HostCommand = { verb: 'undrain', target: host, body: { dryRun: false } };
-  const undoing = { kind: undrain.verb, by, operation: writer.context().newId(), command: undefined };
-  await recordOnHost(writer, undrain, undoing);
+  if (isOurs) await recordFollowUp(writer, { verb: 'undrain', target: host, body: { dryRun: false } }, by);
 }
 
 /** Applies a command to each of these clusters. If one refuses a drain, it is rolled back in the others. */
@@ -86,20 +77,23 @@ async function settleInAll(
   return replies;
 }
 
-async function recordOnHost(
-  writer: DecisionWriter,
-  command: HostCommand,
-  origin: CommandOrigin,
-): Promise<number | undefined> {
-  for (;;) {
+/** Logs a command on the host itself. Returns the entry's sequence, or undefined if it changes nothing there. */
+const recordOnHost = (writer: DecisionWriter, command: HostCommand, origin: CommandOrigin) =>
+  retryOnConflict(async () => {
     const context = writer.context();
     const host = context.input.fleet.hosts.get(command.target);
     const event = host && toHostEvent(host, command, origin, context);
-    if (!event) return undefined;
-    const seq = await writer.append(subjects.hostEvent(command.target), event);
-    if (seq !== 'conflict') return seq;
-  }
-}
+    return event && writer.append(subjects.hostEvent(command.target), event);
+  });
+
+/** Logs a host command that Quorate gives by itself, as a consequence of a command from `by`. */
+const recordFollowUp = (writer: DecisionWriter, command: HostCommand, by: string) =>
+  recordOnHost(writer, command, {
+    kind: command.verb,
+    by,
+    operation: writer.context().newId(),
+    command: undefined,
+  });
 
 /** Lists the clusters that have a member on a host, or are preparing one there for a restore. */
 const clustersWith = (host: string, { state }: DecisionWriter, which = (_: Member) => true): string[] =>

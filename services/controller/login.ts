@@ -1,48 +1,13 @@
-import type { Message } from '../../shared/bus/bus.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
-import { type Login, type LoginAnswer, type LoginCheck, LoginRequest } from '../../shared/contracts/login.ts';
-import { parseBody, quote } from '../../shared/contracts/parse.ts';
+import type { Login, LoginCheck } from '../../shared/contracts/login.ts';
+import { quote } from '../../shared/contracts/parse.ts';
 import { computeDigest } from '../../shared/domain/engine/decide.ts';
 import type { CommandOrigin, Outcome } from '../../shared/domain/engine/open-operation.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
-import { checkMachine } from '../../shared/domain/hosts/admission.ts';
-import { allMembers } from '../../shared/domain/model/state.ts';
 import type { LoginCommand } from '../../shared/operations/index.ts';
 import { setLogin } from '../../shared/operations/login/commands.ts';
 import { describeFlaw } from '../../shared/reasons/login.ts';
-import { catchUpOrRefuse } from './catch-up.ts';
 import type { DecisionWriter } from './decision-writer.ts';
-
-/** Decrypts a cluster's etcd login, but only for the agent of one of its members. */
-export async function answerLogin(writer: DecisionWriter, { subject, body }: Message): Promise<LoginAnswer> {
-  const request = parseBody(LoginRequest, body);
-  if (!request.ok) return request;
-  const outage = await catchUpOrRefuse(writer.state);
-  if (outage) return outage;
-  const { input, secret } = writer.context();
-  const host = subject.split('.')[2] ?? '';
-  const objection = checkMachine(host, request.value, input);
-  if (objection) return refuse(objection);
-
-  const { cluster: name, member } = request.value;
-  const cluster = input.fleet.clusters.get(name);
-  const isMember = cluster && allMembers(cluster).some((it) => it.incarnation === member && it.host === host);
-  const encrypted = isMember ? cluster.spec.login : undefined;
-  if (!encrypted) {
-    return refuse({
-      code: 'not-a-member',
-      message: `the event log has no such member of ${name} on ${host}, or no login for it`,
-      hint: 'If the log has lost it, "quorate doctor" says so. Otherwise it has been removed.',
-    });
-  }
-  const login = writer.signer.decryptLogin(name, encrypted);
-  if (login) return { ok: true, login };
-  return refuse({
-    code: 'wrong-secret',
-    message: `the login of ${name} was encrypted with the secret ${encrypted.secret}, and a server with the secret ${secret} cannot decrypt it`,
-    hint: `Give every server the same --secret-file. If the old one is lost: quorate login set ${name} --password-file FILE`,
-  });
-}
 
 async function tryLogin(writer: DecisionWriter, name: string, login: Login): Promise<LoginCheck> {
   const { input } = writer.context();

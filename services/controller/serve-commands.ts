@@ -1,5 +1,5 @@
 import { Allowance, callerLabel } from '../../shared/bus/allowance.ts';
-import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
+import { type Bus, BusError, type Message, stopAll } from '../../shared/bus/bus.ts';
 import { Departures } from '../../shared/bus/departures.ts';
 import type { Caller } from '../../shared/contracts/access.ts';
 import { QuorateError, type Reason, refuse } from '../../shared/contracts/errors.ts';
@@ -145,12 +145,9 @@ export function serveCommands(
         bus.publish(subjects.refused(cluster), { ...reply, subject: message.subject });
     };
 
-  const subscriptions = [
+  return stopAll(
     bus.subscribe(subjects.commands, serve(onCluster, true), QUEUE),
     bus.subscribe(subjects.hostCommands, serve(onHost, false), QUEUE),
-  ];
-  return () => {
-    for (const unsubscribe of subscriptions) unsubscribe();
-    departures.close();
-  };
+    () => departures.close(),
+  );
 }

@@ -1,4 +1,4 @@
-import { BusError } from '../../shared/bus/bus.ts';
+import { BusError, onOutage } from '../../shared/bus/bus.ts';
 import type { Condition } from '../../shared/contracts/conditions.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import type { WaitQuery } from '../../shared/contracts/queries.ts';
@@ -108,12 +108,8 @@ export class Gate {
     const state = this.#state;
     const before = state.fleet.clusters.get(name);
     const fresh = await state.probe(name, before?.members.map(({ host }) => host) ?? []);
-    try {
-      await state.catchUp();
-    } catch (error) {
-      if (!(error instanceof BusError)) throw error;
-      return { outage: error.message };
-    }
+    const failed = await state.catchUp().catch(onOutage(({ message }) => ({ outage: message })));
+    if (failed) return failed;
     const assessment = assessByName(name, state.input(fresh));
     return { assessment, moved: assessment?.cluster !== before };
   }

@@ -17,13 +17,6 @@ const Header = z.object({ v: z.int(), build: z.string() });
 export const checkpointPath = (dir: string, part: 'controller' | 'projector'): string =>
   join(dir, 'checkpoints', `${part}.jsonl`);
 
-/** Hashes the running program. It includes the code that builds the state, so no other build's checkpoint is used. */
-async function buildId(): Promise<string> {
-  return createHash('sha256')
-    .update(await readFile(new URL(import.meta.url)))
-    .digest('hex');
-}
-
 /** Yields a header, a line of JSON for each value, and the SHA-256 of all those lines. */
 function* encodeChunks(values: unknown[]): Generator<string> {
   const hash = createHash('sha256');
@@ -60,9 +53,13 @@ export class CheckpointFile implements CheckpointStore {
     this.#build = build;
   }
 
-  /** Call this when the process starts, since an upgrade may replace the program's file later. */
+  /**
+   * The build is the hash of the running program, which includes the code that builds the state. Call this when the
+   * process starts, since an upgrade may replace the program's file later.
+   */
   static async forService(dir: string, part: 'controller' | 'projector'): Promise<CheckpointFile> {
-    return new CheckpointFile(checkpointPath(dir, part), await buildId());
+    const program = await readFile(new URL(import.meta.url));
+    return new CheckpointFile(checkpointPath(dir, part), createHash('sha256').update(program).digest('hex'));
   }
 
   async *read(): AsyncGenerator<unknown> {

@@ -1,7 +1,6 @@
 import type { NatsBus } from '../../shared/bus/nats/bus.ts';
 import type { WriteGuard } from '../../shared/bus/nats/log.ts';
 import type { Destination } from '../../shared/bus/nats/login.ts';
-import { OWN_BUS } from '../../shared/bus/nats/server-info.ts';
 import { errorMessage } from '../../shared/contracts/errors.ts';
 import type { Listen } from '../../shared/contracts/listen.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
@@ -73,12 +72,10 @@ export class ControlPlane extends ServiceGroup {
   }
 
   /** Without `accessConfig`, the bus is open to anyone who can reach it. */
-  async startBus(binary: string, dir: string, listen: Listen, accessConfig = ''): Promise<OwnBus> {
-    const named = (text: string) => `server_name: ${OWN_BUS}\n${text}`;
-    const bus = await this.start({ service: 'bus' }, (runtime) =>
-      startNatsServer(binary, dir, listen, named(accessConfig), runtime),
+  startBus(binary: string, dir: string, listen: Listen, accessConfig = ''): Promise<OwnBus> {
+    return this.start({ service: 'bus' }, (runtime) =>
+      startNatsServer(binary, dir, listen, accessConfig, runtime),
     );
-    return { ...bus, reconfigure: (next) => bus.reconfigure(named(next)) };
   }
 
   /** Starts a projector. Its HTTP server answers at once, if only to say that it is not ready. */

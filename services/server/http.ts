@@ -79,7 +79,7 @@ export async function serveHttp(
   projection: Projection,
   choice: HttpChoice,
   runtime: Runtime,
-  server?: { dir: string; bus: Bus },
+  server: { dir: string; bus: Bus },
 ): Promise<HttpServer> {
   const { address, byDefault, token } = choice;
   const options = { ...server, address, token, assets: await loadDashboard() };

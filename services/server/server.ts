@@ -55,17 +55,16 @@ async function startOwnBus(
   flags: Flags,
   onProgress: (line: string) => void,
 ): Promise<BusSetup> {
+  const withRoom = <T>(step: () => Promise<T>) => services.retryWhileDiskFull(dir, step);
   const listen = flags.listen ?? DEFAULT_LISTEN;
-  await services.retryWhileDiskFull(dir, () => services.claimFolder(dir));
-  const secret = await services.retryWhileDiskFull(dir, () => openServerSecret(dir, flags.secretFile));
+  await withRoom(() => services.claimFolder(dir));
+  const secret = await withRoom(() => openServerSecret(dir, flags.secretFile));
   const binary =
     flags.natsBin ?? (await provide(['nats-server'], { onProgress, signal: services.ending }))['nats-server'];
   const grants = await readGrants(dir);
-  const { site, tlsConfig } = await services.retryWhileDiskFull(dir, () =>
-    identifyBus(dir, secret, listen, flags.advertise ?? []),
-  );
+  const { site, tlsConfig } = await withRoom(() => identifyBus(dir, secret, listen, flags.advertise ?? []));
   const renderAccessConfig = (granted: Grant[]) => `${tlsConfig}${accountsConfig(secret, granted)}`;
-  const bus = await services.retryWhileDiskFull(dir, () =>
+  const bus = await withRoom(() =>
     services.startBus(binary, dir, listen, renderAccessConfig(sortGrants(grants))),
   );
   const { url } = bus;
@@ -76,7 +75,7 @@ async function startOwnBus(
     return [];
   };
   const credentials: Credentials = { v: 1, role: 'server', managed: true, ...serverLogin(secret), ...site };
-  await services.retryWhileDiskFull(dir, () => updateJson(join(dir, CREDENTIALS_FILES.server), credentials));
+  await withRoom(() => updateJson(join(dir, CREDENTIALS_FILES.server), credentials));
   return {
     locate: async () => ({ url, credentials }),
     secret,

@@ -14,6 +14,21 @@ export class BusError extends Error {
   }
 }
 
+/** Returns a handler for `catch` that turns a {@link BusError} into a value, and throws any other error again. */
+export function onOutage<T>(fallback: (error: BusError) => T): (error: unknown) => T {
+  return (error) => {
+    if (error instanceof BusError) return fallback(error);
+    throw error;
+  };
+}
+
+/** Joins functions that each end a subscription into one that ends them all, in order. */
+export function stopAll(...stops: (() => void)[]): () => void {
+  return () => {
+    for (const stop of stops) stop();
+  };
+}
+
 export interface Message {
   subject: string;
   body: string;

@@ -3,6 +3,7 @@ import { readEntry } from '../contracts/log.ts';
 import { parseBody } from '../contracts/parse.ts';
 import { subjects } from '../contracts/subjects.ts';
 import type { Bus, Message } from './bus.ts';
+import { stopAll } from './bus.ts';
 
 /**
  * How a caller has gone. `unsure` follows an outage of this service's own connection, during which it may have missed
@@ -24,12 +25,12 @@ type Listener = (departure: Departure) => void;
 
 /** Tells a service when a caller has gone, so that it can free what it holds for it. An open bus has no callers. */
 export class Departures {
+  readonly close: () => void;
   readonly #byName = new Map<string, Set<Listener>>();
   readonly #byConnection = new Map<string, Set<Listener>>();
-  readonly #subscriptions: (() => void)[];
 
   constructor(bus: Bus) {
-    this.#subscriptions = [
+    this.close = stopAll(
       bus.subscribe(subjects.disconnected('*'), ({ body }) => {
         const event = parseBody(Disconnection, body, Infinity);
         if (!event.ok) return;
@@ -46,22 +47,15 @@ export class Departures {
       bus.onConnect(() => {
         for (const listeners of [...this.#byName.values()]) notifyAll(listeners, 'unsure');
       }),
-    ];
+    );
   }
 
   /** Calls `listener` with each departure of this sender, until the returned function is called. */
   watch({ caller, connection }: Sender, listener: Listener): () => void {
-    const removers = [
+    return stopAll(
       addListener(this.#byName, caller?.name, listener),
       addListener(this.#byConnection, connection, listener),
-    ];
-    return () => {
-      for (const remove of removers) remove();
-    };
-  }
-
-  close(): void {
-    for (const unsubscribe of this.#subscriptions) unsubscribe();
+    );
   }
 }
 

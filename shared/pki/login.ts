@@ -37,14 +37,9 @@ export function decryptLogin(
 ): HeldLogin | undefined {
   const bytes = Buffer.from(ciphertext, 'base64');
   try {
-    const decipher = createDecipheriv(
-      CIPHER,
-      deriveLoginKey(secret, cluster),
-      bytes.subarray(0, NONCE_BYTES),
-      {
-        authTagLength: TAG_BYTES,
-      },
-    );
+    const nonce = bytes.subarray(0, NONCE_BYTES);
+    const key = deriveLoginKey(secret, cluster);
+    const decipher = createDecipheriv(CIPHER, key, nonce, { authTagLength: TAG_BYTES });
     decipher.setAAD(Buffer.from(`${id} ${user}`)).setAuthTag(bytes.subarray(-TAG_BYTES));
     const text = Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
     return { id, user, password: JSON.parse(text.toString()) };

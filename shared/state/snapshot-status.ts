@@ -26,7 +26,7 @@ export class SnapshotStatusCache {
       (status) => comparisonKey(status) !== comparisonKey(this.get(status.cluster, now)),
     );
     this.#schedulers.set(scheduler, Object.assign(by, { heardAt: now, number }));
-    for (const status of statuses) this.#statuses.set(status.cluster, { status: status, by, heardAt: now });
+    for (const status of statuses) this.#statuses.set(status.cluster, { status, by, heardAt: now });
     return news.map(({ cluster }) => cluster);
   }
 

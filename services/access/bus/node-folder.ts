@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import * as z from 'zod';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { NatsBus } from '../../../shared/bus/nats/bus.ts';
-import { parseHostPorts } from '../../../shared/bus/nats/login.ts';
+import { parseHosts } from '../../../shared/bus/nats/login.ts';
 import { accessStale, askNodes, type BusNode, reloadNode, TAGS } from '../../../shared/bus/nats/nodes.ts';
 import type { Grant } from '../../../shared/contracts/access.ts';
 import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
@@ -59,7 +59,7 @@ export async function prepareNodeFolder(
   urls: string[],
   aliases: string[],
 ): Promise<{ folder: NodeFolder; ca: string; layout: string }> {
-  const hosts = urls.flatMap(parseHostPorts).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
+  const hosts = urls.flatMap(parseHosts);
   // A node is a client of the others on its routes.
   const { identity, ca } = await issueBusIdentity(secret, [...hosts, ...aliases], ['server', 'client']);
   const root = dirname(createRequire(import.meta.url).resolve('quorate/package.json'));

@@ -19,6 +19,8 @@ interface Upload {
   /** The result is kept for a while, in case the client missed the answer. */
   stored?: Promise<Snapshot>;
   cancelExpiry?: () => void;
+  /** Deletes the draft and frees the slot. It is undefined once it has been called. */
+  discard?: (() => Promise<void>) | undefined;
 }
 
 const UPLOAD_QUOTA = { person: 4, host: 0, all: TRANSFER.openUploads, reserved: 1 };
@@ -40,7 +42,6 @@ export class Uploads {
   readonly #onStored: (cluster: string) => Promise<void> | undefined;
   readonly #slots: Allowance;
   readonly #open = new Map<string, Upload>();
-  readonly #discards = new Map<Upload, () => Promise<void>>();
 
   constructor(deps: SnapshotDeps, onStored: (cluster: string) => Promise<void> | undefined) {
     this.#deps = deps;
@@ -56,14 +57,14 @@ export class Uploads {
       const begun = this.#deps.store.begin(cluster, bytes, 'the uploaded file');
       const upload: Upload = { bytes, draft: begun, next: 0, early: new Map() };
       this.#open.set(key, upload);
-      this.#discards.set(upload, async () => {
+      upload.discard = async () => {
         const [outcome] = await Promise.allSettled([begun, upload.draft, upload.stored]);
         if (outcome.status === 'fulfilled') await outcome.value.discard();
         slot.release();
-      });
+      };
     }
     const upload = this.#touch(key);
-    await this.#discardOnFailure(upload, upload.draft);
+    await this.#awaitWrites(upload);
   }
 
   /** `part` is a chunk's number, or `end`. */
@@ -89,7 +90,7 @@ export class Uploads {
       upload.early.delete(upload.next++);
       upload.draft = upload.draft.then((draft) => draft.append(bytes).then(() => draft));
     }
-    await this.#discardOnFailure(upload, upload.draft);
+    await this.#awaitWrites(upload);
     return { ok: true };
   }
 
@@ -126,9 +127,9 @@ export class Uploads {
     return upload;
   }
 
-  async #discardOnFailure(upload: Upload, work: Promise<unknown>): Promise<void> {
+  async #awaitWrites(upload: Upload): Promise<void> {
     try {
-      await work;
+      await upload.draft;
     } catch (error) {
       await this.#discard(upload);
       throw error;
@@ -136,8 +137,8 @@ export class Uploads {
   }
 
   async #discard(upload: Upload): Promise<void> {
-    const discard = this.#discards.get(upload);
-    this.#discards.delete(upload);
+    const { discard } = upload;
+    upload.discard = undefined;
     await discard?.();
   }
 

@@ -97,7 +97,7 @@ export class Admission {
       if (unread) socket.destroy();
       return unread;
     };
-    const quota = kind === 'stream' ? this.streams : kind === 'check' ? this.#checks : this.#requests;
+    const quota = kind ? { stream: this.streams, check: this.#checks }[kind] : this.#requests;
     onAbort(signal, quota.take(caller, tryEvict));
     onAbort(signal, this.#connections.protect(socket));
   }

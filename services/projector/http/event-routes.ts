@@ -10,7 +10,7 @@ import { EventId, eventStream, startAfter } from './event-stream.ts';
 import { HTTP_LIMITS } from './limits.ts';
 import { Quota } from './quota.ts';
 import { Digits, parseOrThrow, requireCurrent } from './replies.ts';
-import type { Streams } from './streams.ts';
+import type { ServeStream } from './streams.ts';
 
 const { usual, most } = HTTP_LIMITS.page;
 const LIMIT = `expected a whole number from 1 to ${most}`;
@@ -36,7 +36,7 @@ type MaybeNamed = { Params: { name?: string } };
 export function eventRoutes(
   app: FastifyInstance,
   projection: Projection,
-  streams: Streams,
+  serveStream: ServeStream,
   clock: Clock,
 ): void {
   const { state, history } = projection;
@@ -72,7 +72,7 @@ export function eventRoutes(
         projection,
         resumed ?? after ?? { seq: state.fleet.seq, index: Infinity },
       );
-      return streams.serve(reply, eventStream(projection, clock, cluster, start));
+      return serveStream(reply, eventStream(projection, clock, cluster, start));
     });
   }
 }

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
-import { BusError } from '../../../shared/bus/bus.ts';
+import { onOutage } from '../../../shared/bus/bus.ts';
 import { QuorateError, refuse } from '../../../shared/contracts/errors.ts';
 import type { LoggedEvent } from '../../../shared/contracts/log.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
@@ -89,10 +89,9 @@ export const eventStream = (
     let sentAt = clock.now();
     while (!signal.aborted) {
       const change = state.changed.listen();
-      const page = await history.page({ cluster, after, limit: HTTP_LIMITS.page.usual }).catch((error) => {
-        if (!(error instanceof BusError)) throw error;
-        return sleep(clock, TIMING.sweepMs, signal);
-      });
+      const page = await history
+        .page({ cluster, after, limit: HTTP_LIMITS.page.usual })
+        .catch(onOutage(() => sleep(clock, TIMING.sweepMs, signal)));
       if (state.fleet !== fleet) {
         yield `event: rewound\ndata: ${JSON.stringify(REWOUND)}\n\n`;
         return;

@@ -1,5 +1,5 @@
 import { Counter, Gauge, Registry } from 'prom-client';
-import { BusError } from '../../../shared/bus/bus.ts';
+import { onOutage } from '../../../shared/bus/bus.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { Health } from '../../../shared/contracts/events.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
@@ -146,10 +146,7 @@ export async function scrape(
   { state, history }: Projection,
   open: { streams: number; connections: number },
 ): Promise<Registry> {
-  const lag = await history.lag().catch((error) => {
-    if (!(error instanceof BusError)) throw error;
-    return null;
-  });
+  const lag = await history.lag().catch(onOutage(() => null));
   const current = await becomesCurrent(state);
   const input = state.input();
   const registry = new Registry();

@@ -18,7 +18,8 @@ import { HTTP_TIMING } from './limits.ts';
 import { scrape } from './metrics.ts';
 import { requireCurrent, sendRefusal } from './replies.ts';
 import { Sessions } from './sessions.ts';
-import { Streams } from './streams.ts';
+import type { ServeStream } from './streams.ts';
+import { createStreamServer } from './streams.ts';
 import { Token } from './token.ts';
 import { viewRoutes } from './view-routes.ts';
 import { ViewFeed } from './view-stream.ts';
@@ -106,7 +107,7 @@ function createApp(
   projection: Projection,
   { token, assets }: HttpOptions,
   auth: TokenAuth,
-  streams: Streams,
+  serveStream: ServeStream,
   runtime: Runtime,
 ): FastifyInstance {
   const { clock, log } = runtime;
@@ -152,9 +153,9 @@ function createApp(
 
   const feed = new ViewFeed(projection.state, runtime);
   viewRoutes(app, projection);
-  eventRoutes(app, projection, streams, clock);
+  eventRoutes(app, projection, serveStream, clock);
   sessionRoutes(app, auth);
-  app.get('/v1/views/stream', STREAM, async (_, reply) => streams.serve(reply, feed.source));
+  app.get('/v1/views/stream', STREAM, async (_, reply) => serveStream(reply, feed.source));
   app.get('/healthz', PUBLIC, async () => ({ ok: true }));
   app.get('/readyz', PUBLIC, async () => {
     const [fault] = projection.state.input().serverFaults ?? [];
@@ -191,7 +192,7 @@ export async function startHttp(
       ? `the file ${TOKEN_FILE} in its --dir`
       : 'its --http-token-file or QUORATE_HTTP_TOKEN';
   const auth = new TokenAuth(token, sessions, tokenLocation);
-  const app = createApp(projection, options, auth, new Streams(runtime, sessions.changed), runtime);
+  const app = createApp(projection, options, auth, createStreamServer(runtime, sessions.changed), runtime);
   await app.listen({ host: options.address, port: options.port });
   const { port } = app.server.address() as AddressInfo;
   const closed = sleep(runtime.clock, Infinity, runtime.signal).then(() => app.close());

@@ -11,32 +11,35 @@ import { HTTP_TIMING } from './limits.ts';
 /** Produces the text of a stream, piece by piece, until `signal` aborts. */
 export type Source = (signal: AbortSignal) => AsyncIterable<string | Buffer>;
 
+/** Sends a source as the reply. The stream ends when the session that opened it does. */
+export type ServeStream = (reply: FastifyReply, source: Source) => FastifyReply;
+
 const failed = (refusal: unknown): string => `event: failed\ndata: ${JSON.stringify(refusal)}\n\n`;
 
 /**
  * Serves server-sent events. A source is asked for its next piece only when the socket has taken the last one, so
  * nothing is queued for a reader that falls behind.
  */
-export class Streams {
-  readonly #runtime: Runtime;
-  readonly #signOuts: Notifier;
-
-  constructor(runtime: Runtime, signOuts: Notifier) {
-    this.#runtime = runtime;
-    this.#signOuts = signOuts;
+export function createStreamServer({ clock, log, signal }: Runtime, signOuts: Notifier): ServeStream {
+  async function endWithSession({ request }: FastifyReply, reading: AbortController): Promise<void> {
+    const { admitted, socket } = request;
+    while (!reading.signal.aborted && !admitted.recheck())
+      await signOuts.listen()(HTTP_TIMING.sweepMs, reading.signal);
+    reading.abort();
+    // A reader that has stopped reading would never reach the end of the stream, so its socket is closed.
+    await sleep(clock, HTTP_TIMING.unreadMs, admitted.signal);
+    socket.destroy();
   }
 
-  /** Sends a source as the reply. The stream ends when the session that opened it does. */
-  serve(reply: FastifyReply, source: Source): FastifyReply {
+  return (reply, source) => {
     const { method, routeOptions, admitted } = reply.request;
     reply
       .type('text/event-stream; charset=utf-8')
       .headers({ connection: 'close', 'x-accel-buffering': 'no' });
     if (method === 'HEAD' || admitted.signal.aborted) return reply.send(Readable.from([]));
 
-    const { log, signal } = this.#runtime;
     const reading = childController(signal, admitted.signal);
-    void this.#endWithSession(reply, reading);
+    void endWithSession(reply, reading);
     async function* pieces() {
       yield `retry: ${HTTP_TIMING.reconnectMs}\n\n`;
       try {
@@ -52,15 +55,5 @@ export class Streams {
       }
     }
     return reply.send(Readable.from(pieces(), { objectMode: false }));
-  }
-
-  async #endWithSession({ request }: FastifyReply, reading: AbortController): Promise<void> {
-    const { admitted, socket } = request;
-    while (!reading.signal.aborted && !admitted.recheck())
-      await this.#signOuts.listen()(HTTP_TIMING.sweepMs, reading.signal);
-    reading.abort();
-    // A reader that has stopped reading would never reach the end of the stream, so its socket is closed.
-    await sleep(this.#runtime.clock, HTTP_TIMING.unreadMs, admitted.signal);
-    socket.destroy();
-  }
+  };
 }

@@ -31,39 +31,36 @@ export function viewRoutes(app: FastifyInstance, { state, history }: Projection)
     return read(`HTTP ${caller.address} ${caller.id}`).finally(release);
   }
 
-  async function currentInput({ minSeq = 0 }: z.infer<typeof Present>) {
+  async function currentInput(minSeq = 0) {
     await requireCurrent(state);
     await state.reach(minSeq);
     return state.input();
   }
 
-  app.get('/v1/clusters', async ({ query }) =>
-    allClusters(await currentInput(parseOrThrow(Present, query, 'query'))),
-  );
+  const inputFor = (query: unknown) => currentInput(parseOrThrow(Present, query, 'query').minSeq);
 
-  app.get('/v1/hosts', async ({ query }) =>
-    allHosts(await currentInput(parseOrThrow(Present, query, 'query'))),
-  );
+  app.get('/v1/clusters', async ({ query }) => allClusters(await inputFor(query)));
+
+  app.get('/v1/hosts', async ({ query }) => allHosts(await inputFor(query)));
 
   app.get<Named>('/v1/clusters/:name', async ({ params, query, admitted }) => {
     const name = parseOrThrow(Name, params.name, 'cluster');
     const { at, minSeq } = parseOrThrow(PresentOrPast, query, 'query');
-    const input = await currentInput({ minSeq });
+    const input = await currentInput(minSeq);
     if (at === undefined) return unwrap(findCluster(name, input)).data;
     return unwrap(await fromLog(admitted.caller, (reader) => history.clusterAt(name, at, reader))).data;
   });
 
   app.get<Named>('/v1/clusters/:name/health', CHECK, async ({ params }, reply) => {
     const name = parseOrThrow(Name, params.name, 'cluster');
-    const { health, available, failureTolerance, summary } = unwrap(
-      findCluster(name, await currentInput({})),
-    ).data;
+    const input = await currentInput();
+    const { health, available, failureTolerance, summary } = unwrap(findCluster(name, input)).data;
     return reply.code(available ? 200 : 503).send({ name, health, available, failureTolerance, summary });
   });
 
   app.get<{ Params: { id: string } }>('/v1/operations/:id', async ({ params, query, admitted }) => {
     const id = parseOrThrow(Id, params.id, 'operation');
-    const input = await currentInput(parseOrThrow(Present, query, 'query'));
+    const input = await inputFor(query);
     return unwrap(await fromLog(admitted.caller, (reader) => findOperation(id, input, history, reader))).data;
   });
 }

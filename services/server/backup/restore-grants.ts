@@ -2,7 +2,6 @@ import { join } from 'node:path';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { NatsBus } from '../../../shared/bus/nats/bus.ts';
 import { Credentials, type Grant } from '../../../shared/contracts/access.ts';
-import { CONTROLLER_NAME } from '../../../shared/contracts/events.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Grants, supersedes } from '../../../shared/domain/access/grants.ts';
@@ -10,9 +9,8 @@ import { afterRestore } from '../../../shared/domain/access/holds.ts';
 import { GrantReader } from '../../../shared/domain/access/log.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { readText } from '../../../shared/runtime/files.ts';
-import { systemRandom } from '../../../shared/runtime/random.ts';
 import { CREDENTIALS_FILES } from '../../../shared/sdk/locate-bus.ts';
-import { parseGrants, readGrants, sortGrants, writeGrants } from '../../access/folder.ts';
+import { ownStamp, parseGrants, readGrants, sortGrants, writeGrants } from '../../access/folder.ts';
 import { GrantStore } from '../../access/grant-store.ts';
 import type { ControlPlane } from '../control-plane.ts';
 import type { Backup } from './contents.ts';
@@ -46,11 +44,7 @@ export async function writeRestoredGrants(
 
 /** Puts the saved grants on hold. Grants that an earlier attempt wrote are kept, since a bus may already use them. */
 export async function holdGrants(dir: string, saved: Grants): Promise<Grants> {
-  const grants = afterRestore(saved, () => ({
-    id: systemRandom.id(),
-    at: new Date().toISOString(),
-    by: CONTROLLER_NAME,
-  }));
+  const grants = afterRestore(saved, ownStamp);
   for (const written of (await readGrants(dir)).values())
     if (written.number >= (grants.get(written.name)?.number ?? 0)) grants.set(written.name, written);
   return grants;
@@ -63,13 +57,13 @@ export async function mergeWithLog(
   grants: Grants,
   record: boolean,
 ): Promise<Grants> {
-  const { register } = await services.start({}, (runtime) => {
-    const register = new GrantStore(bus, grants, runtime);
-    return { register, stopped: register.run() };
+  const { store } = await services.start({}, (runtime) => {
+    const store = new GrantStore(bus, grants, runtime);
+    return { store, stopped: store.run() };
   });
-  const read = await register.changed.until(() => register.current, TIMING.reconfigureMs, services.ending);
+  const read = await store.changed.until(() => store.current, TIMING.reconfigureMs, services.ending);
   services.ending.throwIfAborted();
   if (!read) throw new BusError('its grants cannot be read');
-  while (record && register.unlogged.length > 0) await register.recordAll(register.unlogged);
-  return register.grants;
+  while (record && store.unlogged.length > 0) await store.recordAll(store.unlogged);
+  return store.grants;
 }

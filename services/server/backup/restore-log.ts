@@ -71,7 +71,7 @@ export async function refillLog(
     if (entry.seq > existingSeq) batch.push(entry);
     if (batch.length < BATCH && entry.seq < backup.lastSeq) continue;
     signal.throwIfAborted();
-    if ((await bus.refill(batch.splice(0))) === 'conflict')
+    if ((await bus.log.refill(batch.splice(0))) === 'conflict')
       throw logInTheWay('something else has written to the event log while it was put back');
   }
 }

@@ -1,11 +1,10 @@
 import { type Msg, type NatsConnection, RequestStrategy } from 'nats';
 import type { Caller, Credentials } from '../../contracts/access.ts';
-import type { Entry } from '../../contracts/log.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { abortable, newAbortController } from '../../runtime/abort.ts';
 import { sleep, systemClock } from '../../runtime/clock.ts';
 import { backoffMs, systemRandom } from '../../runtime/random.ts';
-import { type Bus, BusError, type Message } from '../bus.ts';
+import { type Bus, BusError, type Message, stopAll } from '../bus.ts';
 import { parseAgentSubject, requestFromAgent } from './callers.ts';
 import { CutOffDetector } from './cut-off.ts';
 import { Dialler } from './dialler.ts';
@@ -13,7 +12,6 @@ import { asBusError } from './errors.ts';
 import { NatsLog, type Session } from './log.ts';
 import { type Destination, TOO_MANY_CONNECTIONS } from './login.ts';
 import { Overflow } from './overflow.ts';
-import { refill } from './refill.ts';
 import { readServerInfo, type ServerInfo } from './server-info.ts';
 import { type DeliveryOptions, encode, Subscriptions } from './subscriptions.ts';
 
@@ -212,12 +210,8 @@ export class NatsBus implements Bus {
   }
 
   subscribe(subject: string, handler: (message: Message) => void, queue?: string): () => void {
-    const ends = [false, true].map((fromCallers) =>
-      this.#subscriptions.add({ subject, fromCallers, handler, queue }),
-    );
-    return () => {
-      for (const end of ends) end();
-    };
+    const add = (fromCallers: boolean) => this.#subscriptions.add({ subject, fromCallers, handler, queue });
+    return stopAll(add(false), add(true));
   }
 
   /** Works like {@link subscribe}, but ignores what the control plane itself sends on the subject. */
@@ -228,11 +222,6 @@ export class NatsBus implements Bus {
       handler: ({ caller, ...message }) => caller && handler({ ...message, caller }),
       queue,
     });
-  }
-
-  /** Writes the entries of a backup into the log under their original sequences. */
-  async refill(entries: Entry[]): Promise<'done' | 'conflict'> {
-    return refill(this.#session().nats, entries);
   }
 
   async close(): Promise<void> {

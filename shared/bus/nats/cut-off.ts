@@ -4,9 +4,11 @@ import type { BusError, EventLog } from '../bus.ts';
 import { asBusError, jetStreamCode } from './errors.ts';
 import { NO_SUCH_STREAM } from './log.ts';
 
-/** Hosts probe less often, because there are many of them and each probe costs a server two messages. */
-const HOST_INTERVAL_MS = 5000;
 const RETRY_MS = 250;
+/** How long to wait after a probe that succeeded, and after one that failed. */
+const USUAL_PACE = { intervalMs: TIMING.heartbeatMs, retryMs: RETRY_MS };
+/** Hosts probe less often, because there are many of them and each probe costs a server two messages. */
+const HOST_PACE = { intervalMs: 5000, retryMs: 4 * RETRY_MS };
 /** How long the log may go without answering. Most elections end sooner, and are no reason to change nodes. */
 const MAX_SILENCE_MS = 8000;
 
@@ -33,15 +35,17 @@ export class CutOffDetector {
 
   /** Resolves with the reason to try another node, or with undefined once the connection has `ended`. */
   async untilCutOff(asHost: boolean, ended: AbortSignal): Promise<BusError | undefined> {
+    const { intervalMs, retryMs } = asHost ? HOST_PACE : USUAL_PACE;
     let leaveAt = systemClock.now() + Math.min(MAX_SILENCE_MS, RETRY_MS * (2 ** this.#failedNodes++ - 1));
     while (!ended.aborted) {
       const trouble = await this.#probe(asHost);
       if (ended.aborted) break;
       if (trouble && systemClock.now() >= leaveAt) return trouble;
-      if (!trouble) this.#failedNodes = 0;
-      const delayMs = trouble ? (asHost ? 4 : 1) * RETRY_MS : asHost ? HOST_INTERVAL_MS : TIMING.heartbeatMs;
-      if (!trouble) leaveAt = systemClock.now() + MAX_SILENCE_MS;
-      await sleep(systemClock, delayMs, ended);
+      if (!trouble) {
+        this.#failedNodes = 0;
+        leaveAt = systemClock.now() + MAX_SILENCE_MS;
+      }
+      await sleep(systemClock, trouble ? retryMs : intervalMs, ended);
     }
     return undefined;
   }

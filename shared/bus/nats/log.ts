@@ -36,6 +36,8 @@ const HEARTBEAT_MS = { single: 2500, clustered: 1000 };
  */
 const PULL_MS = { direct: 24 * 60 * 60_000, imported: 90_000 };
 const PULL_BATCH = 5000;
+/** The timeout is long, because each entry of a batch may wait for its own fsync. */
+const REFILL_TIMEOUT_MS = 60_000;
 const RESTORING = 'Being restored from a backup';
 
 /** One connection to a server, from connect to disconnect. */
@@ -167,6 +169,20 @@ export class NatsLog implements EventLog {
     return this.#write(
       async (client) => (await client.publish(subject, JSON.stringify(value), { msgID: value.id })).seq,
     );
+  }
+
+  /** Appends a backup's entries byte for byte and pipelined, each on condition that it gets its original sequence. */
+  async refill(entries: Entry[]): Promise<'done' | 'conflict'> {
+    const client = this.#session().nats.jetstream({ timeout: REFILL_TIMEOUT_MS });
+    // nats.js omits an expectation of 0, and old servers ignore one, so the returned sequence is checked too.
+    const append = async ({ seq, subject, body }: Entry) =>
+      (await client.publish(subject, body, { expect: { lastSequence: seq - 1 } })).seq === seq;
+    try {
+      return (await Promise.all(entries.map(append))).every(Boolean) ? 'done' : 'conflict';
+    } catch (error) {
+      if (isAppendConflict(error)) return 'conflict';
+      throw asBusError(error);
+    }
   }
 
   get(which: { seq: number } | { subject: string }): Promise<Entry | undefined> {

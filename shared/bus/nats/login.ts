@@ -26,6 +26,10 @@ export const parseHostPorts = (url: string): string[] =>
     .map((one) => one.trim().replace(/^\w+:\/\/|\/$/g, ''))
     .map((one) => (/:\d+$/.test(one) ? one : `${one}:4222`).toLowerCase());
 
+/** Returns the host of each such URL, without the brackets of an IPv6 address. */
+export const parseHosts = (url: string): string[] =>
+  parseHostPorts(url).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
+
 /** Reads the user and password, or the token, before the `@` of a URL. nats.js ignores that part. */
 function parseUrlCredentials(url: string): { user?: string; pass?: string; token?: string } {
   const [, first, second] = /^(?:\w+:\/\/)?([^:@/,]+)(?::([^@/,]*))?@/.exec(url) ?? [];
@@ -39,7 +43,7 @@ function parseUrlCredentials(url: string): { user?: string; pass?: string; token
  * Replaces the default check of nats.js, which compares the certificate with "localhost" when it dials an IP address.
  */
 function identityCheck(url: string) {
-  const hosts = parseHostPorts(url).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
+  const hosts = parseHosts(url);
   return (_: string, certificate: PeerCertificate): Error | undefined => {
     // The chain is already verified. This CA signs for only one bus, so any name or tunnel that reaches it is fine.
     if (certificate.issuer.CN === BUS_AUTHORITY && certificate.issuer.O === 'Quorate') return undefined;

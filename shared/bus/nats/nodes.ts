@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Reason } from '../../contracts/errors.ts';
 import { parseBody } from '../../contracts/parse.ts';
-import { BusError } from '../bus.ts';
+import { onOutage } from '../bus.ts';
 import type { NatsBus } from './bus.ts';
 
 // Only a NATS server's system account can ask for its settings or make it reload them. The accounts written by "access
@@ -29,10 +29,7 @@ export interface BusNode {
 
 /** Returns the nodes that answer, sorted by name. */
 export async function askNodes(bus: NatsBus, expected?: number): Promise<BusNode[]> {
-  const answers = await bus.gather(ASK_NODES, expected).catch((error) => {
-    if (error instanceof BusError) return [];
-    throw error;
-  });
+  const answers = await bus.gather(ASK_NODES, expected).catch(onOutage(() => []));
   const nodes = answers.flatMap((text) => {
     const answer = parseBody(Answer, text, Infinity);
     if (!answer.ok) return [];

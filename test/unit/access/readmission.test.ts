@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { derivePassword } from '../../../services/access/passwords.ts';
-import { parseRefusedLogin } from '../../../services/access/refused-logins.ts';
+import { parseRefusedLogin } from '../../../services/access/readmission.ts';
 import { nameWithProof } from '../../../shared/bus/login-proof.ts';
 import { ReadmitCommand } from '../../../shared/contracts/access.ts';
 import { grantFile } from '../../../shared/domain/access/files.ts';

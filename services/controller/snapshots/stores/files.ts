@@ -273,11 +273,9 @@ export class FileStore implements SnapshotStore {
       for (const name of (await ifExists(readdir(folder))) ?? []) {
         const found = await ifExists(stat(join(folder, name)));
         if (!found) continue;
-        const [stamp, now, known] = [
-          `${found.size} ${found.mtimeMs}`,
-          this.#runtime.clock.now(),
-          before.get(name),
-        ];
+        const stamp = `${found.size} ${found.mtimeMs}`;
+        const now = this.#runtime.clock.now();
+        const known = before.get(name);
         const since = known?.stamp === stamp ? known.since : now;
         if (now - since >= ABANDONED_MS) await rm(join(folder, name), { force: true });
         else drafts.set(name, { stamp, since });
