@@ -14,6 +14,7 @@ import { updateJson } from '../../shared/runtime/update-file.ts';
 import { type BusChoice, CREDENTIALS_FILES, locateBus } from '../../shared/sdk/locate-bus.ts';
 import { createLogger } from '../../shared/service/logger.ts';
 import { type AccessServiceOptions, startAccessService } from '../access/access-service.ts';
+import type { BusAddress } from '../access/bus/accounts.ts';
 import { accountsConfig, buildCredentials, serverLogin } from '../access/bus/accounts.ts';
 import { identifyBus } from '../access/bus/identity.ts';
 import { type NodeFolder, readNodeFolder, syncNodeFolder } from '../access/bus/node-folder.ts';
@@ -122,6 +123,13 @@ async function startAccess(
   });
 }
 
+/** Returns the URLs that clients dial: those in their credentials, if the server hands any out. */
+function clientUrl({ url, credentials }: Destination, site: BusAddress | undefined): string {
+  const urls = withoutSecrets(site?.urls?.join(',') ?? url);
+  // With a CA or a certificate, a client insists on TLS whatever the URL's scheme.
+  return credentials?.ca || credentials?.cert ? urls.replaceAll('nats://', 'tls://') : urls;
+}
+
 export async function runServer(flags: Flags): Promise<void> {
   const joins = Boolean(flags.nats || flags.credentials);
   if (joins && (flags.listen || flags.advertise))
@@ -158,7 +166,8 @@ export async function runServer(flags: Flags): Promise<void> {
     const { locate, secret, access, own } = joins
       ? await services.retryWhileDiskFull(dir, () => joinBus(dir, flags))
       : await startOwnBus(services, dir, flags, (line) => logger.info(line));
-    const url = withoutSecrets((await locate()).url);
+    const destination = await locate();
+    const url = withoutSecrets(destination.url);
     if (access) services.screenCallers(access.grants);
     await services.monitorStorage(dir, locate, own);
     const projector =
@@ -190,7 +199,8 @@ export async function runServer(flags: Flags): Promise<void> {
       logger.info(
         `the bus asks for credentials; the operator's are in ${join(dir, CREDENTIALS_FILES.operator)}`,
       );
-    logger.info({ nats: url }, `ready on ${url}`);
+    const nats = clientUrl(destination, access?.site);
+    logger.info({ nats }, `ready on ${nats}`);
     await services.ended();
   });
 }
