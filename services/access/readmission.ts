@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { type Bus, BusError, stopAll } from '../../shared/bus/bus.ts';
 import { parseProof } from '../../shared/bus/login-proof.ts';
-import type { Grant, ReadmitCommand, Readmitted } from '../../shared/contracts/access.ts';
-import { Role } from '../../shared/contracts/access.ts';
+import { type Grant, type ReadmitCommand, type Readmitted, Role } from '../../shared/contracts/access.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { CONTROLLER_NAME } from '../../shared/contracts/events.ts';
 import { StoredName } from '../../shared/contracts/names.ts';

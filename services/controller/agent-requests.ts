@@ -1,13 +1,8 @@
-import type { Bus, Message } from '../../shared/bus/bus.ts';
-import { onOutage, stopAll } from '../../shared/bus/bus.ts';
-import type { Admission } from '../../shared/contracts/admission.ts';
-import { AdmissionRequest } from '../../shared/contracts/admission.ts';
-import type { MemberCertificates } from '../../shared/contracts/certificates.ts';
-import { CertifyRequest } from '../../shared/contracts/certificates.ts';
-import type { Refusal } from '../../shared/contracts/errors.ts';
-import { refuse } from '../../shared/contracts/errors.ts';
-import type { LoginAnswer } from '../../shared/contracts/login.ts';
-import { LoginRequest } from '../../shared/contracts/login.ts';
+import { type Bus, type Message, onOutage, stopAll } from '../../shared/bus/bus.ts';
+import { type Admission, AdmissionRequest } from '../../shared/contracts/admission.ts';
+import { CertifyRequest, type MemberCertificates } from '../../shared/contracts/certificates.ts';
+import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import { type LoginAnswer, LoginRequest } from '../../shared/contracts/login.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { admitMember, checkMachine } from '../../shared/domain/hosts/admission.ts';

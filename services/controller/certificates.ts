@@ -4,8 +4,7 @@ import { forgetCertificate, issueCertificate } from '../../shared/operations/cer
 import type { CertificateCommand } from '../../shared/operations/index.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
 import type { DecisionWriter } from './decision-writer.ts';
-import type { Reply } from './settle.ts';
-import { recordAtOnce } from './settle.ts';
+import { type Reply, recordAtOnce } from './settle.ts';
 
 export const NO_KEY = refuse({
   code: 'invalid-request',

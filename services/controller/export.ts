@@ -9,8 +9,7 @@ import type { ClusterCommand } from '../../shared/operations/index.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
 import { are } from '../../shared/runtime/words.ts';
 import type { DecisionWriter } from './decision-writer.ts';
-import type { Reply } from './settle.ts';
-import { recordAtOnce } from './settle.ts';
+import { type Reply, recordAtOnce } from './settle.ts';
 
 /** Returns why a cluster cannot be exported, if anything. Files written while it changes would soon be out of date. */
 export function checkExport(cluster: Cluster, { input, secret }: DecisionContext): Reason | undefined {

@@ -2,8 +2,7 @@ import * as z from 'zod';
 import { readEntry } from '../contracts/log.ts';
 import { parseBody } from '../contracts/parse.ts';
 import { subjects } from '../contracts/subjects.ts';
-import type { Bus, Message } from './bus.ts';
-import { stopAll } from './bus.ts';
+import { type Bus, type Message, stopAll } from './bus.ts';
 
 /**
  * How a caller has gone. `unsure` follows an outage of this service's own connection, during which it may have missed
