@@ -2,13 +2,11 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
 import type { Grant } from '../../shared/contracts/access.ts';
-import { CONTROLLER_NAME } from '../../shared/contracts/events.ts';
 import { StoredGrant } from '../../shared/contracts/later-grants.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
-import { FIRST_OPERATOR, type Grants, type Stamp } from '../../shared/domain/access/grants.ts';
+import { FIRST_OPERATOR, type Grants } from '../../shared/domain/access/grants.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { readJson } from '../../shared/runtime/files.ts';
-import { systemRandom } from '../../shared/runtime/random.ts';
 import { updateJson } from '../../shared/runtime/update-file.ts';
 import { CREDENTIALS_FILES } from '../../shared/sdk/locate-bus.ts';
 import { type BusAddress, buildCredentials } from './bus/accounts.ts';
@@ -46,10 +44,3 @@ export async function writeGrants(
   const path = join(dir, CREDENTIALS_FILES.operator);
   await (operator ? updateJson(path, buildCredentials(secret, operator, site)) : rm(path, { force: true }));
 }
-
-/** Stamps a grant that Quorate makes by itself, outside a running server. */
-export const ownStamp = (): Stamp => ({
-  id: systemRandom.id(),
-  at: new Date().toISOString(),
-  by: CONTROLLER_NAME,
-});

@@ -10,10 +10,11 @@ import { missingOperator } from '../../../shared/domain/access/grants.ts';
 import { openServerSecret } from '../../../shared/pki/secret-file.ts';
 import { readText, writeJson } from '../../../shared/runtime/files.ts';
 import { lockFolder } from '../../../shared/runtime/lock.ts';
+import { systemRandom } from '../../../shared/runtime/random.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { CREDENTIALS_FILES } from '../../../shared/sdk/locate-bus.ts';
 import { print, printJson, printToStderr, shellQuote } from '../../../shared/terminal/print.ts';
-import { ownStamp, readGrants, sortGrants, writeGrants } from '../folder.ts';
+import { readGrants, sortGrants, writeGrants } from '../folder.ts';
 import { accountsConfig, serverLogin } from './accounts.ts';
 import { prepareNodeFolder, writeNodeConfig } from './node-folder.ts';
 
@@ -75,7 +76,11 @@ export async function printAccounts(flags: Flags): Promise<void> {
     flags.out && (await prepareNodeFolder(dir, resolve(flags.out), secret, urls, flags.alias ?? []));
   if (node) site.ca = node.ca;
   const grants = await readGrants(dir);
-  const operator = missingOperator(grants, ownStamp());
+  const operator = missingOperator(grants, {
+    id: systemRandom.id(),
+    at: new Date().toISOString(),
+    by: 'quorate',
+  });
   if (operator) grants.set(operator.name, operator);
   // Once a server runs in this folder, these files are its own to write.
   if (operator || !earlier) await writeGrants(dir, sortGrants(grants), secret, site);

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { NatsBus } from '../../../shared/bus/nats/bus.ts';
 import { Credentials, type Grant } from '../../../shared/contracts/access.ts';
+import { CONTROLLER_NAME } from '../../../shared/contracts/events.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Grants, supersedes } from '../../../shared/domain/access/grants.ts';
@@ -9,8 +10,9 @@ import { afterRestore } from '../../../shared/domain/access/holds.ts';
 import { GrantReader } from '../../../shared/domain/access/log.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { readText } from '../../../shared/runtime/files.ts';
+import { systemRandom } from '../../../shared/runtime/random.ts';
 import { CREDENTIALS_FILES } from '../../../shared/sdk/locate-bus.ts';
-import { ownStamp, parseGrants, readGrants, sortGrants, writeGrants } from '../../access/folder.ts';
+import { parseGrants, readGrants, sortGrants, writeGrants } from '../../access/folder.ts';
 import { GrantStore } from '../../access/grant-store.ts';
 import type { ControlPlane } from '../control-plane.ts';
 import type { Backup } from './contents.ts';
@@ -44,7 +46,11 @@ export async function writeRestoredGrants(
 
 /** Puts the saved grants on hold. Grants that an earlier attempt wrote are kept, since a bus may already use them. */
 export async function holdGrants(dir: string, saved: Grants): Promise<Grants> {
-  const grants = afterRestore(saved, ownStamp);
+  const grants = afterRestore(saved, () => ({
+    id: systemRandom.id(),
+    at: new Date().toISOString(),
+    by: CONTROLLER_NAME,
+  }));
   for (const written of (await readGrants(dir)).values())
     if (written.number >= (grants.get(written.name)?.number ?? 0)) grants.set(written.name, written);
   return grants;
