@@ -222,7 +222,8 @@ export class Supervisor {
       this.launcher.process && (await attemptStepDown(assignment, { etcd, clock, stillOpen: stillWanted }));
     this.#waitReason = result && 'reason' in result ? result.reason : undefined;
     if (this.#waitReason) return TIMING.probeIntervalMs;
-    if (result?.state !== 'again') await this.stop(TIMING.stopGraceMs);
+    // The check can take seconds, in which the stop may have been called off, or the member released.
+    if (result?.state !== 'again' && stillWanted()) await this.stop(TIMING.stopGraceMs);
     return 0;
   }
 

@@ -1,3 +1,4 @@
+import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Moment } from '../fakes/raft.ts';
 import type { Damage } from '../faults.ts';
 import type { Operator } from '../operator.ts';
@@ -102,7 +103,16 @@ export function judgePromises(world: World, operator: Operator, damage: Damage) 
         superseded: () =>
           world.hosts.has(target) ||
           opened.some(({ operation }) => message.includes(operation)) ||
-          ['cluster.restored', 'cluster.adopted'].some(hasHappened),
+          ['cluster.restored', 'cluster.adopted'].some(hasHappened) ||
+          (verb === 'move-leader' &&
+            (opened.filter(({ kind }) => kind === verb).length > 1 ||
+              ['membership.unwanted', 'membership.drained'].some(hasHappened))),
+        'member-down': () =>
+          [...world.network.groups.values()].some((group) =>
+            momentsSince(group, sentAt - TIMING.silenceMs).some(({ members, inTouch }) =>
+              members.some(({ name, id }) => name === body.to && !inTouch.includes(id)),
+            ),
+          ),
         cancelled: () => cancelled.has(target),
         'rollout-failed': () => isAbout((host) => failedOn.has(`${target} ${host}`)),
         'has-quorum': () =>
