@@ -31,7 +31,7 @@ function snapshotLine({ snapshots: { schedule, count, latest, latestAt } }: Clus
   if (count === null) return `Snapshots: ${plan}.`;
   if (count === 0) return `Snapshots: ${plan}. None is stored.`;
   if (!latest)
-    return `Snapshots: ${plan}. ${count} stored, all uploaded or from before it was last formed or restored.`;
+    return `Snapshots: ${plan}. None has been taken since the cluster was formed or restored, and ${count} older or uploaded ${count === 1 ? 'one is' : 'ones are'} stored.`;
   const when = latestAt
     ? `${ms(Math.max(1000, Date.now() - Date.parse(latestAt)), { long: true })} ago`
     : 'at an unknown time, since its date lies in the future';
