@@ -159,6 +159,8 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('snapshot.ordered', { order: SnapshotOrder }),
   event('snapshot.saved', { snapshot: Snapshot }),
   event('snapshot.called-off', { snapshot: Id }),
+  /** The caller that the decision names has begun to read a stored snapshot. */
+  event('snapshot.downloaded', { snapshot: Id }),
 
   event('restore.requested', {
     incarnation: Id,

@@ -34,6 +34,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
     case 'cluster.requested':
     case 'cluster.adopted':
     case 'cluster.exported':
+    case 'snapshot.downloaded':
       return cluster;
     case 'cluster.bootstrapped':
       return event.founders.reduce<Cluster>(
@@ -175,7 +176,8 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
 
 /** These events only record facts, so they cause no new assignment for the agents. */
 const isRecordOnly = ({ type }: ClusterEvent): boolean =>
-  type === 'cluster.health-changed' || type === 'cluster.exported' || type.startsWith('certificate.');
+  ['cluster.health-changed', 'cluster.exported', 'snapshot.downloaded'].includes(type) ||
+  type.startsWith('certificate.');
 
 /** Returns the cluster after a decision, or undefined if the decision does not follow from its state. */
 export function applyDecision(

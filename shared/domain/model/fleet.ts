@@ -23,6 +23,7 @@ export type FleetPart =
       lastSeqs: [subject: string, seq: number][];
       discards: SavedSkippedEntries;
       heldHosts: string[];
+      revocations: [name: string, seq: number][];
       laterAccess: [name: string, unknown: string][];
       laterHostEvents: [host: string, LaterHostEvent][];
     };
@@ -43,6 +44,8 @@ export class Fleet {
    */
   laterAccess = new Map<string, string>();
   laterHostEvents = new Map<string, LaterHostEvent>();
+  /** For each name whose access was ever revoked: the sequence number of the last revocation. A hold is none. */
+  revocations = new Map<string, number>();
   /** The sequence number of the last entry that was applied. */
   seq = 0;
   readonly #forgotten = new Map<string, Host>();
@@ -104,6 +107,7 @@ export class Fleet {
         lastSeqs: [...this.#lastSeqBySubject],
         discards: this.#skipped.save(),
         heldHosts: [...this.heldHosts],
+        revocations: [...this.revocations],
         laterAccess: [...this.laterAccess],
         laterHostEvents: [...this.laterHostEvents],
       },
@@ -121,6 +125,7 @@ export class Fleet {
       this.#lastSeqBySubject = new Map(part.lastSeqs);
       this.#skipped = new SkippedEntries(part.discards);
       this.heldHosts = new Set(part.heldHosts);
+      this.revocations = new Map(part.revocations);
       this.laterAccess = new Map(part.laterAccess);
       this.laterHostEvents = new Map(part.laterHostEvents);
     }
@@ -179,8 +184,12 @@ export class Fleet {
         return this.#applyHostEvent(reading.event);
       case 'later-host':
         return this.#applyLaterHostEvent(reading);
-      case 'access':
+      case 'access': {
+        const { type, name, held, file } = reading.event;
+        // A revocation that names a file only repeats an earlier one, after a restore of the server.
+        if (type === 'access.revoked' && !held && !file) this.revocations.set(name, this.seq);
         return this.#noteAccess(reading.event);
+      }
       case 'later-access':
         return this.#noteAccess(reading.grant);
       case 'junk':

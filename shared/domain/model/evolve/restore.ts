@@ -5,7 +5,7 @@ import { type EventAbout, type EventContext, endMembers, NO_TASKS } from './memb
 
 export function evolveSnapshots(
   cluster: Cluster,
-  event: EventAbout<'snapshot'>,
+  event: Exclude<EventAbout<'snapshot'>, { type: 'snapshot.downloaded' }>,
   context: EventContext,
 ): Cluster {
   const without = (id: string) => cluster.orders.filter((order) => order.id !== id);

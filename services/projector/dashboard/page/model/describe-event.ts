@@ -137,6 +137,8 @@ export function describeEvent(event: LoggedEvent, kindOf: (operation: string | u
       return minor('A snapshot was ordered');
     case 'snapshot.saved':
       return { text: 'A snapshot was saved', detail: `${event.snapshot.id}, ${bytes(event.snapshot.bytes)}` };
+    case 'snapshot.downloaded':
+      return { text: `Snapshot ${event.snapshot} was downloaded`, by };
     case 'snapshot.called-off':
       return minor('The snapshot was called off');
 
