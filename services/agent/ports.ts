@@ -5,6 +5,7 @@ import type { Assignment, JoinedAssignment } from '../../shared/contracts/assign
 import type { MemberCertificates } from '../../shared/contracts/certificates.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
 import type { Installation } from '../../shared/contracts/handover.ts';
+import type { TlsRevisions } from '../../shared/contracts/pki.ts';
 import type { Notice } from '../../shared/contracts/predecessors.ts';
 import type { EtcdStatus, Report } from '../../shared/contracts/report.ts';
 import type { Lifetime } from '../../shared/domain/model/certificates.ts';
@@ -24,6 +25,8 @@ export interface EtcdProcess {
   pid: number;
   /** The address that it advertises. */
   address: string;
+  /** Whether it listens with TLS. */
+  tls: boolean;
   version: string | undefined;
   exited: Promise<Exit>;
   /** Asks etcd to stop, kills it after `graceMs`, and resolves once it has exited. */
@@ -42,14 +45,21 @@ export type Data =
 export interface InstalledCertificates extends Lifetime {
   validFrom: string;
   covers(address: string): boolean;
+  /** Absent, like the revocation list, if the files come from a server of the first release. */
+  revisions?: Omit<TlsRevisions, 'started'> | undefined;
 }
 
 /** Stores members' keys and certificates. It never returns a private key. */
 export interface Keyring {
   load(assignment: Assignment): Promise<InstalledCertificates | undefined>;
-  /** Returns the member's public key, and creates a key pair if it has none. */
-  publicKey(assignment: Assignment): Promise<string>;
-  install(assignment: Assignment, certificates: MemberCertificates): Promise<void>;
+  /**
+   * Returns the member's public key. If it has none, or if `which` is `new`, this is the key of a new pair, which is
+   * stored only with its certificates.
+   */
+  publicKey(assignment: Assignment, which: 'current' | 'new'): Promise<string>;
+  /** Drops a new pair that has not been stored, if it has this public key. */
+  forgetNewKey(assignment: Assignment, publicKey: string): void;
+  install(assignment: Assignment, publicKey: string, certificates: MemberCertificates): Promise<void>;
   discard(assignment: Assignment): Promise<void>;
 }
 

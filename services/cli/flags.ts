@@ -7,6 +7,7 @@ import { TtlMs } from '../../shared/contracts/certificates.ts';
 import { parseDuration } from '../../shared/contracts/duration.ts';
 import { HttpAddress } from '../../shared/contracts/listen.ts';
 import { parseValue } from '../../shared/contracts/parse.ts';
+import { caFields } from '../../shared/contracts/pki.ts';
 
 /** Makes a parser for a flag or an argument from a schema. */
 export const parsedBy =
@@ -66,6 +67,9 @@ export const interval = (text: string): number =>
 /** Parses the lifetime of a certificate. */
 export const lifetime = (text: string): number =>
   parsedBy(z.coerce.number().pipe(TtlMs))(String(duration(text, '12h or 90d')));
+
+export const caLifetime = (text: string): number =>
+  parsedBy(z.coerce.number().pipe(caFields.caTtlMs.unwrap()))(String(duration(text, '365d or 3650d')));
 
 export interface ClientFlags {
   nats?: string;

@@ -7,12 +7,13 @@ import { parseBody } from '../../shared/contracts/parse.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { admitMember, checkMachine } from '../../shared/domain/hosts/admission.ts';
 import { allMembers } from '../../shared/domain/model/state.ts';
-import { memberOrders } from '../../shared/operations/certificates/commands.ts';
+import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
-import { NO_KEY } from './certificates.ts';
+import { attemptCertify } from './certificates.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 import { QUEUE } from './serve-commands.ts';
+import { retryOnConflict } from './settle.ts';
 
 /** The limit on one host's requests of each kind. An agent makes one per member at boot, then at most one a second. */
 const AGENT_REQUEST_RATE = { perSecond: 50, burst: 500 };
@@ -22,16 +23,17 @@ const TOO_OFTEN = refuse({
   hint: 'Ask again shortly.',
 });
 
+const refuseOnOutage = onOutage(({ message }) =>
+  refuse({ code: 'log-unavailable', message, hint: 'Ask again.' }),
+);
+
 const askingHost = (subject: string): string => subject.split('.')[2] ?? '';
 
 /**
  * Catches up with the log, or returns the refusal to send if it cannot be read. Call it before answering an agent,
  * since another controller may just have added or removed that agent's member, or ended its cluster.
  */
-const catchUpOrRefuse = ({ state }: DecisionWriter) =>
-  state
-    .catchUp()
-    .catch(onOutage(({ message }) => refuse({ code: 'log-unavailable', message, hint: 'Ask again.' })));
+const catchUpOrRefuse = ({ state }: DecisionWriter) => state.catchUp().then(() => undefined, refuseOnOutage);
 
 /** Tells an agent whether a member that it has on disk may run. Nothing is appended to the log. */
 async function answerAdmission(
@@ -45,26 +47,16 @@ async function answerAdmission(
   return admitMember(askingHost(subject), request.value, writer.state.input());
 }
 
-/** Signs a member's certificates for its agent. Nothing is logged here: the agent reports what it has installed. */
+/** The founders of a cluster ask together, and take turns under `mutex` so that their appends do not conflict. */
 async function answerCertify(
   writer: DecisionWriter,
   { subject, body }: Message,
+  mutex: KeyedMutex,
 ): Promise<MemberCertificates | Refusal> {
-  const { signer } = writer;
   const request = parseBody(CertifyRequest, body);
   if (!request.ok) return request;
-  if (signer.keyIdOf(request.value.publicKey) === undefined) return NO_KEY;
-  const outage = await catchUpOrRefuse(writer);
-  if (outage) return outage;
-  const context = writer.context();
-  const host = askingHost(subject);
-  const objection = checkMachine(host, request.value, context.input);
-  if (objection) return refuse(objection);
-  const allowed = memberOrders(host, request.value, context);
-  if (!allowed.ok) return allowed;
-  const sign = (use: keyof typeof allowed.orders) => signer.sign(allowed.orders[use], context.input.wall);
-  const [peer, server, admin] = await Promise.all([sign('peer'), sign('server'), sign('admin')]);
-  return { ok: true, peer, server, admin, signedAt: context.input.wall.toISOString() };
+  const certify = () => retryOnConflict(() => attemptCertify(writer, askingHost(subject), request.value));
+  return (await catchUpOrRefuse(writer)) ?? mutex.run(request.value.cluster, certify).catch(refuseOnOutage);
 }
 
 /** Decrypts a cluster's etcd login, but only for the agent of one of its members. */
@@ -103,6 +95,8 @@ export function serveAgentRequests(bus: Bus, writer: DecisionWriter, { clock, lo
   const rate = new RateLimiter(AGENT_REQUEST_RATE, clock, (subject) =>
     log.warn({ subject }, `more than ${AGENT_REQUEST_RATE.perSecond} requests a second: refusing some`),
   );
+  const mutex = new KeyedMutex();
+
   function serve(subject: string, answer: (writer: DecisionWriter, message: Message) => Promise<unknown>) {
     const logBug = (err: unknown) => log.error({ subject, err }, 'answering an agent met a bug');
     const handle = (message: Message) =>
@@ -112,7 +106,7 @@ export function serveAgentRequests(bus: Bus, writer: DecisionWriter, { clock, lo
     return bus.subscribe(subject, handle, QUEUE);
   }
   return stopAll(
-    serve(subjects.certify('*'), answerCertify),
+    serve(subjects.certify('*'), (_, message) => answerCertify(writer, message, mutex)),
     serve(subjects.admission('*'), answerAdmission),
     serve(subjects.login('*'), answerLogin),
   );

@@ -1,6 +1,7 @@
 import { refuse } from '../../shared/contracts/errors.ts';
 import { decide } from '../../shared/domain/engine/decide.ts';
 import type { CommandOrigin } from '../../shared/domain/engine/open-operation.ts';
+import { newestAuthorities } from '../../shared/domain/model/pki.ts';
 import type { Reports } from '../../shared/domain/model/reports.ts';
 import {
   type ClusterCommand,
@@ -47,12 +48,17 @@ export async function runClusterCommand(
   command: ClusterCommand,
   origin: CommandOrigin,
 ): Promise<Reply> {
-  if (command.verb === 'cert-issue' || command.verb === 'cert-forget')
+  if (command.verb === 'cert-issue' || command.verb === 'cert-confirm' || command.verb === 'cert-forget')
     return retryOnConflict(() => attemptCertificateCommand(writer, command, origin.by));
-  if (command.verb === 'login-set' || command.verb === 'login-remove')
+  if (command.verb === 'login-set' || command.verb === 'login-remove' || command.verb === 'login-reencrypt')
     return runLoginCommand(writer, command, origin);
   if (command.verb === 'export') return retryOnConflict(() => attemptExport(writer, command, origin.by));
   const definition = operationDefinition(command);
+  const choice = definition.cas?.(command.body);
+  const { pki } = writer.state.fleet.clusters.get(command.target)?.spec ?? {};
+  const cas =
+    choice &&
+    writer.signer.admitCas(command.target, choice, writer.state.input().wall, pki && newestAuthorities(pki));
   const snapshotId = definition.snapshotId?.(command.body);
   const reports = definition.needsFreshReports ? await probeHolders(command.target, writer) : undefined;
   const [snapshot, survey] = await Promise.all([
@@ -61,7 +67,7 @@ export async function runClusterCommand(
   ]);
   const decideNow = () => {
     const context = writer.context(reports);
-    return decide(command, origin, { ...context, input: survey.applyTo(context.input), snapshot });
+    return decide(command, origin, { ...context, input: survey.applyTo(context.input), snapshot, cas });
   };
   const { input } = writer.context(reports);
   const objection = await preflight(writer.snapshots, { command, snapshot, input, decideNow });

@@ -40,7 +40,12 @@ export class DecisionWriter {
   /** Returns what a decision is made from. Without `reports`, it uses the agents' latest reports. */
   context(reports?: Reports): DecisionContext {
     const input = { ...this.state.input(reports), promised: [...this.#pendingPlacements] };
-    return { input, newId: () => this.#random.id(), secret: this.signer.secret };
+    return {
+      input,
+      newId: () => this.#random.id(),
+      secret: this.signer.secret,
+      retiring: this.signer.retiring,
+    };
   }
 
   /**

@@ -5,24 +5,25 @@ import { unknownCluster } from '../../shared/domain/engine/unknown-names.ts';
 import { checkHalt } from '../../shared/domain/health/halt.ts';
 import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';
 import type { Cluster, Member } from '../../shared/domain/model/state.ts';
+import { checkSecret } from '../../shared/operations/certificates/signing.ts';
 import type { ClusterCommand } from '../../shared/operations/index.ts';
+import { rotationRunning } from '../../shared/operations/rotate-ca/reasons.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
 import { are } from '../../shared/runtime/words.ts';
+import { describeMemberTrust } from './certificates.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 import { type Reply, recordAtOnce } from './settle.ts';
 
 /** Returns why a cluster cannot be exported, if anything. Files written while it changes would soon be out of date. */
-export function checkExport(cluster: Cluster, { input, secret }: DecisionContext): Reason | undefined {
+export function checkExport(cluster: Cluster, context: DecisionContext): Reason | undefined {
   const { name, open, spec } = cluster;
-  if (spec.pki && spec.pki.secret !== secret) {
-    return {
-      code: 'wrong-secret',
-      message: `the CAs of ${name} come from the secret ${spec.pki.secret}, and the server that answered has the secret ${secret}`,
-      hint: 'Give every server the --secret-file that the cluster was formed under. No other can sign for it.',
-    };
-  }
+  const objection = spec.pki && checkSecret(name, spec.pki, context);
+  if (objection) return objection;
   const [operation] = open;
-  if (!operation) return checkHalt(cluster, input);
+  if (!operation)
+    return spec.pki?.rotation || spec.pki?.tlsSwitch
+      ? rotationRunning(name)
+      : checkHalt(cluster, context.input);
   return {
     code: 'still-changing',
     message: `${name} is in the middle of an operation (${operation.kind} ${operation.id})`,
@@ -61,14 +62,19 @@ function collectInstallations(cluster: Cluster, input: PlannerInput): ({ ok: tru
   );
 }
 
-const revealAuthorities = async (
+async function revealAuthorities(
   { name, spec: { pki } }: Cluster,
   signer: Signer,
-): Promise<Handover['authorities']> =>
-  pki && {
-    peer: await signer.reveal(name, { kind: 'peer', id: pki.peerCa }),
-    client: await signer.reveal(name, { kind: 'client', id: pki.clientCa }),
+): Promise<Handover['authorities']> {
+  if (!pki) return undefined;
+  const { clientCas, revocationList } = await describeMemberTrust(signer, name, pki);
+  return {
+    peer: await signer.reveal(name, { kind: 'peer', of: pki }),
+    client: await signer.reveal(name, { kind: 'client', of: pki }),
+    clientTrust: clientCas,
+    revocationList,
   };
+}
 
 /**
  * Answers with everything needed to run a cluster without Quorate. The CAs' private keys are given out only after the

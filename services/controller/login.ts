@@ -1,5 +1,5 @@
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
-import type { Login, LoginCheck } from '../../shared/contracts/login.ts';
+import type { EncryptedLogin, Login, LoginCheck } from '../../shared/contracts/login.ts';
 import { quote } from '../../shared/contracts/parse.ts';
 import { computeDigest } from '../../shared/domain/engine/decide.ts';
 import type { CommandOrigin, Outcome } from '../../shared/domain/engine/open-operation.ts';
@@ -47,6 +47,13 @@ async function validateLogin(
   });
 }
 
+/** Returns a cluster's login under the current secret. One that this server cannot decrypt stays as it is. */
+function reencrypt({ signer, state }: DecisionWriter, cluster: string): EncryptedLogin | undefined {
+  const stored = state.fleet.clusters.get(cluster)?.spec.login;
+  const login = stored && signer.decryptLogin(cluster, stored);
+  return login ? signer.encryptLogin(cluster, login) : stored;
+}
+
 /** Encrypts and tests a command's login. Returns the origin to record it under, and a function that decides it. */
 export async function prepareLogin(
   writer: DecisionWriter,
@@ -58,7 +65,14 @@ export async function prepareLogin(
   // The usual digest of the command's body would let anyone who reads the log test guesses at the password.
   const command = given.command && { ...given.command, digest: computeDigest([verb, target, encrypted?.id]) };
   const origin = { ...given, command };
-  const decide = () => setLogin(target, encrypted, origin, writer.context());
+  // Another command may change the login before this one is recorded, and must not be undone.
+  const decide = () =>
+    setLogin(
+      target,
+      verb === 'login-reencrypt' ? reencrypt(writer, target) : encrypted,
+      origin,
+      writer.context(),
+    );
 
   const first = decide();
   if (!first.ok) return first;

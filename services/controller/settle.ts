@@ -51,6 +51,7 @@ export async function recordAtOnce(
 ): Promise<Accepted | 'conflict'> {
   const reply = { ok: true as const, done: true, warnings: [] };
   if (dryRun) return { ...reply, changed: false, seq: cluster.seq, steps: [] };
+  if (events.length === 0) return { ...reply, changed: false, seq: cluster.seq };
   const seq = await writer.record(newDecision(cluster.name, cluster, events, { by }, context));
   return seq === 'conflict' ? seq : { ...reply, changed: true, seq };
 }

@@ -103,9 +103,15 @@ export class ControlPlane extends ServiceGroup {
   ): Promise<Service> {
     const bus = this.openBus(locate, 'controller', replicas);
     return this.start({ service: 'controller' }, async (runtime) =>
-      startController(bus, runtime, createSigner(secret), new FileStore(snapshots, runtime), {
-        checkpoints: await CheckpointFile.forService(dir, 'controller'),
-      }),
+      startController(
+        bus,
+        runtime,
+        createSigner(() => secret),
+        new FileStore(snapshots, runtime),
+        {
+          checkpoints: await CheckpointFile.forService(dir, 'controller'),
+        },
+      ),
     );
   }
 

@@ -69,8 +69,6 @@ function diffSettings(has: Record<string, string>, wants = has): Difference[] {
 const onOff = (on: boolean) => (on ? 'on' : 'off');
 const portText = (port: number) => (port ? `${port}` : 'off');
 
-const namesText = (names: string[]) => names.toSorted().join(', ') || null;
-
 const diffSchedule = (has: Schedule | undefined, wants: WantedCluster['snapshots']): Difference[] => [
   ...diffValue('snapshots.every', has?.everyMs, wants?.everyMs, formatDuration),
   ...diffValue('snapshots.keep', has?.keep, wants?.keep),
@@ -129,12 +127,23 @@ export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff
     ...diffSets('witnesses', view.witnesses, witnesses),
   ];
   const portDifferences = diffValue('metricsPort', view.metricsPort ?? 0, metricsPort, portText);
+  // TLS can be turned on, and never off.
+  const tlsDifferences = diffValue('tls', view.tls === 'on', wanted.tls, onOff);
+  const turnsOn = wanted.tls === true && view.tls === 'off';
+  const { san = view.san } = wanted;
+  const [added, dropped] = [
+    san.filter((it) => !view.san.includes(it)),
+    view.san.filter((it) => !san.includes(it)),
+  ];
   const restart = {
     set: Object.fromEntries(
       Object.entries(settings).filter(([flag, value]) => !hasSetting(view.settings, flag, value)),
     ),
     unset: Object.keys(view.settings).filter((flag) => !Object.hasOwn(settings, flag)),
     metricsPort: portDifferences.length > 0 ? metricsPort : undefined,
+    ...(turnsOn && { tls: 'on' as const }),
+    ...(added.length > 0 && { san: added }),
+    ...(dropped.length > 0 && { removeSan: dropped }),
   };
   const scheduling = {
     everyMs: snapshots?.everyMs ?? schedule.everyMs,
@@ -146,7 +155,15 @@ export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff
     [diffSchedule(schedule, snapshots), { verb: 'snapshot-schedule', body: scheduling }],
     [memberDifferences, { verb: 'members', body: { hosts, witnesses, awaitHosts } }],
     [diffVersion(view, version), { verb: 'upgrade', body: { to: version ?? '' } }],
-    [[...diffSettings(view.settings, settings), ...portDifferences], { verb: 'restart', body: restart }],
+    [
+      [
+        ...diffSettings(view.settings, settings),
+        ...portDifferences,
+        ...(turnsOn ? tlsDifferences : []),
+        ...diffSets('san', view.san, san),
+      ],
+      { verb: 'restart', body: restart },
+    ],
   ];
 
   const unmentioned = {
@@ -158,8 +175,7 @@ export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff
   return {
     differences: parts.flatMap(([differences]) => differences),
     fixed: [
-      ...diffValue('tls', view.tls === 'on', wanted.tls, onOff),
-      ...diffValue('san', view.san, wanted.san, namesText),
+      ...(turnsOn ? [] : tlsDifferences),
       ...diffValue('certTtl', view.certTtlMs, wanted.certTtlMs, formatDuration),
     ],
     changes: parts.flatMap(([differences, change]) => (differences.length > 0 ? change : [])),

@@ -30,6 +30,8 @@ export const Admission = z.object({
   verdict: z.enum(['admitted', 'unknown', 'refused', 'ended', 'duplicate']),
   /** Set with `refused`, `ended` and `duplicate`. */
   reason: Reason.optional(),
+  /** The revision of the cluster's `Pki`, so that a member that was away learns of revocations before it starts. */
+  pkiRevision: Count.optional(),
 });
 export type Admission = z.infer<typeof Admission>;
 

@@ -12,6 +12,7 @@ export const CAPABILITIES = {
   'change-minor-version': 'make sure that etcd is ready for another minor version',
   'go-variables': 'start etcd with GOGC, GOMEMLIMIT or GOMAXPROCS',
   'move-leader': 'move leadership to a chosen member',
+  'change-certificates': 'revoke a certificate, or give a member other CAs',
 } as const;
 export type Capability = keyof typeof CAPABILITIES;
 

@@ -1,10 +1,12 @@
 import * as z from 'zod';
 import { Address } from './address.ts';
 import { Count, Id, StoredName, Timestamp } from './names.ts';
+import { type CaRef, Serial } from './pki.ts';
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 
 export const YEAR_MS = 365 * DAY_MS;
+export const MAX_TTL_MS = 10 * YEAR_MS;
 
 /** Every certificate is valid from this date, so that one signed under a wrong clock is never "not yet valid". */
 export const VALID_FROM = '2020-01-01T00:00:00.000Z';
@@ -15,25 +17,11 @@ export const MEMBER_NAME = 'member.quorate.internal';
 /** With etcd's auth on, a certificate acts as the user that it names, and only this user may administer etcd. */
 export const ROOT_USER = 'root';
 
-/** What a cluster's certificates are derived from. None of it is secret, and it is useless without the secret. */
-export const Pki = z.object({
-  /** The id of the server's secret. */
-  secret: Id,
-  /** The key of each CA is derived from its id here, the secret and the cluster's name. */
-  peerCa: Id,
-  clientCa: Id,
-  /** More names for the client port, such as a load balancer's. */
-  sans: z.array(Address),
-  /** How long a member's certificates last. */
-  ttlMs: Count,
-});
-export type Pki = z.infer<typeof Pki>;
-
 /** A certificate's lifetime. X.509 counts whole seconds and renewal is due after a third, hence the minimum. */
 export const TtlMs = z
   .int()
   .min(5000, 'a certificate must last at least 5 s')
-  .max(10 * YEAR_MS, 'a certificate may last at most ten years');
+  .max(MAX_TTL_MS, 'a certificate may last at most ten years');
 
 export const PublicKey = z
   .string()
@@ -48,7 +36,7 @@ export const HolderName = z
     'expected 1 to 64 letters, digits, "_", ".", "@" or "-", starting with a letter or digit',
   );
 
-/** A certificate and the CA that signed it, in PEM. */
+/** A certificate with the intermediate CAs above it, and the CAs that its holder is to trust, in PEM. */
 export const Issued = z.object({ certificate: z.string(), ca: z.string() });
 export type Issued = z.infer<typeof Issued>;
 
@@ -61,8 +49,28 @@ export const TrackedCertificate = z.object({
   expiresAt: Timestamp,
   /** The holder requests a new certificate for each use, so its expiry causes no warning. */
   transient: z.boolean(),
+  /** Release 0.1.0 did not record this. */
+  serial: Serial.optional(),
+  /** Names the CAs that came with it, as `ca.trust` in the cluster's view does. */
+  trust: z.string().optional(),
+  /** The lifetime that was asked for, if the certificate got a shorter one. */
+  askedTtlMs: Count.optional(),
+  /** The holder has yet to confirm that it has stored the certificate. A CA rotation waits for that. */
+  unconfirmed: z.literal(true).optional(),
 });
 export type TrackedCertificate = z.infer<typeof TrackedCertificate>;
+
+/** The log's record of the three certificates that were signed for a member at one time. */
+export const SignedSet = z.object({
+  key: Id,
+  /** A digest of the names, the CAs and the start of validity. */
+  terms: Id,
+  issuedAt: Timestamp,
+  certificates: z.array(
+    z.object({ use: z.enum(['peer', 'server', 'admin']), serial: Serial, ca: Id, expiresAt: Timestamp }),
+  ),
+});
+export type SignedSet = z.infer<typeof SignedSet>;
 
 /** An agent's request for the certificates of one of its members. The private key stays on the host. */
 export const CertifyRequest = z.object({
@@ -72,6 +80,8 @@ export const CertifyRequest = z.object({
   /** The address of the requesting machine, which must be the one that is registered under the host's name. */
   address: Address,
   agent: Id.optional(),
+  /** The decision and the revision of the member's assignment, so that a log that is behind gives out no old files. */
+  held: z.object({ id: Id, generation: Count, revision: Count }).optional(),
 });
 export type CertifyRequest = z.infer<typeof CertifyRequest>;
 
@@ -85,19 +95,23 @@ export const MemberCertificates = z.object({
   admin: Issued,
   /** The time on the signer's clock. Release 0.1.0 leaves this out. */
   signedAt: Timestamp.optional(),
+  /** The revision of the cluster's `Pki`, and its revocation list in base64 DER. Release 0.1.0 leaves these out. */
+  revision: Count.optional(),
+  revocationList: z.base64().optional(),
 });
 export type MemberCertificates = z.infer<typeof MemberCertificates>;
 
 /** A certificate to be signed: by which CA, for whom, and for which uses. */
 export interface CertificateOrder {
   cluster: string;
-  ca: { kind: 'peer' | 'client'; id: string };
+  ca: CaRef;
+  serial: string;
   publicKey: string;
   holder: string;
   commonName?: string | undefined;
   names?: string[];
   uses: ('server' | 'client')[];
-  ttlMs: number;
+  expiresAt: string;
   /** The default is `VALID_FROM`. */
   validFrom?: Date | undefined;
 }

@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import { Address, Placement, PortRange } from './address.ts';
-import { Pki, TrackedCertificate } from './certificates.ts';
+import { SignedSet, TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
 import { EncryptedLogin } from './login.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
+import { Authorities, Pki, RevokedCertificate, RotationOptions, RotationPhase, Serial } from './pki.ts';
 import { EndedIncarnation } from './predecessors.ts';
 import { Launch, Rollout, Tuning } from './rollout.ts';
 import { Schedule, Seed, Snapshot, SnapshotOrder } from './snapshots.ts';
@@ -142,6 +143,8 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('membership.promoted', member),
   event('membership.moved', { ...member, address: Address }),
   event('membership.readdressed', { ...member, peerUrl: z.string() }),
+  /** The member's etcd has begun to listen with TLS. */
+  event('membership.secured', member),
   event('membership.drained', { ...member, allowDowntime: z.boolean() }),
   /** A drained member's etcd has stopped. */
   event('membership.halted', member),
@@ -150,7 +153,32 @@ export const ClusterEvent = z.discriminatedUnion('type', [
 
   event('certificate.installed', { ...member, expiresAt: Timestamp }),
   event('certificate.issued', TrackedCertificate.shape),
+  event('certificate.confirmed', { serial: Serial }),
   event('certificate.forgotten', { name: z.string(), key: Id }),
+  event('certificate.signed', { ...member, ...SignedSet.shape }),
+  event('certificate.revoked', {
+    certificates: z.array(RevokedCertificate),
+    /** Why Quorate revoked them by itself, if it did. */
+    cause: z.enum(['member-left', 'access-revoked', 'key-replaced']).optional(),
+    /** The members are to be restarted, which ends the connections that were made with these certificates. */
+    disconnect: z.boolean(),
+  }),
+  /** A rotation whose old CAs have expired begins in the phase `drop`. */
+  event('ca.rotation-started', {
+    rotation: Id,
+    next: Authorities,
+    phase: RotationPhase,
+    ...RotationOptions.shape,
+  }),
+  event('ca.rotation-amended', RotationOptions.shape),
+  event('ca.rotation-advanced', { phase: RotationPhase }),
+  event('ca.rotation-ended', { outcome: z.enum(['done', 'cancelled']) }),
+  event('tls.names-changed', { sans: z.array(Address) }),
+  event('tls.switch-started', { switch: Id, pki: Pki, allowDowntime: z.boolean() }),
+  event('tls.switch-amended', { allowDowntime: z.boolean() }),
+  /** Every member can dial with TLS, so each may now listen with it. */
+  event('tls.switch-advanced', {}),
+  event('tls.switch-ended', { outcome: z.enum(['done', 'cancelled']) }),
 
   event('login.set', { login: EncryptedLogin }),
   event('login.removed', {}),

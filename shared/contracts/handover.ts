@@ -15,13 +15,22 @@ export const Installation = z.object({
 });
 export type Installation = z.infer<typeof Installation>;
 
-/** A CA with its private key, in PEM. */
+/** A CA with its private key, in PEM. The certificate of a supplied CA is followed by those of its issuers. */
 const Authority = z.object({ certificate: z.string(), key: z.string() });
 
 /** Everything needed to run a cluster without Quorate. */
 export const Handover = z.object({
   members: z.array(Installation.extend({ host: StoredName })),
   /** Absent with `--tls off`. */
-  authorities: z.object({ peer: Authority, client: Authority }).optional(),
+  authorities: z
+    .object({
+      peer: Authority,
+      client: Authority,
+      /** All the CAs whose certificates the client port accepts, in PEM. */
+      clientTrust: z.string().optional(),
+      /** The revoked certificates, as a list in base64 DER. */
+      revocationList: z.string().optional(),
+    })
+    .optional(),
 });
 export type Handover = z.infer<typeof Handover>;

@@ -5,6 +5,7 @@ import { Reason } from './errors.ts';
 import { HostFacts, Stage } from './events.ts';
 import { Installation } from './handover.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
+import { TlsRevisions } from './pki.ts';
 import { RestoreTool } from './snapshots.ts';
 
 /** Times are sent as ages, measured on the sender's clock, so that no two clocks need to agree. */
@@ -110,7 +111,7 @@ export const Observation = z.object({
   /** The member waits to join, the host checks have passed, and its seed, if any, is restored. */
   ready: z.boolean(),
   /** Present while an etcd process exists. */
-  process: z.object({ pid: Count, address: Address }).optional(),
+  process: z.object({ pid: Count, address: Address, tls: z.boolean().optional() }).optional(),
   /** The member has reached a quorum recently, allowing for one election. */
   quorum: z.boolean(),
   /** The time since the member last reached a quorum. */
@@ -118,6 +119,8 @@ export const Observation = z.object({
   status: EtcdStatus.optional(),
   /** When the member's certificates expire. */
   certificateExpiresAt: Timestamp.optional(),
+  /** Absent until the member has files from a server of this release. */
+  tls: TlsRevisions.optional(),
   /** How much a learner has received so far, or how much of its seed a founder has. */
   receivedBytes: Count.optional(),
   roster: MemberList.optional(),

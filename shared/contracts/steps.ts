@@ -25,6 +25,8 @@ export const Action = z.discriminatedUnion('kind', [
   /** The member's own agent executes these two, and begins with a step-down. */
   z.object({ kind: z.literal('restart'), ...interrupting, launch: Launch }),
   z.object({ kind: z.literal('defrag'), ...interrupting, compact: z.boolean() }),
+  /** Restarts a member as it is, so that etcd reads its CAs again and ends its connections. */
+  z.object({ kind: z.literal('reload-tls'), ...interrupting, listenWithTls: z.boolean() }),
   /** Clears every alarm of one kind, by default NOSPACE, whichever member raised it. */
   z.object({ kind: z.literal('disarm'), ...target, memberId: EtcdId, alarm: Alarm.optional() }),
   /** This is executed by the agent of the member that reported the downgrade. */
@@ -53,6 +55,10 @@ export const Goal = z.discriminatedUnion('until', [
   z.object({ until: z.enum(['rolled-out', 'saved']), task: Id }),
   /** The cluster serves under this incarnation, on all of its hosts that are present. */
   z.object({ until: z.literal('restored'), task: Id }),
+  /** The CA rotation, or the switch to TLS, is finished. */
+  z.object({ until: z.enum(['ca-rotated', 'tls-on']), task: Id }),
+  /** Every member that can be reached has the current TLS files, and any restart that they need and that is safe. */
+  z.object({ until: z.literal('certified'), task: Id, allowDowntime: z.boolean() }),
   /** An agent has executed this step, which is all that the operation does. */
   z.object({ until: z.literal('executed'), task: Id, action: Action }),
 ]);

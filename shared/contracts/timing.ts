@@ -113,4 +113,6 @@ export const TIMING = {
   clockRecheckMs: 5000,
   /** The longest backoff between renewals that each lack a needed name. It keeps them from flooding the log. */
   recertifyMs: 10 * 60_000,
+  /** After the last application has renewed, a CA rotation gives it this long to load its new files. */
+  applicationReloadMs: 10_000,
 } as const;

@@ -4,6 +4,7 @@ import { TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
 import { Health, Stage } from './events.ts';
 import { Count, Timestamp } from './names.ts';
+import { RotationPhase } from './pki.ts';
 import { Settings } from './settings.ts';
 import { RestoreTool, Schedule, Snapshot } from './snapshots.ts';
 
@@ -31,6 +32,8 @@ export const MemberView = z.object({
   version: z.string().nullable(),
   /** When the member's certificates expire. Null until it has some, and with TLS off. */
   certificateExpiresAt: z.string().nullable(),
+  /** The serial numbers of the certificates that were last signed for it, if the log has them. */
+  certificateSerials: z.array(z.string()).optional(),
   /** Why the member is not up. */
   reason: Reason.optional(),
   /** The member's latest stages, oldest first. */
@@ -69,6 +72,26 @@ export const OperationView = OperationSummary.extend({
 });
 export type OperationView = z.infer<typeof OperationView>;
 
+export const CaView = z.object({
+  /** Names the CAs that applications are to trust. A certificate with another `trust` is due for renewal. */
+  trust: z.string(),
+  /** The id of the server's secret that the CAs depend on. During a rotation, it is that of the new ones. */
+  secret: z.string(),
+  /** Whether an operator has supplied the client CA. */
+  supplied: z.boolean(),
+  /** When the first of the CAs expires. Null if they never do. */
+  expiresAt: z.string().nullable(),
+  /** The phase of the rotation that is under way, if any. */
+  rotation: RotationPhase.nullable(),
+  /** How many certificates are on the revocation list. */
+  revoked: Count,
+});
+export type CaView = z.infer<typeof CaView>;
+
+/** Something that a name still holds, although its access or its membership has ended. */
+export const Exposure = Reason.extend({ name: z.string().optional() });
+export type Exposure = z.infer<typeof Exposure>;
+
 export const ClusterView = z.object({
   name: z.string(),
   incarnation: z.string(),
@@ -95,8 +118,12 @@ export const ClusterView = z.object({
   certTtlMs: Count.nullable(),
   /** The certificates that were issued to applications and people. */
   certificates: z.array(TrackedCertificate),
-  /** The login to etcd's own auth that Quorate has been given, if any. */
-  login: z.object({ user: z.string() }).optional(),
+  /** Absent with TLS off. */
+  ca: CaView.optional(),
+  /** What `doctor` reports of former callers and members. It does not affect the cluster's health. */
+  exposures: z.array(Exposure).optional(),
+  /** The login to etcd's own auth that Quorate has been given, if any, and the id of the secret that encrypts it. */
+  login: z.object({ user: z.string(), secret: z.string().optional() }).optional(),
   /** This and the next two are the wanted values. During a rollout, they are its target. */
   settings: Settings,
   /** The version that was asked for, if any. Each member's view has the version that it runs. */

@@ -32,6 +32,10 @@ export interface OwnMember {
   probeStatus(): Promise<void>;
   /** Whether the assignment asks for a different launch from the one that etcd was last started with. */
   needsRestart(): boolean;
+  /** Whether etcd runs with TLS files, a key or a scheme that the assignment has made obsolete. */
+  needsReload(): boolean;
+  /** Returns why a restart now would not give etcd the TLS files and the key that the assignment asks for. */
+  checkTlsFiles(): Reason | undefined;
   /** Returns why etcd could not start with the assignment's version and ports. A reason fails that launch. */
   checkLaunch(): Promise<Reason | undefined>;
   /** Returns why the running etcd would not come back if it were stopped now. */

@@ -12,12 +12,13 @@ export type PeerEndpoint = Endpoint & {
   hadTurn: boolean;
 };
 
-/** The endpoint of the agent's own member, at the address on which its etcd really listens. */
+/** The endpoint of the agent's own member, at the address and with the scheme that its etcd really listens on. */
 export function ownEndpoint(
   { host, member, identity, placement }: JoinedAssignment,
   address: string,
+  tls = placement.tls,
 ): Endpoint {
-  const here = { ...placement, address };
+  const here = { ...placement, address, tls };
   const { memberId: id, clusterId } = identity;
   return {
     host,

@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import type { Refusal } from '../contracts/errors.ts';
+import type { CaChoice } from '../contracts/pki.ts';
 import type { DecisionContext, OperationRequest } from '../domain/engine/request.ts';
 import type { Cluster } from '../domain/model/state.ts';
 
@@ -49,6 +50,8 @@ export interface OperationDefinition<Body = unknown, Input = unknown>
   needsFreshReports?: true;
   /** Returns the hosts that may get a member. They are first asked for their free ports and their etcd binaries. */
   newHosts?(body: Body): string[];
+  /** Returns the CAs that the command supplies. The server checks them, and encrypts the key, before it is decided. */
+  cas?(body: Body): CaChoice;
   /** Returns the id of the stored snapshot that the command starts from. */
   snapshotId?(body: Body): string | undefined;
 }

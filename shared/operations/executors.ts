@@ -7,6 +7,7 @@ import { executeDefrag } from './defrag/execute.ts';
 import { executeAddLearner, executePromote, executeRemove } from './membership/execute.ts';
 import { executeMoveLeader } from './move-leader/execute.ts';
 import { executeUpdatePeer } from './readdress/execute.ts';
+import { executeReloadTls } from './reload-tls/execute.ts';
 import { executeRestart } from './restart/execute.ts';
 import type { ActionOf } from './step-definition.ts';
 import { executeCancelDowngrade } from './upgrade/execute.ts';
@@ -19,6 +20,7 @@ const EXECUTORS: { [Kind in Action['kind']]: Execute<Kind> } = {
   'update-peer': executeUpdatePeer,
   'step-down': makeSafeToStop,
   restart: executeRestart,
+  'reload-tls': executeReloadTls,
   defrag: executeDefrag,
   disarm: executeDisarm,
   'move-leader': executeMoveLeader,

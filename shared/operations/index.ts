@@ -1,14 +1,14 @@
 import type { z } from 'zod';
 import { adoptCommand } from './adopt/command.ts';
 import { cancelCommand } from './cancel/command.ts';
-import { certForgetCommand, certIssueCommand } from './certificates/commands.ts';
+import { certConfirmCommand, certForgetCommand, certIssueCommand } from './certificates/commands.ts';
 import type { CommandDefinition, OperationDefinition } from './command-definition.ts';
 import { defragCommand } from './defrag/command.ts';
 import { destroyCommand } from './destroy/command.ts';
 import { drainCommand, undrainCommand } from './drain/commands.ts';
 import { forgetCommand } from './forget/command.ts';
 import { formCommand } from './form/command.ts';
-import { loginRemoveCommand, loginSetCommand } from './login/commands.ts';
+import { loginReencryptCommand, loginRemoveCommand, loginSetCommand } from './login/commands.ts';
 import { addCommand, membersCommand } from './membership/add.ts';
 import { removeCommand } from './membership/remove.ts';
 import { replaceCommand } from './membership/replace.ts';
@@ -18,6 +18,8 @@ import { recoverCommand } from './recover/command.ts';
 import { exportCommand, releaseCommand } from './release/commands.ts';
 import { restartCommand } from './restart/command.ts';
 import { restoreCommand } from './restore/command.ts';
+import { certRevokeCommand } from './revoke/command.ts';
+import { certRotateCaCommand } from './rotate-ca/command.ts';
 import { snapshotSaveCommand, snapshotScheduleCommand } from './snapshot/commands.ts';
 import { downgradeCommand, upgradeCommand } from './upgrade/commands.ts';
 
@@ -45,9 +47,13 @@ export const CLUSTER_COMMANDS = {
   export: exportCommand,
   release: releaseCommand,
   'cert-issue': certIssueCommand,
+  'cert-confirm': certConfirmCommand,
   'cert-forget': certForgetCommand,
+  'cert-revoke': certRevokeCommand,
+  'cert-rotate-ca': certRotateCaCommand,
   'login-set': loginSetCommand,
   'login-remove': loginRemoveCommand,
+  'login-reencrypt': loginReencryptCommand,
 };
 
 /** Every command on a host. */
@@ -63,7 +69,10 @@ export type HostVerb = keyof typeof HOST_COMMANDS;
 export type ClusterCommand = CommandIn<typeof CLUSTER_COMMANDS>;
 export type HostCommand = CommandIn<typeof HOST_COMMANDS>;
 /** The controller answers these itself, because they need its secret. */
-export type CertificateCommand = Extract<ClusterCommand, { verb: `cert-${string}` }>;
+export type CertificateCommand = Extract<
+  ClusterCommand,
+  { verb: 'cert-issue' | 'cert-confirm' | 'cert-forget' }
+>;
 export type LoginCommand = Extract<ClusterCommand, { verb: `login-${string}` }>;
 /** A command that the engine decides from its definition. */
 export type ChangeCommand = Exclude<ClusterCommand, CertificateCommand | LoginCommand | { verb: 'export' }>;

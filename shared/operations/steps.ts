@@ -5,6 +5,7 @@ import { stepDownStep } from './drain/steps.ts';
 import { addLearnerStep, promoteStep, removeStep } from './membership/steps.ts';
 import { moveLeaderStep } from './move-leader/steps.ts';
 import { updatePeerStep } from './readdress/steps.ts';
+import { reloadTlsStep } from './reload-tls/steps.ts';
 import { restartStep } from './restart/steps.ts';
 import type { ActionOf, Effect, StepDefinition } from './step-definition.ts';
 import { cancelDowngradeStep } from './upgrade/steps.ts';
@@ -17,6 +18,7 @@ const STEPS: { [Kind in Action['kind']]: StepDefinition<ActionOf<Kind>> } = {
   'update-peer': updatePeerStep,
   'step-down': stepDownStep,
   restart: restartStep,
+  'reload-tls': reloadTlsStep,
   defrag: defragStep,
   disarm: disarmStep,
   'move-leader': moveLeaderStep,

@@ -1,9 +1,12 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { FIRST_RELEASE_BACKDATED_MS } from '../contracts/capabilities.ts';
+import { deriveCaId } from './keys.ts';
+import { isIssuedBy, parseCertificates } from './pem.ts';
 import { readIssueTime } from './serial.ts';
 
 export interface Inspected {
+  serial: string;
   validFrom: string;
   issuedAt: string;
   expiresAt: string;
@@ -14,6 +17,7 @@ export interface Inspected {
 function describe(leaf: X509Certificate): Inspected {
   const validFrom = new Date(leaf.validFrom);
   return {
+    serial: leaf.serialNumber.toLowerCase(),
     validFrom: validFrom.toISOString(),
     issuedAt: (
       readIssueTime(leaf.serialNumber) ?? new Date(validFrom.getTime() + FIRST_RELEASE_BACKDATED_MS)
@@ -25,14 +29,15 @@ function describe(leaf: X509Certificate): Inspected {
 }
 
 /**
- * Describes a certificate. It returns undefined unless all three texts are valid PEM, the CA has signed the
- * certificate, and the certificate belongs to the private key.
+ * Describes a certificate. It returns undefined unless all three texts are valid PEM, one of the CAs has signed
+ * the certificate, and the certificate belongs to the private key.
  */
 export function inspect(certificate: string, ca: string, privateKey: string): Inspected | undefined {
   try {
     const leaf = new X509Certificate(certificate);
     const isValid =
-      leaf.checkPrivateKey(createPrivateKey(privateKey)) && leaf.verify(new X509Certificate(ca).publicKey);
+      leaf.checkPrivateKey(createPrivateKey(privateKey)) &&
+      parseCertificates(ca).some((it) => isIssuedBy(leaf, it));
     return isValid ? describe(leaf) : undefined;
   } catch {
     // OpenSSL has many errors for a text that is truncated or is not PEM, and callers treat them all alike.
@@ -49,11 +54,24 @@ export function inspectAll(
   return valid.length === pairs.length ? valid : undefined;
 }
 
-/** Returns the name of the cluster whose CA issued a certificate, or undefined if the CA is not one of Quorate's. */
+/** The organisation in a certificate that a supplied CA has signed for a cluster. */
+export const organisationOf = (cluster: string): string => `Quorate ${cluster}`;
+
+/** Returns the name of the cluster for which Quorate has issued a certificate, or undefined if it has not. */
 export function readClusterName(certificate: string): string | undefined {
   try {
-    return /^O=Quorate\nOU=(.*)$/m.exec(new X509Certificate(certificate).issuer)?.[1];
+    const { issuer, subject } = new X509Certificate(certificate);
+    return (/^O=Quorate (.*)$/m.exec(subject) ?? /^O=Quorate\nOU=(.*)$/m.exec(issuer))?.[1];
   } catch {
     return undefined;
+  }
+}
+
+/** Names the CAs in a PEM text by key and expiry. A derived CA's text differs each time that a server derives it. */
+export function listCas(pem: string): { id: string; expiresAt: string }[] {
+  try {
+    return parseCertificates(pem).map((it) => ({ id: deriveCaId(it), expiresAt: it.validTo }));
+  } catch {
+    return [];
   }
 }

@@ -1,12 +1,12 @@
 // This is the only module that loads @peculiar/x509, which is large. The agent and the commands that sign nothing must
 // not import it. The library needs reflect-metadata to be loaded first.
+import { isSelfSigned, parseCertificates } from './pem.ts';
 import 'reflect-metadata';
 import { createPrivateKey, createPublicKey, type KeyObject, webcrypto, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
 import { Address } from '../contracts/address.ts';
-import { VALID_FROM } from '../contracts/certificates.ts';
-import { UsageError } from '../contracts/errors.ts';
+import { MEMBER_NAME, VALID_FROM } from '../contracts/certificates.ts';
 import { deriveKey, exportSpki, hashPublicKey } from './keys.ts';
 import { newSerial } from './serial.ts';
 
@@ -27,11 +27,16 @@ export interface Subject {
   uses: ('server' | 'client')[];
   /** The default is {@link VALID_FROM}. */
   validFrom?: Date | undefined;
+  /** A supplied CA's name says nothing of the cluster, so its certificates carry that as their organisation. */
+  organisation?: string | undefined;
 }
 
 const USES = { server: x509.ExtendedKeyUsage.serverAuth, client: x509.ExtendedKeyUsage.clientAuth };
 
-/** A derived CA never expires. etcd reads its CA file only when it starts, so a new CA would restart every member. */
+const ANY_PURPOSE = '2.5.29.37.0';
+const NAME_CONSTRAINTS = '2.5.29.30';
+
+/** The CAs of release 0.1.0, and the CA of the bus, never expire. */
 const NO_EXPIRY = new Date('9999-12-31T23:59:59Z');
 
 /** The values must be UTF8Strings, which is not the library's default: existing CAs have those bytes as their subject. */
@@ -59,11 +64,18 @@ const importSigningKey = (key: KeyObject, algorithm: { name: string; namedCurve?
 export class Issuer {
   /** The CA's certificate, in PEM. */
   readonly certificate: string;
+  /** The same, followed by the certificates of the CA's issuers. */
+  readonly chain: string;
+  /** The part of the chain that must follow a certificate, for a peer that trusts only the root. */
+  readonly #intermediates: string;
   readonly #ca: x509.X509Certificate;
   readonly #key: KeyObject;
 
-  private constructor(ca: X509Certificate, key: KeyObject) {
+  private constructor(ca: X509Certificate, parents: X509Certificate[], key: KeyObject) {
+    const chain = [ca, ...parents];
     this.certificate = ca.toString();
+    this.chain = chain.join('');
+    this.#intermediates = chain.filter((it) => !isSelfSigned(it)).join('');
     this.#ca = new x509.X509Certificate(ca.raw);
     this.#key = key;
   }
@@ -72,7 +84,7 @@ export class Issuer {
    * Makes a self-signed CA from 32 secret bytes. The serial number and the signature differ on each call. Everything
    * else is a stored format, because running clusters trust the certificate that an earlier call has made.
    */
-  static async derive(seed: Buffer, commonName: string, unit?: string): Promise<Issuer> {
+  static async derive(seed: Buffer, commonName: string, unit?: string, expiresAt?: string): Promise<Issuer> {
     const key = deriveKey(seed);
     const publicKey = createPublicKey(key);
     const name = buildName({ O: 'Quorate', OU: unit, CN: commonName });
@@ -81,7 +93,7 @@ export class Issuer {
       issuer: name,
       subject: name,
       notBefore: new Date(VALID_FROM),
-      notAfter: NO_EXPIRY,
+      notAfter: expiresAt ? new Date(expiresAt) : NO_EXPIRY,
       publicKey: exportSpki(publicKey),
       signingKey: await importSigningKey(key, { name: 'ECDSA', namedCurve: 'P-256' }),
       extensions: [
@@ -90,23 +102,20 @@ export class Issuer {
         new x509.SubjectKeyIdentifierExtension(hashPublicKey(publicKey).slice(0, 40)),
       ],
     });
-    return new Issuer(new X509Certificate(ca.toString('pem')), key);
+    return new Issuer(new X509Certificate(ca.toString('pem')), [], key);
   }
 
-  /** Uses an existing CA, whose key may be RSA or ECDSA. */
+  /** Uses an existing CA, whose key may be RSA or ECDSA. Its certificate may be followed by those of its issuers. */
   static fromPem(pem: CaPem): Issuer {
-    const ca = new X509Certificate(pem.certificate);
+    const [ca, ...parents] = parseCertificates(pem.certificate);
     const key = createPrivateKey(pem.key);
-    if (!ca.ca) throw new UsageError('the certificate is not that of a CA');
-    if (!ca.checkPrivateKey(key)) throw new UsageError("the key does not belong to the CA's certificate");
-    if (key.asymmetricKeyType !== 'rsa' && key.asymmetricKeyType !== 'ec')
-      throw new UsageError(`the CA's key is ${key.asymmetricKeyType}, and only RSA and ECDSA are supported`);
-    return new Issuer(ca, key);
+    if (!ca?.checkPrivateKey(key)) throw new TypeError("the key does not belong to the CA's certificate");
+    return new Issuer(ca, parents, key);
   }
 
   toPem(): CaPem {
     return {
-      certificate: this.certificate,
+      certificate: this.chain,
       key: this.#key.export({ type: 'pkcs8', format: 'pem' }).toString(),
     };
   }
@@ -115,18 +124,41 @@ export class Issuer {
    * Returns a certificate in PEM that expires `ttlMs` after `now`. Its validity does not begin at `now`, so it works at
    * once even if the signer's clock is ahead.
    */
-  async sign(subject: Subject, now: Date, ttlMs: number): Promise<string> {
+  sign(subject: Subject, now: Date, ttlMs: number): Promise<string> {
+    return this.signAs(subject, newSerial(now), new Date(now.getTime() + ttlMs));
+  }
+
+  /** Signs a certificate whose serial number has been chosen before, so that it could be recorded first. */
+  async signAs(subject: Subject, serialNumber: string, notAfter: Date): Promise<string> {
     const leaf = await x509.X509CertificateGenerator.create({
-      serialNumber: newSerial(now),
+      serialNumber,
       issuer: this.#ca.subjectName,
-      subject: buildName({ OU: subject.holder, CN: subject.commonName }),
+      subject: buildName({ O: subject.organisation, OU: subject.holder, CN: subject.commonName }),
       notBefore: subject.validFrom ?? new Date(VALID_FROM),
-      notAfter: new Date(now.getTime() + ttlMs),
+      notAfter,
       publicKey: exportSpki(createPublicKey(subject.publicKey)),
       signingKey: await importSigningKey(this.#key, this.#ca.publicKey.algorithm),
       extensions: this.#buildExtensions(subject),
     });
-    return `${leaf.toString('pem')}\n`;
+    return `${leaf.toString('pem')}\n${this.#intermediates}`;
+  }
+
+  /**
+   * Returns a revocation list in DER, the only form that every version of etcd reads. etcd compares serial numbers and
+   * looks at neither the issuer nor the dates, so one list serves for all of a cluster's CAs and never runs out.
+   */
+  async signRevocationList(serials: string[]): Promise<Buffer> {
+    const signingKey = await importSigningKey(this.#key, this.#ca.publicKey.algorithm);
+    const thisUpdate = new Date(VALID_FROM);
+    const list = await x509.X509CrlGenerator.create({
+      issuer: this.#ca.subjectName,
+      thisUpdate,
+      nextUpdate: NO_EXPIRY,
+      entries: serials.map((serialNumber) => ({ serialNumber, revocationDate: thisUpdate })),
+      signingAlgorithm: { ...signingKey.algorithm, hash: 'SHA-256' },
+      signingKey,
+    });
+    return Buffer.from(list.rawData);
   }
 
   #buildExtensions({ uses, names = [] }: Subject): x509.Extension[] {
@@ -140,4 +172,19 @@ export class Issuer {
       ...(altNames.length > 0 ? [new x509.SubjectAlternativeNameExtension(altNames)] : []),
     ];
   }
+}
+
+/** Returns what in a CA's extensions would make etcd or its clients reject the certificates that it signs, if anything. */
+export function describeRestriction(certificate: X509Certificate): string | undefined {
+  const ca = new x509.X509Certificate(certificate.raw);
+  const purposes = ca.getExtension(x509.ExtendedKeyUsageExtension)?.usages;
+  if (
+    purposes &&
+    !purposes.includes(ANY_PURPOSE) &&
+    !Object.values(USES).every((use) => purposes.includes(use))
+  )
+    return 'may not sign for both TLS servers and TLS clients';
+  return ca.getExtension(NAME_CONSTRAINTS)
+    ? `has name constraints, and a member's certificate must name localhost and ${MEMBER_NAME}`
+    : undefined;
 }

@@ -1,3 +1,4 @@
+import type { X509Certificate } from 'node:crypto';
 import {
   createECDH,
   createHash,
@@ -69,3 +70,6 @@ export function deriveKeyId(publicKey: string): string | undefined {
     return undefined;
   }
 }
+
+/** Returns the id that names a supplied CA in the log. */
+export const deriveCaId = ({ publicKey }: X509Certificate): string => hashPublicKey(publicKey).slice(0, 16);

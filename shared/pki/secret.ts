@@ -6,15 +6,57 @@ import { createFile, makeFolder, readText } from '../runtime/files.ts';
 /** 128 random bits take this many characters in hex. Every key depends on the secret, so a password is too weak. */
 const MIN_CHARS = 32;
 
+/**
+ * The text of a secret that a rotation has made: its key, the ids of all the secrets before it and, until the rotation
+ * has ended, the whole of the last one. One file thus holds all that is needed, and is replaced in one step.
+ */
+const ROTATED = /^(rotated\.[0-9a-f]{64})\.([0-9a-f-]+)(?:\.([\w-]+))?$/;
+
 /** The server's secret. All of the server's keys and passwords are derived from it. */
 export class Secret {
   /** The id tells one secret from another without revealing either. */
   readonly id: string;
+  /** The ids of the secrets that this one has replaced, oldest first. */
+  readonly ancestors: string[];
+  /** The secret that a rotation is replacing with this one. */
+  readonly retiring: Secret | undefined;
   readonly #text: string;
+  readonly #key: string;
 
   constructor(text: string) {
+    const [, key = text, ancestors, retiring] = ROTATED.exec(text) ?? [];
     this.#text = text;
+    this.#key = key;
     this.id = this.derive('id').toString('hex', 0, 8);
+    this.ancestors = ancestors?.split('-') ?? [];
+    this.retiring = retiring ? new Secret(Buffer.from(retiring, 'base64url').toString()) : undefined;
+  }
+
+  /** Returns the text of the secret's file. */
+  reveal(): string {
+    return this.#text;
+  }
+
+  /** Returns a new secret, which is retiring this one. */
+  successor(): Secret {
+    const ancestors = [...this.ancestors, this.id].join('-');
+    return new Secret(
+      `rotated.${randomBytes(32).toString('hex')}.${ancestors}.${Buffer.from(this.#text).toString('base64url')}`,
+    );
+  }
+
+  withoutRetiring(): Secret {
+    return this.retiring ? new Secret(`${this.#key}.${this.ancestors.join('-')}`) : this;
+  }
+
+  /** Returns this secret or the retiring one, whichever has the id. */
+  find(id: string): Secret | undefined {
+    return [this, this.retiring].find((secret) => secret?.id === id);
+  }
+
+  /** Whether this is the secret with the id, or has replaced it. */
+  succeeds(id: string): boolean {
+    return this.id === id || this.ancestors.includes(id);
   }
 
   /**
@@ -22,7 +64,7 @@ export class Secret {
    * same bytes from every version.
    */
   derive(...purpose: string[]): Buffer {
-    return Buffer.from(hkdfSync('sha256', this.#text, 'quorate v1', JSON.stringify(purpose), 32));
+    return Buffer.from(hkdfSync('sha256', this.#key, 'quorate v1', JSON.stringify(purpose), 32));
   }
 }
 

@@ -41,7 +41,11 @@ export async function makeFolder(path: string): Promise<void> {
   }
 }
 
-async function writeDraft(draft: string, text: string | Iterable<string>, mode?: number): Promise<void> {
+async function writeDraft(
+  draft: string,
+  text: string | Uint8Array | Iterable<string>,
+  mode?: number,
+): Promise<void> {
   const file = await open(draft, 'w', 0o600);
   try {
     if (mode !== undefined) await file.chmod(mode);
@@ -62,7 +66,7 @@ async function writeDraft(draft: string, text: string | Iterable<string>, mode?:
  */
 export async function replaceFile(
   path: string,
-  text: string | Iterable<string>,
+  text: string | Uint8Array | Iterable<string>,
   { mode, draft = 'draft' }: { mode?: number; draft?: string } = {},
 ): Promise<void> {
   await writeDraft(`${path}.${draft}`, text, mode);
@@ -71,14 +75,14 @@ export async function replaceFile(
 }
 
 /** Replaces several private files in one folder, each atomically, and syncs the folder once. */
-export async function replaceFiles(folder: string, texts: [name: string, text: string][]): Promise<void> {
-  await Promise.all(
-    texts.map(async ([name, text]) => {
-      const path = join(folder, name);
-      await writeDraft(`${path}.draft`, text);
-      await rename(`${path}.draft`, path);
-    }),
-  );
+export async function replaceFiles(
+  folder: string,
+  texts: [name: string, text: string | Uint8Array][],
+): Promise<void> {
+  const paths = texts.map(([name, text]) => ({ path: join(folder, name), text }));
+  // All drafts are written first, so that a full disk replaces none, and the files change within a moment.
+  await Promise.all(paths.map(({ path, text }) => writeDraft(`${path}.draft`, text)));
+  await Promise.all(paths.map(({ path }) => rename(`${path}.draft`, path)));
   await syncFolder(folder);
 }
 

@@ -145,7 +145,10 @@ export async function realEtcd(site: Site): Promise<EtcdLab> {
       const { address } = assignment.placement;
       const child = site.spawn([
         programs.etcd,
-        ...etcdArgs(assignment, folderOf(assignment), address, [address], version),
+        ...etcdArgs(assignment, folderOf(assignment), address, [address], version, {
+          certificates: true,
+          revocationList: false,
+        }),
       ]);
       site.services.set(assignment.host, child);
       return {

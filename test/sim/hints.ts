@@ -85,6 +85,17 @@ export async function followHints(world: World, operator: Operator, { cluster, v
     const unset = REJECTED_FLAG in view.settings ? [REJECTED_FLAG] : [];
     await operator.send(cluster, 'restart', { unset, allowDowntime: true });
   }
+  if (withCode('application-pending').some(({ message }) => message.includes('yet to renew'))) {
+    await operator.renew(cluster);
+    // Two renewals at once may each have made a key, of which the application keeps one.
+    for (const { name, key } of view.certificates.slice(0, -1))
+      await operator.send(cluster, 'cert-forget', { name, key });
+  }
+  if (view?.members.length < 3 && withCode('restart-pending').length > 0)
+    await operator.send(cluster, 'restart', {
+      allowDowntime: true,
+      ...(view.members.some(({ peerUrl }) => peerUrl?.startsWith('http:')) && { tls: 'on' }),
+    });
   if (view?.paused) await operator.send(cluster, 'resume');
   for (const { code, host } of ['repairs-limited', 'drift-missing-member', 'member-retired', ...clash]
     .flatMap(withCode)

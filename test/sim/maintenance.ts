@@ -24,6 +24,7 @@ export const THEMES = {
   rollout: { ...RARE, restart: 6, upgrade: 6, downgrade: 6, defrag: 4 },
   restore: { ...RARE, restore: 10, 'snapshot-save': 3 },
   recover: { ...RARE, recover: 6 },
+  certificates: { ...RARE, 'cert-rotate-ca': 6, 'cert-revoke': 4, 'cert-issue': 4, tls: 4 },
   all: { ...RARE, restart: 2, upgrade: 2, defrag: 2, 'snapshot-save': 2, restore: 2, recover: 1, release: 3 },
 };
 export type Theme = keyof typeof THEMES;
@@ -47,7 +48,8 @@ export function importSnapshot({ storage, network, dice }: World, cluster: strin
 /** One random command of those that look after a running cluster, as its verb and body. */
 export function maintenanceCommand(world: World, theme: Theme, view: ClusterView) {
   const { dice, storage, hosts } = world;
-  const verb = dice.weighted(THEMES[theme]);
+  const chosen = dice.weighted(THEMES[theme]);
+  const verb = theme === 'certificates' && view.tls === 'off' && chosen.startsWith('cert-') ? 'tls' : chosen;
   const allowDowntime = dice.chance(view.members.length < 3 ? 0.8 : 0.1);
   const restoring = { confirm: view.incarnation, acceptRewind: dice.chance(0.2) };
   const bodies = {
@@ -62,6 +64,12 @@ export function maintenanceCommand(world: World, theme: Theme, view: ClusterView
     upgrade: () => ({ allowDowntime, to: dice.pick([NEW, '3.6']) }),
     downgrade: () => ({ allowDowntime, to: dice.pick([OLD, '3.5']) }),
     defrag: () => ({ allowDowntime, compact: dice.chance(0.5) }),
+    'cert-rotate-ca': () => ({ allowDowntime, force: dice.chance(0.2) }),
+    'cert-revoke': () => ({
+      allowDowntime,
+      name: dice.chance(0.7) ? 'app' : (dice.pick(view.members)?.host ?? 'app'),
+    }),
+    tls: () => ({ allowDowntime, tls: 'on', san: dice.chance(0.5) ? [`${dice.id()}.example`] : undefined }),
     'move-leader': () => ({ to: dice.pick(view.members)?.host }),
     'snapshot-schedule': () => (dice.chance(0.3) ? { everyMs: 0 } : anySchedule(dice)),
     restore: () => ({
@@ -71,5 +79,5 @@ export function maintenanceCommand(world: World, theme: Theme, view: ClusterView
     }),
     recover: () => ({ ...restoring, from: dice.chance(0.2) ? dice.pick(view.members)?.host : undefined }),
   };
-  return { verb, body: bodies[verb]?.() ?? {} };
+  return { verb: verb === 'tls' ? 'restart' : verb, body: bodies[verb]?.() ?? {} };
 }

@@ -1,7 +1,7 @@
 import { hasCode, QuorateError } from '../../shared/contracts/errors.ts';
-import type { ClusterView } from '../../shared/contracts/views.ts';
+import type { ClusterView, OperationView } from '../../shared/contracts/views.ts';
 import type { Receipt } from '../../shared/sdk/options.ts';
-import { MODEL_KEY } from './fakes/signer.ts';
+import { modelKey } from './fakes/signer.ts';
 import { followHints } from './hints.ts';
 import { onLog } from './judges/truth.ts';
 import { anySchedule, importSnapshot, maintenanceCommand, type Theme } from './maintenance.ts';
@@ -20,7 +20,7 @@ export interface Command {
 interface OperatorWatcher {
   sending?(command: Command): void;
   accepted?(command: Command, receipt: Receipt): void;
-  done?(command: Command, receipt: Receipt): void;
+  done?(command: Command, receipt: Receipt, operation: OperationView): void;
   failed?(command: Command, error: QuorateError): void;
   passed?(cluster: string, conditions: string[], askedAt: number, view: ClusterView): void;
 }
@@ -99,9 +99,9 @@ export class Operator {
     try {
       if (!this.attentive && !this.#ended.has(receipt.operation))
         await new Promise<void>((ask) => this.#putOff.set(ask, receipt.operation));
-      await receipt.wait();
+      const operation = await receipt.wait();
       this.#world.note('operator', `done: ${command.verb} ${command.target}`);
-      for (const watcher of this.watchers) watcher.done?.(command, receipt);
+      for (const watcher of this.watchers) watcher.done?.(command, receipt, operation);
     } catch (error) {
       if (error instanceof QuorateError)
         for (const watcher of this.watchers) watcher.failed?.(command, error);
@@ -140,9 +140,22 @@ export class Operator {
     return this.send(cluster, 'form', { ...body, ...this.security });
   }
 
+  /** Renews the certificate of a cluster's application as `cert issue` does, with a new key if its own is revoked. */
+  async renew(cluster: string) {
+    const { certificates = [] } = (await this.view(cluster)) ?? {};
+    const publicKey = modelKey(certificates.at(-1)?.key ?? this.#world.dice.id());
+    const { issued } =
+      (await this.send(cluster, 'cert-issue', { name: 'app', publicKey, willConfirm: true })) ?? {};
+    return (
+      issued &&
+      this.send(cluster, 'cert-confirm', { name: 'app', serial: JSON.parse(issued.certificate).serial })
+    );
+  }
+
   /** Sends a command of a theme's. Most are over in a moment, which a `cancel` at a random time would miss. */
   async lookAfter(cluster: string, verb: string, body: Command['body']) {
     const { dice, time } = this.#world;
+    if (verb === 'cert-issue') return this.renew(cluster);
     if (verb === 'release') {
       const exported = await this.send(cluster, 'export');
       return exported && this.send(cluster, verb, { exportSeq: exported.seq });
@@ -212,7 +225,7 @@ export class Operator {
       case 'destroy':
         return view && this.send(cluster, verb, { confirm: view.incarnation });
       case 'cert-issue':
-        return this.send(cluster, verb, { name: 'app', publicKey: MODEL_KEY });
+        return this.renew(cluster);
       case 'cert-forget':
         return this.send(cluster, verb, { name: 'app' });
       case 'gate': {

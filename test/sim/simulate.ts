@@ -13,6 +13,7 @@ import { judgeRelease } from './judges/release.ts';
 import { judgeRestores } from './judges/restore.ts';
 import { judgeRollouts } from './judges/rollout.ts';
 import { judgeSnapshots } from './judges/snapshots.ts';
+import { judgeTrust } from './judges/trust.ts';
 import { judgingVerdicts } from './judges/verdicts.ts';
 import type { Theme } from './maintenance.ts';
 import { Operator } from './operator.ts';
@@ -32,6 +33,7 @@ export function createJudgedWorld(
   judgeQuorum(world, operator);
   judgeDecisions(world);
   judgeCertificates(world, operator, nemesis.damage);
+  judgeTrust(world, operator, nemesis.damage);
   judgeStages(world, nemesis.damage);
   judgeIdentity(world, operator, nemesis.damage);
   judgePromises(world, operator, nemesis.damage);
@@ -87,7 +89,9 @@ const FORMED_MS = 1500;
 
 /** Even seeds run maintenance operations on a running cluster. */
 const pickTheme = (seed: number, planDice: Dice): Theme | undefined =>
-  seed % 2 === 0 ? planDice.weighted({ rollout: 4, restore: 2, recover: 2, all: 2 }) : undefined;
+  seed % 2 === 0
+    ? planDice.weighted({ rollout: 4, restore: 2, recover: 2, all: 2, certificates: 4 })
+    : undefined;
 
 /**
  * Runs random commands under random faults, then ends the faults and checks the outcome. The seed decides everything.

@@ -27,6 +27,13 @@ const OPERATIONS: Record<
     await world.run(2000);
     return ['defrag', {}];
   },
+  async revoke({ world, operator }) {
+    await world.time.drive(operator.renew('x'));
+    return ['cert-revoke', { name: 'app' }];
+  },
+  'rotate-ca': async () => ['cert-rotate-ca', {}],
+  names: async () => ['restart', { san: ['etcd.example'] }],
+  'tls on': async () => ['restart', { tls: 'on' }],
   restore: async ({ world }, confirm) => ['restore', { confirm, snapshot: importSnapshot(world, 'x') }],
   async recover({ world }, confirm) {
     for (const host of ['b', 'c']) world.powerOff(host);
@@ -45,7 +52,7 @@ async function interrupt(operation: string, victim: string, boundary: number) {
     const { world, operator, complete } = context;
     for (const { programs } of world.hosts.values()) programs.installed.push(NEW);
     await world.run(1000);
-    await complete('form', { hosts: HOSTS, etcdVersion: OLD });
+    await complete('form', { hosts: HOSTS, etcdVersion: OLD, tls: operation === 'tls on' ? 'off' : 'on' });
     const { incarnation } = await world.time.drive(operator.view('x'));
     const [verb, body, due = 'done'] = await OPERATIONS[operation](context, incarnation);
 

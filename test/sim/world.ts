@@ -22,7 +22,7 @@ import { Network } from './fakes/network.ts';
 import { createNotices } from './fakes/notices.ts';
 import { Process } from './fakes/process.ts';
 import type { Group } from './fakes/raft.ts';
-import { signer } from './fakes/signer.ts';
+import { createModelSigner } from './fakes/signer.ts';
 import { Storage, type StorageWatcher } from './fakes/store.ts';
 import { Time } from './fakes/time.ts';
 
@@ -192,9 +192,10 @@ export class World {
       agentBus = (real) => real,
       projectorBus = (real) => real,
     } = this.#substitutes;
-    const sign: typeof signer.sign = (order, now) => {
+    const signer = createModelSigner(this.noise);
+    const sign: typeof signer.sign = (order) => {
       for (const watcher of this.watchers) watcher.signing?.(name, order);
-      return signer.sign(order, now);
+      return signer.sign(order);
     };
     const checkpoints = this.checkpoints.get(name) ?? new MemoryCheckpoints();
     this.checkpoints.set(name, checkpoints);

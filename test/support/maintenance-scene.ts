@@ -1,6 +1,11 @@
 import type { Assignment } from '../../shared/contracts/assignment.ts';
+import { YEAR_MS } from '../../shared/contracts/certificates.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { newDecision } from '../../shared/domain/engine/decision.ts';
 import { clusterView } from '../../shared/domain/views/cluster.ts';
 import { operationView } from '../../shared/domain/views/operation.ts';
+import { confirmCertificate, issueCertificate } from '../../shared/operations/certificates/commands.ts';
+import { orderMemberCertificates } from '../../shared/operations/certificates/members.ts';
 import { Scene } from './scene.ts';
 
 export const snapshotNamed = (id: string, more = {}) => ({
@@ -28,6 +33,11 @@ export class MaintenanceScene extends Scene {
   #finishedStep: string | undefined;
   /** The id of the member that leadership was moved to. */
   #leader: string | undefined;
+  /** The revision of the TLS files with which each member was last started, and whether it listens with TLS. */
+  readonly #started = new Map<string, { revision: number; tls: boolean }>();
+  /** How far the server's clock has moved on. */
+  elapsedMs = 0;
+  newSerial = () => `02${this.newId().padStart(16, '0')}`;
 
   static formed(members: string, hosts = 'abcde', more = {}) {
     const scene = new MaintenanceScene('');
@@ -54,6 +64,55 @@ export class MaintenanceScene extends Scene {
     return operationView(operation, this.context.input);
   }
 
+  get context() {
+    const context = super.context;
+    return {
+      ...context,
+      input: { ...context.input, wall: new Date(context.input.wall.getTime() + this.elapsedMs) },
+    };
+  }
+
+  #recordAtOnce(change, by = 'quorate') {
+    if (change.ok && change.events.length > 0)
+      this.append(
+        subjects.decision('prod'),
+        newDecision('prod', this.cluster, change.events, { by }, this.context),
+      );
+    return { done: true, ...change };
+  }
+
+  /** Has a host's agent ask for its member's certificates. */
+  certify(host: string, { key = `key-${host}`, member = undefined, held = undefined } = {}) {
+    const { agent, address } = this.reportOf(host);
+    const own = this.cluster.members.findLast((it) => it.host === host)?.incarnation;
+    const request = { cluster: 'prod', member: member ?? own, publicKey: '', agent, address, held };
+    return this.#recordAtOnce(
+      orderMemberCertificates(host, request, { key, newSerial: this.newSerial }, this.context),
+    );
+  }
+
+  /** Has a caller ask for an application's certificate. */
+  issue(
+    name: string,
+    { key = `key-${name}`, by = 'olga', ttlMs = YEAR_MS, transient = false, ...more } = {},
+  ) {
+    const body = { name, ttlMs, transient, ...more };
+    return this.#recordAtOnce(
+      issueCertificate('prod', body, { key, by, serial: this.newSerial() }, this.context),
+      by,
+    );
+  }
+
+  confirm(name: string) {
+    const { serial } = this.cluster.certificates.find((it) => it.name === name) ?? {};
+    return this.#recordAtOnce(confirmCertificate('prod', { name, serial }, this.context));
+  }
+
+  revokeAccess(name: string, role = 'operator') {
+    const event = { v: 1, type: 'access.revoked', name, role, number: 2, by: 'operator', id: this.newId() };
+    this.append(subjects.accessEvent(name), { ...event, at: this.context.input.wall.toISOString() });
+  }
+
   /** Sends a command that names a stored snapshot. */
   sendWith(snapshot: object, verb: string, body: object) {
     return this.send(verb, body, { snapshot });
@@ -76,7 +135,12 @@ export class MaintenanceScene extends Scene {
     this.#running.set(member, { id, version, failure: failure || undefined });
     if (failure) return this.dead.add(host);
     this.dead.delete(host);
+    this.#noteStart(assignment);
     this.announce(host, member, 'started', { version });
+  }
+
+  #noteStart({ member, spec, placement }: Assignment) {
+    this.#started.set(member, { revision: spec.pki?.revision ?? 0, tls: placement.tls === true });
   }
 
   executeStep() {
@@ -89,7 +153,10 @@ export class MaintenanceScene extends Scene {
     });
     if (due) this.#start(due);
     else if (step?.action.kind === 'defrag' && this.#finishedStep !== step.id) this.#finishedStep = step.id;
-    else if (step?.action.kind === 'disarm' && this.full) this.full = false;
+    else if (step?.action.kind === 'reload-tls' && this.#finishedStep !== step.id) {
+      this.#noteStart(this.assignments().find(({ member }) => member === step.executor));
+      this.#finishedStep = step.id;
+    } else if (step?.action.kind === 'disarm' && this.full) this.full = false;
     else if (step?.action.kind === 'cancel-downgrade' && this.downgrading)
       [this.downgrading, this.#finishedStep] = [false, step.id];
     else if (step?.action.kind === 'move-leader' && this.#finishedStep !== step.id)
@@ -101,12 +168,21 @@ export class MaintenanceScene extends Scene {
   observe(assignment: Assignment) {
     const seen = super.observe(assignment);
     const { id, failure } = this.#running.get(assignment.member) ?? {};
-    const { step, host } = assignment;
+    const { step, host, member, spec } = assignment;
+    if (!seen.process) this.#started.delete(member);
+    else if (!this.#started.has(member)) this.#noteStart(assignment);
+    const started = this.#started.get(member);
+    const installed = spec.pki?.revision ?? 0;
     return {
+      tls:
+        spec.pki && !this.agents.has(host)
+          ? { installed, key: started?.revision ?? installed, started: started?.revision }
+          : undefined,
       launch: id && { id, failure, stable: seen.process !== undefined },
       step: step && step.id === this.#finishedStep ? { id: step.id, state: 'done' } : undefined,
       position: seen.quorum ? undefined : (this.positions.get(host) ?? { term: 2, index: 9 }),
       ...seen,
+      process: seen.process && { ...seen.process, tls: started.tls },
       status: seen.status && {
         ...seen.status,
         leader: this.listed.some(({ id }) => id === this.#leader) ? this.#leader : seen.status.leader,

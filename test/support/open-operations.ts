@@ -109,11 +109,21 @@ export const COMMANDS: Record<string, Send> = {
   },
   'cert-issue': ({ context }) => ({
     done: true,
-    ...issueCertificate('prod', { name: 'app', ttlMs: 1000 }, 'key', context),
+    ...issueCertificate(
+      'prod',
+      { name: 'app', ttlMs: 1000 },
+      { key: 'key', serial: 'ab', by: 'test' },
+      context,
+    ),
   }),
+  'cert-confirm': (scene) => scene.confirm('app'),
   'cert-forget': ({ context }) => ({ done: true, ...forgetCertificate('prod', { name: 'app' }, context) }),
+  'cert-revoke': on('cert-revoke', { name: 'app', serial: 'ab' }),
+  'cert-rotate-ca': on('cert-rotate-ca'),
+  'restart --san': on('restart', { san: ['lb'] }),
   'login-set': giveLogin({ id: 'login', user: 'root', secret: 'secret', ciphertext: '' }),
   'login-remove': giveLogin(undefined),
+  'login-reencrypt': (scene) => giveLogin(scene.cluster.spec.login)(scene),
 };
 
 export const isOnHost = (command: string) => Object.hasOwn(HOST_COMMANDS, command.split(' ')[0]);
@@ -193,4 +203,12 @@ export const SITUATIONS: Record<string, () => MaintenanceScene> = {
   destroy: during('destroy'),
   release: during('release'),
   'move-leader c': during('move-leader c', 'move-leader c'),
+  'cert-revoke': during('cert-revoke', 'reload-tls b'),
+  'cert-rotate-ca': during('cert-rotate-ca', 'reload-tls b'),
+  'restart --tls on'() {
+    const scene = MaintenanceScene.formed('abc', 'abcde', { tls: 'off' });
+    scene.send('restart', { tls: 'on' });
+    scene.run('update-peer b');
+    return scene;
+  },
 };

@@ -177,6 +177,10 @@ export class Scene {
           learner: false,
         }));
         return `swap to ${this.listed.map(({ name }) => name)}`;
+      case 'ca.rotation-advanced':
+        return `phase ${event.phase}`;
+      case 'certificate.revoked':
+        return `revoke ${[...new Set(event.certificates.map(({ name }) => name))]}`;
       case 'snapshot.saved':
         return 'snapshot';
       case 'rollout.reverted':

@@ -66,6 +66,11 @@ export class AdmissionGate {
     return this.supersession.reason ?? (verdict === 'ended' || verdict === 'duplicate' ? reason : undefined);
   }
 
+  /** The revision of the cluster's `Pki` that a controller named when it last admitted the member. */
+  get pkiRevision(): number | undefined {
+    return this.#answer?.pkiRevision;
+  }
+
   /** The evidence that this machine is a copy of another. The controller relies on it, so every report has it. */
   get copyReason(): Reason | undefined {
     const { assignment, ranElsewhere } = this.#store.record;

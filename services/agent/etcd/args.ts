@@ -7,7 +7,7 @@ import { flagSettings, type Settings } from '../../../shared/contracts/settings.
 import { spellFlags } from '../../../shared/etcd/flag-spellings.ts';
 import { formatFlags } from '../../../shared/etcd/flags.ts';
 import { minorVersion } from '../../../shared/etcd/version.ts';
-import { TLS_FILES, tlsLinkPath } from '../host/keyring.ts';
+import { REVOCATION_LIST, TLS_FILES, tlsLinkPath } from '../host/keyring.ts';
 
 /** Returns the flags that Quorate sets unless a cluster's settings say otherwise. */
 const buildDefaults = (version: string): Settings => ({
@@ -36,20 +36,36 @@ function buildMetricsFlags({ metricsPort, settings }: Tuning, listenOn: string[]
   return { 'listen-metrics-urls': [settings['listen-metrics-urls'], ...own].filter(Boolean).join(',') };
 }
 
-function buildTlsFlags(folder: string): Record<string, string> {
-  const file = (use: keyof typeof TLS_FILES) => join(tlsLinkPath(folder), TLS_FILES[use]);
+/** Which of a member's TLS files exist. */
+export interface TlsFiles {
+  certificates: boolean;
+  revocationList: boolean;
+}
+
+function buildTlsFlags({ placement, spec }: JoinedAssignment, folder: string, has: TlsFiles): Settings {
+  const file = (name: string) => join(tlsLinkPath(folder), name);
+  const dialling = {
+    'peer-cert-file': file(TLS_FILES.peer),
+    'peer-key-file': file(TLS_FILES.key),
+    'peer-trusted-ca-file': file(TLS_FILES.peerCa),
+  };
+  // While a cluster turns TLS on, a member that does not listen with it yet must be able to dial those that do.
+  if (!placement.tls) return spec.pki && has.certificates ? dialling : {};
+  // etcd refuses every connection while the list is missing. An operator's own list takes precedence.
+  const listFlags = has.revocationList
+    ? ['client-crl-file', 'peer-crl-file'].filter((flag) => !(flag in spec.settings))
+    : [];
   return {
-    'cert-file': file('server'),
-    'key-file': file('key'),
-    'trusted-ca-file': file('clientCa'),
+    'cert-file': file(TLS_FILES.server),
+    'key-file': file(TLS_FILES.key),
+    'trusted-ca-file': file(TLS_FILES.clientCa),
     'client-cert-auth': 'true',
-    'peer-cert-file': file('peer'),
-    'peer-key-file': file('key'),
-    'peer-trusted-ca-file': file('peerCa'),
+    ...dialling,
     'peer-client-cert-auth': 'true',
     // etcd would also want a peer's source address in its certificate, which NAT or a second interface defeats.
     // The peer CA signs for this cluster's members alone, so that check adds nothing.
     'peer-skip-client-san-verification': 'true',
+    ...Object.fromEntries(listFlags.map((flag) => [flag, file(REVOCATION_LIST)])),
   };
 }
 
@@ -69,6 +85,7 @@ export function etcdArgs(
   address: string,
   listenOn: string[],
   version: string,
+  tlsFiles: TlsFiles,
 ): string[] {
   const { host, incarnation, identity, spec } = assignment;
   const placement = { ...assignment.placement, address };
@@ -92,7 +109,7 @@ export function etcdArgs(
     'initial-cluster': initialCluster.join(','),
     'initial-cluster-token': incarnation,
     'initial-cluster-state': identity.founder ? 'new' : 'existing',
-    ...(placement.tls ? buildTlsFlags(folder) : {}),
+    ...buildTlsFlags(assignment, folder, tlsFiles),
     logger: 'zap',
     'log-outputs': 'stderr',
   };
@@ -108,3 +125,6 @@ export function parseMetricsPorts(commandLine: string): number[] {
   const urls = / --listen-metrics-urls=(\S+)/.exec(commandLine)?.[1]?.split(',') ?? [];
   return urls.map((url) => Number(url.slice(url.lastIndexOf(':') + 1)));
 }
+
+export const listensWithTls = (commandLine: string): boolean =>
+  commandLine.includes('--advertise-client-urls=https:');

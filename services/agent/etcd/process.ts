@@ -7,7 +7,7 @@ import { errnoCode } from '../../../shared/contracts/errors.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 import { processesWith, processStartId, signalProcess } from '../../../shared/runtime/processes.ts';
 import type { EtcdProcess, Exit } from '../ports.ts';
-import { parseAdvertisedAddress } from './args.ts';
+import { listensWithTls, parseAdvertisedAddress } from './args.ts';
 import { openLog } from './log.ts';
 
 /** Only a parent process is told of an exit, so an etcd that an earlier run of the agent started has to be polled. */
@@ -59,7 +59,14 @@ export async function startEtcd({ binary, args, env, address, log }: Invocation)
     child.unref();
     const { pid } = child;
     if (pid === undefined) throw new Error(`${binary.path} was started, but has no pid`);
-    return { pid, address, version: binary.version, exited, stop: createStop(pid, () => exited) };
+    return {
+      pid,
+      address,
+      tls: listensWithTls(args.join(' ')),
+      version: binary.version,
+      exited,
+      stop: createStop(pid, () => exited),
+    };
   } finally {
     await output.close();
   }
@@ -98,7 +105,14 @@ export async function findEtcd(folder: string): Promise<EtcdProcess | undefined>
       return {};
     };
     const stop = createStop(pid, () => waitForExit(STOPPING_POLL_MS, true));
-    return { pid, address, version: undefined, exited: waitForExit(ADOPTED_POLL_MS, false), stop };
+    return {
+      pid,
+      address,
+      tls: listensWithTls(commandLine),
+      version: undefined,
+      exited: waitForExit(ADOPTED_POLL_MS, false),
+      stop,
+    };
   }
   return undefined;
 }

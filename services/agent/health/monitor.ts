@@ -55,13 +55,13 @@ export class HealthMonitor {
 
   /** Whether this process answers on its peer port as the expected member, and not as some other etcd. */
   async answers(assignment: JoinedAssignment, process: EtcdProcess): Promise<boolean> {
-    const self = ownEndpoint(assignment, process.address);
+    const self = ownEndpoint(assignment, process.address, process.tls);
     const listed = await orError(this.#deps.etcd.probePeer(self));
     return !(listed instanceof EtcdError) && listed.includes(self.id) && this.#peerProber.probe(self);
   }
 
   attach(assignment: JoinedAssignment, process: EtcdProcess): void {
-    this.statusProber = new StatusProber(ownEndpoint(assignment, process.address), this.#deps);
+    this.statusProber = new StatusProber(ownEndpoint(assignment, process.address, process.tls), this.#deps);
   }
 
   detach(): void {

@@ -80,8 +80,11 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
   }
 
   async function buildArgs(assignment: JoinedAssignment, version: string): Promise<string[]> {
-    const listenOn = await bindable(listenAddress ?? address);
-    return etcdArgs(assignment, paths.data(assignment), address, listenOn, version);
+    const [listenOn, tlsFiles] = await Promise.all([
+      bindable(listenAddress ?? address),
+      keyring.listFiles(assignment),
+    ]);
+    return etcdArgs(assignment, paths.data(assignment), address, listenOn, version, tlsFiles);
   }
 
   return {
@@ -91,8 +94,9 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
     ports,
     keyring: {
       load: (assignment) => keyring.load(assignment),
-      publicKey: (assignment) => keyring.publicKey(assignment),
-      install: (assignment, issued) => ensureFolder().then(() => keyring.install(assignment, issued)),
+      publicKey: (assignment, which) => keyring.publicKey(assignment, which),
+      forgetNewKey: (assignment, publicKey) => keyring.forgetNewKey(assignment, publicKey),
+      install: (...args) => ensureFolder().then(() => keyring.install(...args)),
       discard: (assignment) => keyring.discard(assignment),
     },
     notices: systemNotices(options, (member) => keyring.credentials(member)),

@@ -3,6 +3,7 @@ import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import { needsReload } from '../../../shared/domain/model/pki.ts';
 import { firstToAnswer, orError } from '../../../shared/etcd/client.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
 import { agentError } from '../agent-error.ts';
@@ -62,6 +63,19 @@ export class Launcher {
     return launch !== undefined && launch !== this.#store.record.launch;
   }
 
+  get tls(): Observation['tls'] {
+    const { revisions } = this.#startDeps.certificates;
+    return revisions && { ...revisions, started: this.#store.record.tlsRevision };
+  }
+
+  /** Whether etcd runs with TLS files, a key or a scheme that the assignment has made obsolete. */
+  needsReload({ spec: { pki }, placement }: Assignment): boolean {
+    return (
+      pki !== undefined &&
+      (needsReload(pki, this.tls) || (placement.tls === true && this.process?.tls === false))
+    );
+  }
+
   /** Whether etcd was started under a launch that has failed, or under which it is not yet a voter. */
   get isUnverified(): boolean {
     const { launch, stage } = this.#store.record;
@@ -111,8 +125,10 @@ export class Launcher {
     if (result !== 'first-start' && result !== 'restart') return result;
     await store.unblock();
     if (result === 'first-start') await this.#deps.machine.prepare(assignment);
+    const tlsRevision = this.#startDeps.certificates.revisions?.installed;
     // This covers restored data too: if it were lost, it must not be restored again under an id that has voted.
-    if (!store.record.launched) await store.commit({ launched: true });
+    if (!store.record.launched) await store.commit({ launched: true, tlsRevision });
+    else if (tlsRevision !== store.record.tlsRevision) await store.update({ tlsRevision });
     if (result === 'first-start' && assignment.identity.founder)
       await stagger(assignment, pollMs, this.#deps);
     return 'cleared';

@@ -69,6 +69,7 @@ export class LocalMember {
       supervisor: this.supervisor,
       monitor: this.monitor,
       hashChecker: this.#hashChecker,
+      certificates: this.#certificates,
       machine: deps.machine,
     };
     this.#executor = new Executor(
@@ -86,7 +87,9 @@ export class LocalMember {
   get endpoint(): Endpoint | undefined {
     const { assignment } = this.store.record;
     const { process } = this.supervisor.launcher;
-    return process && isJoined(assignment) ? ownEndpoint(assignment, process.address) : undefined;
+    return process && isJoined(assignment)
+      ? ownEndpoint(assignment, process.address, process.tls)
+      : undefined;
   }
 
   /** Takes an assignment, unless it is older than the current one. */
@@ -97,7 +100,9 @@ export class LocalMember {
     const { predecessors } = assignment;
     this.supervisor.admission.confirm();
     // An older version of the agent may have stored this assignment without the fields that it did not know.
-    const hasMoreFields = specNeeds(assignment.spec).length > specNeeds(current.spec).length;
+    const hasMoreFields =
+      specNeeds(assignment.spec).length > specNeeds(current.spec).length ||
+      (assignment.spec.pki?.revision ?? 0) > (current.spec.pki?.revision ?? 0);
     if (newer || hasMoreFields) this.supervisor.offer({ ...assignment, step: undefined });
     else if (summarizePredecessors(predecessors) !== summarizePredecessors(current.predecessors))
       this.supervisor.offer({ ...current, predecessors });
@@ -169,7 +174,8 @@ export class LocalMember {
       reason,
       ready,
       ports: [placement.clientPort, placement.peerPort],
-      process: process && { pid: process.pid, address: process.address },
+      process: process && { pid: process.pid, address: process.address, tls: process.tls },
+      tls: launcher.tls,
       step: this.#executor.progress,
       ...health,
       receivedBytes: this.#restore.receivedBytes ?? health.receivedBytes,

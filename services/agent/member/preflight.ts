@@ -124,7 +124,7 @@ export async function checkReadiness(
     return (await machine.check(assignment, 'held')) ?? checkSeed(assignment, record, restore, machine);
   return (
     (await machine.check(assignment)) ??
-    (await certificates.checkUsable()) ??
+    (await certificates.checkStart()) ??
     (await probePeers(assignment, deps)).reason
   );
 }
@@ -143,11 +143,11 @@ export async function preflight(
   if (isSeeded(assignment))
     return (
       (await checkSeed(assignment, record, restore, machine)) ??
-      (await certificates.checkUsable()) ??
+      (await certificates.checkStart()) ??
       'restart'
     );
   const data = await machine.inspect(assignment);
-  const refusal = checkData(data, assignment, record, machine) ?? (await certificates.checkUsable());
+  const refusal = checkData(data, assignment, record, machine) ?? (await certificates.checkStart());
   if (refusal) return refusal;
   if (data.kind === 'written') return 'restart';
   if (assignment.identity.founder) return 'first-start';

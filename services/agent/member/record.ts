@@ -17,6 +17,8 @@ export const MemberRecord = z.object({
   hasStarted: z.boolean(),
   /** The launch under which etcd was last started. It is stored before the start, so no process has a later one. */
   launch: Id.optional(),
+  /** The revision of the TLS files with which etcd was last started. It too is stored before the start. */
+  tlsRevision: Count.optional(),
   /** A later incarnation has reported that the decision with this generation ended this member's cluster. */
   superseded: z.object({ generation: Count, source: z.string() }).optional(),
   /** The member was seen running at this address on another machine, so the data here is an outdated copy. */

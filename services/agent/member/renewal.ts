@@ -40,3 +40,32 @@ export const clocksDisagree = (host: string, now: Date, signedAt: string): Reaso
   message: `${host} cannot get a certificate that fits its clock, which shows ${now.toISOString().slice(0, 10)} while the server's shows ${signedAt.slice(0, 10)}`,
   hint: 'Set the clock that is wrong. The certificate is then renewed by itself.',
 });
+
+/** Returns why installed certificates are not valid by this host's clock. `cause` is why renewing them has failed. */
+export function explainInvalid(
+  host: string,
+  installed: InstalledCertificates,
+  now: Date,
+  cause: Reason | undefined,
+): Reason | undefined {
+  if (isNotYetValid(installed, now)) {
+    return {
+      code: 'clock-offset',
+      host,
+      message: `by the clock of ${host}, its certificate is not valid yet: it begins at ${installed.validFrom}${cause ? `, and ${cause.message}` : ''}`,
+      hint: startsTooLate(installed, now)
+        ? 'A clock was ahead when it was signed, or this one is behind. It is replaced as soon as a controller answers.'
+        : 'Set the clock. The member then starts by itself.',
+    };
+  }
+  if (!hasExpired(installed, now)) return undefined;
+  if (cause?.code === 'clock-offset') return cause;
+  return {
+    code: 'certificate-expired',
+    host,
+    message: `the certificate of the member on ${host} expired at ${installed.expiresAt}${cause ? `, and ${cause.message}` : ''}`,
+    hint:
+      cause?.hint ??
+      `Check the clocks of ${host} and of the server: by the first, a certificate that has just been issued has expired.`,
+  };
+}

@@ -17,7 +17,7 @@ export async function retire(
   const wasSeenToServe = supersession.servedAfter(assignment.endedAgoMs);
   await stop();
   const setAside = await machine.setAside(assignment);
-  if (assignment.spec.pki) await machine.keyring.discard(assignment);
+  await machine.keyring.discard(assignment);
   const servedLate = wasSeenToServe || (await supersession.wasFenced(assignment, setAside)) || undefined;
   await announceRetirement('stopped', store, deps, { setAside, servedLate });
 }

@@ -138,14 +138,18 @@ export class Supervisor {
 
   /** Returns why a running etcd would not start again if it were stopped. */
   async checkRestart(assignment: Assignment): Promise<Reason | undefined> {
-    return (await this.#deps.machine.check(assignment, 'held')) ?? this.#startDeps.certificates.checkUsable();
+    return (
+      (await this.#deps.machine.check(assignment, 'held')) ?? this.#startDeps.certificates.checkRestart()
+    );
   }
 
-  /** Stops this process, if that is `stillSafe` by then, so that a new one starts under the assignment's launch. */
+  /** Stops this process, if that is `stillSafe` by then, so that a new one starts as the assignment says. */
   interrupt(process: EtcdProcess, stillSafe: () => boolean): Promise<void> {
     return this.#mutex.run('member', async () => {
       const assignment = await this.#storeAssignment();
-      const isDue = assignment.intent === 'run' && this.launcher.isBehind(assignment);
+      const isDue =
+        assignment.intent === 'run' &&
+        (this.launcher.isBehind(assignment) || this.launcher.needsReload(assignment));
       if (!isDue || this.launcher.process !== process || !stillSafe()) return;
       await this.stop(RESTART_GRACE_MS).finally(() => this.wake());
     });
@@ -168,6 +172,7 @@ export class Supervisor {
       this.#waitReason = undefined;
       await this.#store.saveAssignment(assignment, this.#monitor.statusProber?.status?.version);
       this.#monitor.wake();
+      this.#startDeps.certificates.expect(assignment.spec.pki?.revision);
     }
     return assignment;
   }
@@ -272,6 +277,7 @@ export class Supervisor {
     if (refusal || this.#store.record.withheld) this.#waitReason = refusal;
     await this.admission.recordWithheld(refusal);
     if (refusal) return TIMING.recheckMs;
+    this.#startDeps.certificates.expect(this.admission.pkiRevision);
     const backoffMs = await this.launcher.handleExit(assignment, () => this.assignment.leaving);
     if (backoffMs > 0) return backoffMs;
     if (this.#coordinator.portsInUse(assignment)) return 'pending';

@@ -3,6 +3,7 @@ import { isUnanimous } from '../../../shared/domain/health/integrity.ts';
 import type { OwnMember } from '../../../shared/execution/context.ts';
 import type { HashChecker } from '../health/hash-checker.ts';
 import type { HealthMonitor } from '../health/monitor.ts';
+import type { MemberCertificateManager } from '../member/certificates.ts';
 import type { Supervisor } from '../member/supervisor.ts';
 import type { Machine } from '../ports.ts';
 
@@ -10,12 +11,13 @@ interface MemberParts {
   supervisor: Supervisor;
   monitor: HealthMonitor;
   hashChecker: HashChecker;
+  certificates: MemberCertificateManager;
   machine: Machine;
 }
 
 /** Gives one attempt at a step access to the agent's own member. */
 export function ownMember(
-  { supervisor, monitor, hashChecker, machine }: MemberParts,
+  { supervisor, monitor, hashChecker, certificates, machine }: MemberParts,
   assignment: JoinedAssignment,
   signal: AbortSignal,
 ): OwnMember {
@@ -34,6 +36,11 @@ export function ownMember(
     reason: () => supervisor.reason,
     probeStatus: () => monitor.probeStatus(),
     needsRestart: () => launcher.isBehind(assignment),
+    needsReload: () => launcher.needsReload(assignment),
+    checkTlsFiles() {
+      certificates.expect(assignment.spec.pki?.revision);
+      return certificates.checkCurrent();
+    },
     checkLaunch: () => launcher.checkLaunch(assignment),
     checkRestart: () => supervisor.checkRestart(assignment),
     checkDefrag: (status) => machine.checkDefrag(assignment, status),

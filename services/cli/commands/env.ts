@@ -10,7 +10,7 @@ import { ensureCertificateFiles } from '../certificate-files.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { withClient } from '../session.ts';
 
-/** A person's certificate is short-lived, because it cannot be revoked. `quorate env` renews it when it is due. */
+/** A person's certificate is short-lived, because nothing tracks where it goes. `quorate env` renews it when it is due. */
 const TTL_MS = 7 * 24 * 60 * 60 * 1000;
 
 async function tlsVariables(

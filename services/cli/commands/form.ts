@@ -1,6 +1,7 @@
 import { type Command, Option } from 'commander';
 import { doubtsAboutSet } from '../../../shared/apply/doubtful-settings.ts';
 import type { CommandBody } from '../../../shared/sdk/options.ts';
+import { type CaFlags, readCaFiles, withCaOptions } from '../ca-files.ts';
 import { runChange } from '../change.ts';
 import {
   acceptRewindOption,
@@ -17,7 +18,7 @@ import {
 } from '../flags.ts';
 import { resolveSnapshotSource, sendWithSnapshot } from '../snapshot-source.ts';
 
-interface Flags extends ChangeFlags {
+interface Flags extends ChangeFlags, CaFlags {
   hosts: string[];
   witness?: string[];
   awaitHosts?: boolean;
@@ -57,58 +58,60 @@ function buildFormBody(flags: Flags): CommandBody<'form'> {
 }
 
 export const form = (program: Command) =>
-  changeCommand(program, 'form <cluster>')
-    .description('form a cluster, and wait until every member votes')
-    .requiredOption('--hosts <a,b,c>', 'the hosts of its members', commaList)
-    .option(
-      '--witness <host>',
-      'one of --hosts that votes, but is no endpoint and does not stay leader',
-      commaList,
-    )
-    .addOption(awaitHostsOption())
-    .addOption(
-      new Option(
-        '--tls <on|off>',
-        'with off, members speak plain HTTP and ask nobody who they are (default: on)',
-      ).choices(['on', 'off']),
-    )
-    .option(
-      '--san <name>',
-      "another name or address for the client ports, such as a load balancer's; may be repeated",
-      commaList,
-    )
-    .option('--cert-ttl <duration>', "how long members' certificates last (default: 365d)", lifetime)
-    .option('--set <flag=value>', 'a setting for etcd; may be repeated', repeated)
-    .option('--etcd-version <version>', 'the version to run, such as 3.5, among those that the hosts offer')
-    .addOption(metricsPortOption())
-    .option('--snapshot-every <duration|off>', 'how often to take a snapshot (default: 1h)', interval)
-    .option('--snapshot-keep <count>', 'how many of the newest to keep (default: 24)', wholeNumber(1, 1000))
-    .option(
-      '--snapshot-keep-daily <count>',
-      'for how many earlier days to keep one each (default: 7)',
-      wholeNumber(0, 1000),
-    )
-    .option(
-      '--from-snapshot <id|file>',
-      'start with the data of a stored snapshot, or of a file from "etcdctl snapshot save"',
-      path,
-    )
-    .addOption(acceptRewindOption())
-    .action(async (cluster: string, flags: Flags) => {
-      const source =
-        flags.fromSnapshot === undefined ? undefined : await resolveSnapshotSource(flags.fromSnapshot);
-      return runChange(flags, {
-        cluster,
-        warnings: doubtsAboutSet(flags.set ?? []),
-        showEndpoints: true,
-        send(quorate, common, { signal }) {
-          const body = { ...common, ...buildFormBody(flags) };
-          const send = (fromSnapshot: string | undefined, dryRun: boolean) =>
-            quorate.send(cluster, 'form', { ...body, fromSnapshot, dryRun }, { signal });
-          const { dryRun } = common;
-          return source
-            ? sendWithSnapshot(quorate, source, { cluster, dryRun, signal, send })
-            : send(undefined, dryRun);
-        },
-      });
+  withCaOptions(
+    changeCommand(program, 'form <cluster>')
+      .description('form a cluster, and wait until every member votes')
+      .requiredOption('--hosts <a,b,c>', 'the hosts of its members', commaList)
+      .option(
+        '--witness <host>',
+        'one of --hosts that votes, but is no endpoint and does not stay leader',
+        commaList,
+      )
+      .addOption(awaitHostsOption())
+      .addOption(
+        new Option(
+          '--tls <on|off>',
+          'with off, members speak plain HTTP and ask nobody who they are (default: on)',
+        ).choices(['on', 'off']),
+      )
+      .option(
+        '--san <name>',
+        "another name or address for the client ports, such as a load balancer's; may be repeated",
+        commaList,
+      )
+      .option('--cert-ttl <duration>', "how long members' certificates last (default: 365d)", lifetime)
+      .option('--set <flag=value>', 'a setting for etcd; may be repeated', repeated)
+      .option('--etcd-version <version>', 'the version to run, such as 3.5, among those that the hosts offer')
+      .addOption(metricsPortOption())
+      .option('--snapshot-every <duration|off>', 'how often to take a snapshot (default: 1h)', interval)
+      .option('--snapshot-keep <count>', 'how many of the newest to keep (default: 24)', wholeNumber(1, 1000))
+      .option(
+        '--snapshot-keep-daily <count>',
+        'for how many earlier days to keep one each (default: 7)',
+        wholeNumber(0, 1000),
+      )
+      .option(
+        '--from-snapshot <id|file>',
+        'start with the data of a stored snapshot, or of a file from "etcdctl snapshot save"',
+        path,
+      )
+      .addOption(acceptRewindOption()),
+  ).action(async (cluster: string, flags: Flags) => {
+    const cas = await readCaFiles(flags);
+    const source =
+      flags.fromSnapshot === undefined ? undefined : await resolveSnapshotSource(flags.fromSnapshot);
+    return runChange(flags, {
+      cluster,
+      warnings: doubtsAboutSet(flags.set ?? []),
+      showEndpoints: true,
+      send(quorate, common, { signal }) {
+        const body = { ...common, ...buildFormBody(flags), ...cas };
+        const send = (fromSnapshot: string | undefined, dryRun: boolean) =>
+          quorate.send(cluster, 'form', { ...body, fromSnapshot, dryRun }, { signal });
+        const { dryRun } = common;
+        return source
+          ? sendWithSnapshot(quorate, source, { cluster, dryRun, signal, send })
+          : send(undefined, dryRun);
+      },
     });
+  });

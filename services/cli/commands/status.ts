@@ -15,6 +15,7 @@ import {
   toned,
 } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
+import { caLine } from '../output/ca.ts';
 import { bulletLines, scheduleText } from '../output/wording.ts';
 import { parsePointInTime } from '../point-in-time.ts';
 import { withClient } from '../session.ts';
@@ -51,6 +52,7 @@ const factLines = (view: ClusterView): string[] =>
     ...versionLines(view),
     ...(Object.keys(view.settings).length > 0 ? [`Settings: ${settingsText(view.settings)}`] : []),
     snapshotLine(view),
+    ...(view.ca?.rotation || view.ca?.supplied ? [caLine(view.ca)] : []),
     ...(view.login ? [`Login to etcd: as ${view.login.user}.`] : []),
     ...(view.metricsPort === null ? [] : [`Metrics: on port ${view.metricsPort} of each member.`]),
   ].map(escapeControls);

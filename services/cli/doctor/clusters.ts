@@ -1,6 +1,6 @@
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
-import type { ClusterView } from '../../../shared/contracts/views.ts';
+import type { ClusterView, Exposure } from '../../../shared/contracts/views.ts';
 import { doubtsAboutRelease } from '../../../shared/etcd/choose-version.ts';
 import { derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
@@ -9,13 +9,28 @@ import { distinctReasons, examineEach } from './findings.ts';
 /** These warnings describe an operator's own choice, so they count as notes and not as problems. */
 const DELIBERATE_CODES = ['paused', 'even-size'];
 
-function examineCluster({ name, health, summary, members, operations, warnings }: ClusterView): Finding {
+/** A member that merely left before its certificates had serial numbers is not known to be a danger. */
+const isOfFormerMember = ({ code, name }: Exposure): boolean =>
+  code === 'certificate-unlisted' && name === undefined;
+
+function examineCluster({
+  name,
+  health,
+  summary,
+  members,
+  operations,
+  warnings,
+  exposures = [],
+}: ClusterView): Finding {
+  // A download cannot be undone, so it would be reported for ever.
+  const lasting = exposures.filter(({ code }) => code !== 'snapshot-downloaded');
   const waitReasons = (state: 'running' | 'blocked') =>
     operations.filter((operation) => operation.state === state).flatMap(({ waitingFor }) => waitingFor);
   const causes = [
     ...members.flatMap(({ reason }) => reason ?? []),
     ...waitReasons('blocked'),
     ...warnings.filter(({ code }) => !DELIBERATE_CODES.includes(code)),
+    ...lasting.filter((it) => !isOfFormerMember(it)),
   ];
   const problems = distinctReasons(causes);
   if (health !== 'healthy' && problems.length === 0)
@@ -23,6 +38,7 @@ function examineCluster({ name, health, summary, members, operations, warnings }
   const versions = [...new Set(members.flatMap(({ version }) => version ?? []))];
   const notes = [
     ...waitReasons('running'),
+    ...lasting.filter(isOfFormerMember),
     ...warnings.filter(({ code }) => DELIBERATE_CODES.includes(code)),
     ...versions.flatMap((version) => doubtsAboutRelease(version, Date.now())),
   ];

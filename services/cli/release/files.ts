@@ -10,8 +10,8 @@ import { buildEtcdConfig } from './config.ts';
 import { renderReadme } from './readme.ts';
 import { CONFIG_FILE, renderSwitchScript, renderUnit, SWITCH_FILE, systemdUnitName } from './service.ts';
 
-/** This maps relative paths to the texts of files. */
-export type Files = Record<string, string>;
+/** This maps relative paths to the contents of files. */
+export type Files = Record<string, string | Uint8Array>;
 
 /** These paths are relative to the working folder of etcd, so that the folder can be put anywhere. */
 const TLS_FLAGS = {
@@ -22,6 +22,8 @@ const TLS_FLAGS = {
   'peer-key-file': 'member.key',
   'peer-trusted-ca-file': 'peer-ca.crt',
 };
+
+const REVOCATION_FLAGS = { 'client-crl-file': 'revoked.crl', 'peer-crl-file': 'revoked.crl' };
 
 const inFolder = (folder: string, files: Files): Files =>
   Object.fromEntries(Object.entries(files).map(([name, text]) => [`${folder}/${name}`, text]));
@@ -37,7 +39,7 @@ async function issueCredentials(
   ttlMs: number,
 ) {
   const issuers = { peer: Issuer.fromPem(cas.peer), client: Issuer.fromPem(cas.client) };
-  const sign = (ca: keyof typeof cas, key: string, subject: Omit<Subject, 'publicKey'>) =>
+  const sign = (ca: keyof typeof issuers, key: string, subject: Omit<Subject, 'publicKey'>) =>
     issuers[ca].sign({ ...subject, publicKey: derivePublicKey(key) }, now, ttlMs);
   const trusted = { 'client-ca.crt': cas.client.certificate, 'peer-ca.crt': cas.peer.certificate };
   const adminKey = newKey();
@@ -66,6 +68,8 @@ async function issueCredentials(
       const uses: Subject['uses'] = ['server', 'client'];
       return {
         ...trusted,
+        'client-ca.crt': cas.clientTrust ?? cas.client.certificate,
+        ...(cas.revocationList && { 'revoked.crl': Buffer.from(cas.revocationList, 'base64') }),
         'member.key': key,
         'peer.crt': await sign('peer', key, { holder, names, uses }),
         'server.crt': await sign('client', key, { holder, names: [...names, ...local, ...view.san], uses }),
@@ -93,6 +97,9 @@ export async function releaseFiles(
     const config = buildEtcdConfig({
       ...parseFlags(member.args),
       ...(credentials && TLS_FLAGS),
+      // A list that the operator has named in a setting stays in its place.
+      ...(handover.authorities?.revocationList &&
+        Object.fromEntries(Object.entries(REVOCATION_FLAGS).filter(([flag]) => !(flag in view.settings)))),
       // These two flags matter only to a member with no data, which must never form a second cluster.
       'initial-cluster': view.members.map(({ host, peerUrl }) => `${host}=${peerUrl}`).join(','),
       'initial-cluster-state': 'existing',

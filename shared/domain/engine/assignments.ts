@@ -89,7 +89,7 @@ function baseAssignment(member: Member, cluster: Cluster) {
     host,
     member: incarnation,
     witness,
-    placement,
+    placement: member.switchesToTls ? { ...placement, tls: true } : placement,
     spec: { ...spec, ...(launch ? pickTuning(launch) : { etcdVersion }) },
     launch: launch?.id,
     operation,

@@ -14,10 +14,13 @@ import { currentReport, type PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, clusterHosts, isWanted, type Member, pickTuning } from '../model/state.ts';
 
 /** The capabilities that an agent needs to run a member with this spec. */
-export const specNeeds = ({ settings, login }: ClusterSpec): Capability[] => [
+export const specNeeds = ({ settings, login, pki }: ClusterSpec): Capability[] => [
   // An older agent would pass the variables as flags, which etcd refuses.
   ...(Object.keys(variableSettings(settings)).length > 0 ? (['go-variables'] as const) : []),
   ...(login ? (['etcd-login'] as const) : []),
+  ...(pki?.rotation || pki?.tlsSwitch || pki?.supplied || pki?.clientTrust
+    ? (['change-certificates'] as const)
+    : []),
 ];
 
 export const actionNeeds = (action: Action): Capability[] =>
@@ -68,7 +71,8 @@ const memberNeeds = ({ launch }: Member, spec: ClusterSpec): Capability[] =>
  * know.
  */
 export const hasLostFields = (member: ObservedMember, { spec }: Cluster): boolean =>
-  memberNeeds(member, spec).some((need) => member.own && !member.own.needs?.includes(need));
+  memberNeeds(member, spec).some((need) => member.own && !member.own.needs?.includes(need)) ||
+  (member.own?.tls !== undefined && member.own.tls.installed < (spec.pki?.revision ?? 0));
 
 export interface HostNeed {
   /** The incarnation of the member that needs the capability. */

@@ -1,12 +1,14 @@
 import { memberPeerUrl } from '../../contracts/address.ts';
 import type { PlannedStep } from '../../contracts/commands.ts';
 import type { Reason } from '../../contracts/errors.ts';
+import { RotationPhase } from '../../contracts/pki.ts';
 import type { Action } from '../../contracts/steps.ts';
-import { allowsDowntime, interrupts, stepDefinition } from '../../operations/steps.ts';
+import { allowsDowntime, hasEffect, interrupts, stepDefinition } from '../../operations/steps.ts';
 import { list } from '../../runtime/words.ts';
 import { assess } from '../health/assess.ts';
 import type { Assessment, Membership, ObservedMember } from '../health/assessment.ts';
 import { allVoters, countUp, currentMembership } from '../health/membership.ts';
+import { findReloads } from '../health/reloads.ts';
 import { beingReleased, type Cluster, isWanted, type Member, quorumSize } from '../model/state.ts';
 import { nextAction } from './plan-steps.ts';
 import { isHold } from './rule.ts';
@@ -33,6 +35,7 @@ export function healthyMembership(assessment: Assessment): Membership {
       .filter((member) => isWanted(member) || member.role !== 'none')
       .map(assumeHealthy),
     awaitsSnapshot: false,
+    reloads: { ...findReloads(assessment, true), open: undefined },
   };
 }
 
@@ -56,11 +59,13 @@ function memberAfter(action: Action, before: ObservedMember): ObservedMember[] {
 }
 
 function membershipAfter(action: Action, membership: Membership): Membership {
-  const { members, rollout } = membership;
+  const { members, rollout, reloads } = membership;
+  const isRestarted = (member: string) => member === action.member && hasEffect(action, 'restarts');
   return {
     ...membership,
     members: members.flatMap((it) => (it.incarnation === action.member ? memberAfter(action, it) : it)),
     rollout: rollout && interrupts(action) ? { ...rollout, done: [...rollout.done, action.member] } : rollout,
+    reloads: { ...reloads, due: reloads.due.filter((member) => !isRestarted(member)) },
     requestedSteps: membership.requestedSteps.filter((it) => it !== action),
     ...stepDefinition(action).preview?.(action),
   };
@@ -138,6 +143,27 @@ function actionStep(action: Action, after: Membership): PlannedStep {
   return plannedStep(after, { kind: action.kind, host: action.host, description }, joining);
 }
 
+const ROTATION_STEPS: Record<RotationPhase, string[]> = {
+  trust: [],
+  applications: ['sign applications’ renewals with the new CA, and wait for those that are tracked'],
+  members: ['give the members certificates from the new CAs'],
+  drop: ['restart each member again, so that it no longer trusts the old CAs'],
+};
+
+/** Describes the phases of a CA rotation, or of the switch to TLS, that come after the current one. */
+function laterTlsSteps({ spec: { pki } }: Cluster, membership: Membership): PlannedStep[] {
+  if (pki?.tlsSwitch?.phase === 'dial') {
+    const description = 'restart each member again to listen with TLS, and register its new peer URL';
+    return [plannedStep(membership, { kind: 'listen-with-tls', description })];
+  }
+  const phases = pki?.rotation
+    ? RotationPhase.options.slice(RotationPhase.options.indexOf(pki.rotation.phase) + 1)
+    : [];
+  return phases.flatMap((kind) =>
+    ROTATION_STEPS[kind].map((description) => plannedStep(membership, { kind, description })),
+  );
+}
+
 /** Predicts the steps by running the planner's own step rules and guard forward, without changing anything. */
 export function dryRun(assessment: Assessment): DryRun {
   const { cluster } = assessment;
@@ -158,7 +184,8 @@ export function dryRun(assessment: Assessment): DryRun {
   }
   for (;;) {
     const action = nextAction(membership);
-    if (!action || isHold(action)) return { steps, stuck: action?.reasons ?? [] };
+    if (!action || isHold(action))
+      return { steps: [...steps, ...laterTlsSteps(cluster, membership)], stuck: action?.reasons ?? [] };
     membership = membershipAfter(action, membership);
     steps.push(actionStep(action, membership));
   }

@@ -4,6 +4,7 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Goal, MemberGoal } from '../../contracts/steps.ts';
+import { explainUncertified } from '../../operations/reload-tls/progress.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { freshObservation } from '../health/evidence.ts';
 import { quorumStatus } from '../health/verdict.ts';
@@ -41,9 +42,11 @@ export const restoreGoals = ({ cluster, members }: Assessment): MemberGoal[] => 
   ...cluster.departed.filter(({ retired }) => !retired).map(untilGone),
 ];
 
-function isFinished({ until, task }: Exclude<Goal, MemberGoal>, assessment: Assessment): boolean {
+function isFinished(goal: Exclude<Goal, MemberGoal>, assessment: Assessment): boolean {
+  const { until, task } = goal;
   // The decision that closes a requested step also ends its operation.
   if (until === 'executed') return false;
+  if (until === 'certified') return explainUncertified(goal, assessment).length === 0;
   if (until !== 'restored') return !openTasks(assessment.cluster).includes(task);
   return (
     assessment.cluster.incarnation === task &&
@@ -103,11 +106,15 @@ function goalSubject(goal: Goal): string {
 export const sameGoal = (a: Goal, b: Goal): boolean =>
   a.until === b.until && goalSubject(a) === goalSubject(b);
 
-/** Returns the ids of all that can be cancelled as a whole: a rollout, a restore, ordered snapshots and requested steps. */
+export const tlsTasks = ({ spec: { pki } }: Cluster): string[] =>
+  [pki?.rotation?.id ?? [], pki?.tlsSwitch?.id ?? []].flat();
+
+/** Returns the ids of all that is under way as a whole, and that `cancel` may therefore be able to call off. */
 export const openTasks = (cluster: Cluster): string[] =>
   [
     cluster.rollout?.id,
     cluster.successor?.incarnation,
+    ...tlsTasks(cluster),
     ...cluster.orders.map(({ id }) => id),
     ...stepRequests(cluster).map(({ goal }) => goal.task),
   ].filter((id) => id !== undefined);

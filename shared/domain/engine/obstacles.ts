@@ -1,5 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Goal } from '../../contracts/steps.ts';
+import { concernedMembers } from '../../operations/reload-tls/progress.ts';
 import { ROLLOUTS } from '../../operations/rollouts.ts';
 import { hasEffect } from '../../operations/steps.ts';
 import { clusterPaused } from '../../reasons/clusters.ts';
@@ -90,6 +91,13 @@ function goalObstacles(goal: Goal, assessment: Assessment): Reason[] {
       ];
     case 'executed':
       return [];
+    case 'certified':
+    case 'ca-rotated':
+    case 'tls-on':
+      return concernedMembers(assessment).flatMap(
+        ({ host }) =>
+          checkAgentPresence(host, ', so its member cannot get its new TLS files', assessment) ?? [],
+      );
     case 'saved':
       return snapshotObstacles(assessment);
     case 'restored':

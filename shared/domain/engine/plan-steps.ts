@@ -5,6 +5,7 @@ import { stepDown } from '../../operations/drain/plan.ts';
 import { join } from '../../operations/membership/join.ts';
 import { leave, removeUnhealthy } from '../../operations/membership/leave.ts';
 import { updatePeer } from '../../operations/readdress/plan.ts';
+import { nextReload } from '../../operations/reload-tls/plan.ts';
 import { disarmCorrupt } from '../../operations/repair/integrity.ts';
 import { describeStep, hasEffect, stepDefinition } from '../../operations/steps.ts';
 import { cancelDowngrade } from '../../operations/upgrade/plan.ts';
@@ -44,6 +45,7 @@ const STEP_RULES: StepRule[] = [
   cancelDowngrade,
   join,
   leave,
+  nextReload,
   nextRolloutStep,
 ];
 

@@ -8,11 +8,15 @@ import { place, unplaced } from '../../operations/membership/place.ts';
 import { followAddress } from '../../operations/readdress/plan.ts';
 import { cancelRecoveryOnQuorum } from '../../operations/recover/plan.ts';
 import { recordLostRelease } from '../../operations/release/plan.ts';
+import { confirmReload } from '../../operations/reload-tls/plan.ts';
 import { confirmDisarmed, saveDeletedData } from '../../operations/repair/integrity.ts';
 import { repair, repairFlawed, repairObstacles } from '../../operations/repair/plan.ts';
 import { cutOver, giveUpRestore } from '../../operations/restore/plan.ts';
+import { revokeLeftovers } from '../../operations/revoke/plan.ts';
+import { advanceRotation, rotateInTime } from '../../operations/rotate-ca/plan.ts';
 import { recordSnapshot } from '../../operations/snapshot/plan.ts';
 import { isRolloutStep } from '../../operations/steps.ts';
+import { advanceTlsSwitch, recordSecured } from '../../operations/tls/plan.ts';
 import { confirmDowngradeCancelled, returnToNewer } from '../../operations/upgrade/plan.ts';
 import { clusterPaused } from '../../reasons/clusters.ts';
 import type { Assessment } from '../health/assessment.ts';
@@ -34,7 +38,10 @@ const BOOKKEEPING: Rule[] = [
   confirmMembership,
   confirmDisarmed,
   confirmDowngradeCancelled,
+  confirmReload,
+  recordSecured,
   recordCertificates,
+  revokeLeftovers,
   recordSnapshot,
   saveDeletedData,
   cancelRecoveryOnQuorum,
@@ -46,7 +53,17 @@ const BOOKKEEPING: Rule[] = [
   place,
 ];
 /** These rules lead to a change on some host. */
-const CHANGES: Rule[] = [haltStopped, removeLateLearner, repair, repairFlawed, followAddress, evictLearner];
+const CHANGES: Rule[] = [
+  haltStopped,
+  removeLateLearner,
+  repair,
+  repairFlawed,
+  followAddress,
+  evictLearner,
+  advanceTlsSwitch,
+  advanceRotation,
+  rotateInTime,
+];
 
 /** Returns the operation that some events belong to, for callers who follow it in the log. */
 function findOwningOperation(events: ClusterEvent[], cluster: Cluster): string | undefined {
@@ -58,7 +75,8 @@ function findOwningOperation(events: ClusterEvent[], cluster: Cluster): string |
       return cluster.orders.find(({ id }) => id === event.snapshot.id)?.operation;
     if (event.type === 'cluster.restored') return waitingOn(event.incarnation);
     const action = event.type === 'step.opened' ? event.step.action : cluster.step?.action;
-    if (event.type.startsWith('rollout.') || (action && isRolloutStep(action)))
+    if (event.type.startsWith('ca.')) return waitingOn(cluster.spec.pki?.rotation?.id);
+    if (event.type.startsWith('rollout.') || (action && cluster.rollout && isRolloutStep(action)))
       return waitingOn(cluster.rollout?.id);
     const requester = action && findRequester(cluster, action);
     if (requester) return requester;

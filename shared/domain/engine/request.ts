@@ -1,5 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
+import type { AdmittedCas } from '../../contracts/pki.ts';
 import type { Snapshot } from '../../contracts/snapshots.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
@@ -18,6 +19,10 @@ export interface DecisionContext {
   newId: NewId;
   /** The id of the server's secret. */
   secret: string;
+  /** The id of the secret that a rotation is replacing, which the server can still sign with. */
+  retiring?: string | undefined;
+  /** The CAs that the command supplies, if it can supply any. */
+  cas?: AdmittedCas | undefined;
   /** The stored snapshot that the command names, if it names one and that exists. */
   snapshot?: Snapshot | undefined;
 }

@@ -51,6 +51,19 @@ export interface Mismatch {
   revision: number;
 }
 
+/** The restarts that changed TLS files call for. */
+export interface Reloads {
+  /** The incarnations of the voters that have the new files, and have yet to be restarted with them. */
+  due: string[];
+  /** The step that is under way, if it is one of these. */
+  open: Action | undefined;
+  /** The members are to listen with TLS from now on. */
+  listenWithTls: boolean;
+  allowDowntime: boolean;
+  /** The hosts whose access has been revoked, and whose members therefore cannot be counted on. */
+  revokedHosts: string[];
+}
+
 /** The part of an assessment from which steps are chosen. A dry run advances a copy of it step by step. */
 export interface Membership extends EtcdConditions {
   cluster: string;
@@ -64,4 +77,5 @@ export interface Membership extends EtcdConditions {
   mismatches: Mismatch[];
   /** The steps that open operations have asked for by name, oldest first. */
   requestedSteps: Action[];
+  reloads: Reloads;
 }

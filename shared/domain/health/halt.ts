@@ -8,9 +8,9 @@ import type { Fleet } from '../model/fleet.ts';
 import { currentReport, type PlannerInput } from '../model/planner-input.ts';
 import { allMembers, type Cluster, clusterHosts, descendsFrom } from '../model/state.ts';
 
-function logHasDecision(
+export function logHasDecision(
   cluster: Cluster | undefined,
-  { member, decision: { id, generation } }: Observation,
+  { member, decision: { id, generation } }: Pick<Observation, 'member' | 'decision'>,
 ): boolean {
   if (!cluster) return false;
   if (descendsFrom(cluster, id)) return true;

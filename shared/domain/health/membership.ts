@@ -1,6 +1,7 @@
 import { stepRequests } from '../model/state.ts';
 import type { Assessment, Membership, ObservedMember } from './assessment.ts';
 import { canClearCorruptAlarm, findMismatches } from './integrity.ts';
+import { findReloads } from './reloads.ts';
 import { isFull } from './verdict.ts';
 
 export function currentMembership(assessment: Assessment): Membership {
@@ -16,6 +17,7 @@ export function currentMembership(assessment: Assessment): Membership {
     full: rollout !== undefined && isFull(assessment),
     mismatches: findMismatches(assessment),
     requestedSteps: stepRequests(cluster).map(({ goal }) => goal.action),
+    reloads: findReloads(assessment),
     canClearCorruptAlarm: canClearCorruptAlarm(assessment),
     downgradeSeenBy: members.find(
       ({ role, own }) => role === 'voter' && own?.quorum && own.status?.downgrading,

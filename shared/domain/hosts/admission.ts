@@ -30,6 +30,7 @@ export function admitMember(host: string, request: AdmissionRequest, input: Plan
     ok: true,
     verdict,
     reason,
+    pkiRevision: verdict === 'admitted' ? cluster?.spec.pki?.revision : undefined,
   });
   if (!cluster) return answer('unknown');
   const hasEnded = endedIncarnations(cluster).some(

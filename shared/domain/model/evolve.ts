@@ -7,7 +7,7 @@ import {
   isRunningStage,
   type MemberEvent,
 } from '../../contracts/events.ts';
-import { isSameCertificate, withIssued } from './certificates.ts';
+import { evolveCertificates, withDownload } from './evolve/certificates.ts';
 import {
   depart,
   type EventContext,
@@ -18,6 +18,7 @@ import {
   withMember,
 } from './evolve/members.ts';
 import { finishOperation } from './evolve/operations.ts';
+import { evolveRotation, evolveTls } from './evolve/pki.ts';
 import { cutOverToSuccessor, evolveRestore, evolveSnapshots } from './evolve/restore.ts';
 import { closeStep, evolveRollout, openStep } from './evolve/rollout.ts';
 import { newMember, startingPoint } from './new-cluster.ts';
@@ -27,15 +28,20 @@ import { allMembers, type Cluster, type Departed, type Host, type Member } from 
 const HISTORY_KEPT = 16;
 const DECISIONS_KEPT = 256;
 
+const withFormerUrl = (urls: string[], placement: Member['placement']): string[] =>
+  [...urls, ...(placement ? [memberPeerUrl(placement)] : [])].slice(-HISTORY_KEPT);
+
 function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): Cluster {
   const { operation, generation } = context;
   const confirmed = () => ({ ...cluster, membershipGeneration: generation });
   switch (event.type) {
     case 'cluster.requested':
     case 'cluster.adopted':
-    case 'cluster.exported':
-    case 'snapshot.downloaded':
       return cluster;
+    case 'cluster.exported':
+      return withDownload(cluster, 'ca-keys', context);
+    case 'snapshot.downloaded':
+      return withDownload(cluster, 'snapshot', context);
     case 'cluster.bootstrapped':
       return event.founders.reduce<Cluster>(
         (next, { member, memberId: id, peerUrl: registeredUrl }) =>
@@ -92,11 +98,16 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
       return withMember(confirmed(), event.member, () => ({ role: 'voter' }));
     case 'membership.moved':
       return withMember(cluster, event.member, ({ placement, formerUrls }) => ({
-        formerUrls: [...formerUrls, ...(placement ? [memberPeerUrl(placement)] : [])].slice(-HISTORY_KEPT),
+        formerUrls: withFormerUrl(formerUrls, placement),
         placement: placement && { ...placement, address: event.address },
       }));
     case 'membership.readdressed':
       return withMember(confirmed(), event.member, () => ({ registeredUrl: event.peerUrl }));
+    case 'membership.secured':
+      return withMember(cluster, event.member, ({ placement, formerUrls }) => ({
+        formerUrls: withFormerUrl(formerUrls, placement),
+        placement: placement && { ...placement, tls: true },
+      }));
     case 'membership.drained':
       return withMember(cluster, event.member, ({ drain }) => ({
         drain: { halted: false, ...drain, allowDowntime: event.allowDowntime },
@@ -121,14 +132,23 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
     }
 
     case 'certificate.installed':
-      return withMember(cluster, event.member, () => ({ certificateExpiresAt: event.expiresAt }));
-    case 'certificate.issued': {
-      const { type: _, ...issued } = event;
-      return { ...cluster, certificates: withIssued(cluster.certificates, issued) };
-    }
+    case 'certificate.signed':
+    case 'certificate.issued':
+    case 'certificate.confirmed':
     case 'certificate.forgotten':
-      return { ...cluster, certificates: cluster.certificates.filter((it) => !isSameCertificate(it, event)) };
-
+    case 'certificate.revoked':
+      return evolveCertificates(cluster, event, context);
+    case 'ca.rotation-started':
+    case 'ca.rotation-amended':
+    case 'ca.rotation-advanced':
+    case 'ca.rotation-ended':
+      return evolveRotation(cluster, event, context);
+    case 'tls.names-changed':
+    case 'tls.switch-started':
+    case 'tls.switch-amended':
+    case 'tls.switch-advanced':
+    case 'tls.switch-ended':
+      return evolveTls(cluster, event, context);
     case 'login.set':
       return { ...cluster, spec: { ...cluster.spec, login: event.login } };
     case 'login.removed':
@@ -177,7 +197,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
 /** These events only record facts, so they cause no new assignment for the agents. */
 const isRecordOnly = ({ type }: ClusterEvent): boolean =>
   ['cluster.health-changed', 'cluster.exported', 'snapshot.downloaded'].includes(type) ||
-  type.startsWith('certificate.');
+  (type.startsWith('certificate.') && type !== 'certificate.revoked');
 
 /** Returns the cluster after a decision, or undefined if the decision does not follow from its state. */
 export function applyDecision(

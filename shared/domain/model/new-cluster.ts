@@ -1,4 +1,7 @@
+import { MAX_TTL_MS } from '../../contracts/certificates.ts';
 import type { ClusterEvent, Decision } from '../../contracts/events.ts';
+import { withUnlisted } from './issued.ts';
+import { memberTrust } from './pki.ts';
 import type { Cluster, Departed, Member } from './state.ts';
 
 export const newMember = (
@@ -50,6 +53,9 @@ const requestedCluster = (
   orders: [],
   members: [],
   certificates: [],
+  issued: [],
+  unlisted: [],
+  downloads: [],
   step: undefined,
   newer: undefined,
   paused: false,
@@ -91,19 +97,32 @@ function adoptedCluster(
   const departed = (previous?.departed ?? []).flatMap((it) =>
     named.includes(it.incarnation) ? [] : { ...it, decision: ref },
   );
-  return {
+  const logged = previous?.incarnation === event.incarnation ? previous : undefined;
+  const { pki } = event.spec;
+  const adopted: Cluster = {
     ...requestedCluster(previous, decision, event),
+    // The hosts may hold the files of revisions that the log has lost, so all of them fetch theirs again.
+    spec: { ...event.spec, pki: pki && { ...pki, revision: generation } },
     adoption: { id: decision.id, leap: generation - decision.number },
     recentDecisions: [],
     membershipGeneration: generation,
     bootstrap: event.bootstrap,
     seed: event.bootstrap?.seed,
-    certificates: previous?.incarnation === event.incarnation ? previous.certificates : [],
+    certificates: logged?.certificates ?? [],
+    issued: logged?.issued ?? [],
+    unlisted: logged?.unlisted ?? [],
+    downloads: logged?.downloads ?? [],
     members,
     departed: [...departed, ...strays],
     ended: [...new Map(ended.map((it) => [it.incarnation, it])).values()],
     health: 'unknown',
   };
+  // Whatever the log has lost may have included certificates, of any lifetime.
+  const expiresAt = new Date(Date.parse(decision.at) + MAX_TTL_MS).toISOString();
+  return withUnlisted(
+    adopted,
+    (pki ? memberTrust(pki) : []).map(({ clientCa }) => ({ ca: clientCa, expiresAt, seq: 0 })),
+  );
 }
 
 /**

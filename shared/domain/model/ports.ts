@@ -75,7 +75,8 @@ export function portPicker(
     const pickedHere = picked.filter(({ address }) => address === host.address);
     const pair = findFreePair(host, [...held, ...pickedHere], input);
     if (pair) picked.push(pair);
-    return pair && pki ? { ...pair, tls: true } : pair;
+    // While some member cannot dial with TLS yet, a new one listens without it too.
+    return pair && pki && pki.tlsSwitch?.phase !== 'dial' ? { ...pair, tls: true } : pair;
   };
 }
 

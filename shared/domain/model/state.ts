@@ -44,6 +44,8 @@ export interface Member {
   evictions: number;
   /** When the certificates that its agent last reported expire. */
   certificateExpiresAt?: string;
+  /** It has been told to listen with TLS from its next start. `placement` changes once it does. */
+  switchesToTls?: true;
   /** The settings and version that a rollout has given it. Without one, the cluster's spec applies. */
   launch?: Launch;
   /** What it goes back to if it fails on `launch`. This is cleared once it has served on `launch`. */
@@ -128,6 +130,45 @@ export interface RolloutState extends Rollout {
   failure?: { member: string; reason: Reason; generation: number } | undefined;
 }
 
+/** A certificate that has been signed and not revoked. A renewal does not end the one before it. */
+export interface IssuedCertificate {
+  serial: string;
+  /** The ids of its CA and of its key. */
+  ca: string;
+  key: string;
+  /** The application's name, or the member's host. */
+  name: string;
+  use: 'peer' | 'server' | 'admin' | 'application' | 'transient';
+  issuedAt: string;
+  expiresAt: string;
+  /** The sequence number of the decision that recorded it. */
+  seq: number;
+  /** The caller that asked for an application's certificate. */
+  by?: string;
+  /** The member's incarnation, and the `terms` of its certificates. */
+  member?: string;
+  terms?: string;
+}
+
+/**
+ * Certificates that cannot be revoked, since their serial numbers are not known. Only their expiry or a CA rotation
+ * ends them. With no `name`, the log may have lost the record of anybody's.
+ */
+export type UnlistedCertificates = Pick<IssuedCertificate, 'ca' | 'expiresAt' | 'seq'> & {
+  name?: string | undefined;
+  by?: string | undefined;
+  member?: string | undefined;
+};
+
+/** A caller has been given a snapshot, or the keys of the CAs, most recently at `seq`. */
+export interface Download {
+  what: 'snapshot' | 'ca-keys';
+  by: string;
+  seq: number;
+  /** The ids of the CAs. */
+  cas: string[];
+}
+
 export interface Cluster {
   name: string;
   incarnation: string;
@@ -155,6 +196,11 @@ export interface Cluster {
   /** The earlier incarnations, oldest first. */
   ended?: EndedIncarnation[];
   certificates: TrackedCertificate[];
+  issued: IssuedCertificate[];
+  unlisted: UnlistedCertificates[];
+  downloads: Download[];
+  /** When an application last got or confirmed a certificate. */
+  renewedAt?: string | undefined;
   step?: Step;
   open: Operation[];
   /** The latest finished operations, and those that a rule may still read. The rest become `idempotencyRecords`. */

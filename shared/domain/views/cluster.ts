@@ -1,10 +1,12 @@
 import { memberClientUrl } from '../../contracts/address.ts';
-import type { ClusterView } from '../../contracts/views.ts';
+import type { CaView, ClusterView } from '../../contracts/views.ts';
 import { withHold } from '../access/holds.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { clusterVerdict, isSettled, quorumStatus } from '../health/verdict.ts';
 import { listedCertificates } from '../model/certificates.ts';
+import { firstExpiry, newestAuthorities, trustName } from '../model/pki.ts';
 import { type Cluster, isWanted, wantedHosts } from '../model/state.ts';
+import { findExposures } from './exposures.ts';
 import { memberView } from './member.ts';
 import { distinct, previewPlan, summarizeOperation } from './operation.ts';
 import { snapshotsView } from './snapshots.ts';
@@ -12,6 +14,16 @@ import { clusterWarnings } from './warnings.ts';
 
 /** A destroyed cluster is shown until its members have retired. */
 export const isVisible = (cluster: Cluster): boolean => !cluster.destroyed || cluster.open.length > 0;
+
+const caView = ({ spec: { pki } }: Cluster): CaView | undefined =>
+  pki && {
+    trust: trustName(pki),
+    secret: newestAuthorities(pki).secret,
+    supplied: pki.supplied !== undefined,
+    expiresAt: firstExpiry(pki) ?? null,
+    rotation: pki.rotation?.phase ?? null,
+    revoked: pki.revoked?.length ?? 0,
+  };
 
 export function clusterView(assessment: Assessment): ClusterView {
   const { cluster, members, missing } = assessment;
@@ -48,7 +60,9 @@ export function clusterView(assessment: Assessment): ClusterView {
     san: cluster.spec.pki?.sans ?? [],
     certificates: listedCertificates(cluster.certificates, assessment.input.wall),
     certTtlMs: cluster.spec.pki?.ttlMs ?? null,
-    login: cluster.spec.login && { user: cluster.spec.login.user },
+    ca: caView(cluster),
+    exposures: findExposures(assessment),
+    login: cluster.spec.login && { user: cluster.spec.login.user, secret: cluster.spec.login.secret },
     settings: wanted.settings,
     etcdVersion: wanted.etcdVersion ?? null,
     metricsPort: wanted.metricsPort ?? null,

@@ -3,6 +3,7 @@ import type { MemberView } from '../../contracts/views.ts';
 import { withHold } from '../access/holds.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { explainMember, memberFault } from '../health/explain.ts';
+import { latestOfMember } from '../model/issued.ts';
 import { isWanted, type Member } from '../model/state.ts';
 
 /** The view of a member from the log alone. */
@@ -33,6 +34,9 @@ export function memberView(member: ObservedMember, assessment: Assessment): Memb
     ...loggedView(member),
     stage: member.stranded ? 'blocked' : stage,
     health: member.health,
+    certificateSerials:
+      assessment.cluster.spec.pki &&
+      latestOfMember(assessment.cluster, member.incarnation).map(({ serial }) => serial),
     reason: reason && withHold(reason, assessment.input.fleet),
   };
 }

@@ -1,5 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { OperationSummary, OperationView } from '../../contracts/views.ts';
+import { certifiedNotes } from '../../operations/reload-tls/progress.ts';
 import { behindRestore } from '../../reasons/clusters.ts';
 import { withHold } from '../access/holds.ts';
 import { outdatedAgents } from '../engine/capabilities.ts';
@@ -63,7 +64,8 @@ export function summarizeOperation(
     input.snapshotStatus(cluster.name)?.trouble,
   ];
   const faulty = faults.some((fault) => fault && reasons.some(({ message }) => message === fault.message));
-  const state = faulty || next.kind === 'blocked' ? 'blocked' : 'running';
+  const needsPerson = reasons.some(({ code }) => code === 'restart-pending' || code === 'agent-outdated');
+  const state = faulty || needsPerson || next.kind === 'blocked' ? 'blocked' : 'running';
   const isBehindRestore =
     cluster.successor &&
     next.kind === 'wait' &&
@@ -153,7 +155,13 @@ function clusterOperationView(operation: Operation, assessment: Assessment): Ope
         })),
     ].map((view) => ({ ...view, cluster: cluster.name })),
     notes: operation.outcome
-      ? [...departed.flatMap(departureNotes), ...latePorts(operation, assessment)]
+      ? [
+          ...departed.flatMap(departureNotes),
+          ...latePorts(operation, assessment),
+          ...(operation.goals.some(({ until }) => until === 'certified' || until === 'ca-rotated')
+            ? certifiedNotes(assessment)
+            : []),
+        ]
       : [],
     snapshot: operation.snapshot,
   };

@@ -2,7 +2,10 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Seed, SnapshotOrder } from '../../contracts/snapshots.ts';
 import type { Action, Goal, MemberGoal } from '../../contracts/steps.ts';
 import { minorVersion } from '../../etcd/version.ts';
+import { explainUncertified } from '../../operations/reload-tls/progress.ts';
+import { explainRotation } from '../../operations/rotate-ca/plan.ts';
 import { describeStep } from '../../operations/steps.ts';
+import { explainTlsSwitch } from '../../operations/tls/plan.ts';
 import { agentSilent, assignmentPending, hostDrained } from '../../reasons/hosts.ts';
 import { inProgress } from '../../reasons/members.ts';
 import { settingsDiffer, specVersionUnused, versionsDiffer } from '../../reasons/rollouts.ts';
@@ -67,7 +70,7 @@ function explainRequestedStep(action: Action, { cluster }: Assessment): Reason[]
   return isQueued ? [inProgress('step-running', action.host, message)] : [];
 }
 
-/** Returns why a rollout, a requested step, an ordered snapshot or a restore is not finished, beyond what the planner says. */
+/** Returns why a task is not finished, beyond what the planner says. */
 export function explainTask(goal: Exclude<Goal, MemberGoal>, assessment: Assessment): Reason[] {
   const { task } = goal;
   const { rollout, orders, successor } = assessment.cluster;
@@ -76,6 +79,12 @@ export function explainTask(goal: Exclude<Goal, MemberGoal>, assessment: Assessm
       return rollout ? explainRollout(rollout, assessment) : [];
     case 'executed':
       return explainRequestedStep(goal.action, assessment);
+    case 'certified':
+      return explainUncertified(goal, assessment);
+    case 'ca-rotated':
+      return explainRotation(assessment);
+    case 'tls-on':
+      return explainTlsSwitch(assessment);
     case 'saved':
       return orders.filter(({ id }) => id === task).map((order) => explainOrder(order, assessment));
     case 'restored':
@@ -100,4 +109,15 @@ export function unfinishedRollout({ cluster, members }: Assessment): Reason[] {
   if (first && hasLeftItsVersion(cluster))
     warnings.push(specVersionUnused(name, spec.etcdVersion, first.version));
   return warnings;
+}
+
+/** A restore or an adoption ends the operation of a CA rotation or a switch to TLS, while the change itself goes on. */
+export function unattendedTlsChange(assessment: Assessment): Reason[] {
+  const { open, spec } = assessment.cluster;
+  const isFollowed = open.some(({ goals }) =>
+    goals.some(({ until }) => until === 'ca-rotated' || until === 'tls-on'),
+  );
+  return isFollowed || spec.pki?.rotation?.automatic
+    ? []
+    : [...explainRotation(assessment), ...explainTlsSwitch(assessment)];
 }

@@ -3,6 +3,8 @@ import { TIMING } from '../../contracts/timing.ts';
 import { isRefused } from '../../etcd/releases.ts';
 import { settingWarnings } from '../../etcd/unsafe-settings.ts';
 import { changedAddress } from '../../operations/readdress/plan.ts';
+import { deferredReloads } from '../../operations/reload-tls/progress.ts';
+import { caWarnings } from '../../operations/rotate-ca/plan.ts';
 import { clusterPaused, runsBadRelease } from '../../reasons/clusters.ts';
 import { corruptAlarm, memberAlarm } from '../../reasons/data.ts';
 import { agentSilent } from '../../reasons/hosts.ts';
@@ -19,7 +21,7 @@ import type { PlannerInput } from '../model/planner-input.ts';
 import { predecessorWarnings } from '../model/predecessors.ts';
 import { wantedHosts } from '../model/state.ts';
 import { snapshotWarnings } from './snapshots.ts';
-import { unfinishedRollout } from './tasks.ts';
+import { unattendedTlsChange, unfinishedRollout } from './tasks.ts';
 
 export function hostWarnings(host: string, input: PlannerInput): Reason[] {
   const agentStatus = input.host(host);
@@ -126,6 +128,9 @@ export function clusterWarnings(assessment: Assessment): Reason[] {
     ...(halt ? [] : findDrift(assessment)),
     ...brokenLinks(assessment),
     ...expiryWarnings(cluster, input.wall),
+    ...caWarnings(assessment),
+    ...deferredReloads(assessment),
+    ...unattendedTlsChange(assessment),
     ...snapshotWarnings(assessment),
     ...unfinishedRollout(assessment),
     ...refusedReleases(assessment),

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { Address, Port } from '../../contracts/address.ts';
+import { Port } from '../../contracts/address.ts';
 import { TtlMs, YEAR_MS } from '../../contracts/certificates.ts';
 import { AcceptRewind, commonFields, joiningFields, witnessesAreHosts } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
@@ -7,11 +7,13 @@ import type { ClusterSpec } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { Id } from '../../contracts/names.ts';
 import { quote } from '../../contracts/parse.ts';
+import { caFields } from '../../contracts/pki.ts';
 import { EtcdVersion, SettingsInput } from '../../contracts/settings.ts';
 import { ScheduleChange, unknownSnapshot } from '../../contracts/snapshots.ts';
 import { untilVoter } from '../../domain/engine/goals.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { checkLogBehind } from '../../domain/health/halt.ts';
+import { newestAuthorities } from '../../domain/model/pki.ts';
 import { offeredVersions, type PlannerInput } from '../../domain/model/planner-input.ts';
 import { changeSchedule } from '../../domain/model/snapshot-schedule.ts';
 import { type Cluster, isWanted, wantedHosts } from '../../domain/model/state.ts';
@@ -25,6 +27,13 @@ import { buildSeed } from '../restore/seed.ts';
 import { REWIND_WARNING } from '../restore/successor.ts';
 import { checkRestoreTools } from '../restore/tools.ts';
 import { chooseFounderVersions } from '../restore/versions.ts';
+import {
+  hasCertificateAndKey,
+  NEEDS_BOTH,
+  newAuthorities,
+  suppliedCaWarnings,
+} from '../rotate-ca/authorities.ts';
+import { Sans } from '../tls/request.ts';
 import { clusterDiffers } from './reasons.ts';
 
 const FormBody = z
@@ -32,7 +41,7 @@ const FormBody = z
     ...commonFields,
     ...joiningFields,
     tls: z.enum(['on', 'off']).default('on'),
-    san: z.array(z.unknown()).max(LIMITS.sans).pipe(z.array(Address)).default([]),
+    san: Sans.default([]),
     certTtlMs: TtlMs.optional(),
     set: SettingsInput.default({}),
     etcdVersion: EtcdVersion.optional(),
@@ -41,8 +50,17 @@ const FormBody = z
     /** The id of a snapshot that is stored under this cluster's name. */
     fromSnapshot: Id.optional(),
     acceptRewind: AcceptRewind,
+    ...caFields,
   })
   .superRefine(witnessesAreHosts)
+  .refine(hasCertificateAndKey, NEEDS_BOTH)
+  .refine(
+    ({ tls, caCert, trustCa, caTtlMs }) => tls === 'on' || (caCert ?? trustCa ?? caTtlMs) === undefined,
+    {
+      path: ['tls'],
+      error: 'with "off" there are no certificates, so a CA would do nothing',
+    },
+  )
   .refine(({ tls, san, certTtlMs }) => tls === 'on' || (san.length === 0 && certTtlMs === undefined), {
     path: ['tls'],
     error: 'with "off" there are no certificates, so "san" and "certTtlMs" would do nothing',
@@ -50,12 +68,14 @@ const FormBody = z
 type FormBody = z.output<typeof FormBody>;
 
 function buildSpec(
-  { tls, san, certTtlMs = YEAR_MS, set, etcdVersion, metricsPort, snapshots }: FormBody,
-  { newId, secret }: DecisionContext,
+  { tls, san, certTtlMs = YEAR_MS, caTtlMs, set, etcdVersion, metricsPort, snapshots }: FormBody,
+  context: DecisionContext,
 ): ClusterSpec {
   const sans = [...new Set(san)].sort();
   const pki =
-    tls === 'on' ? { secret, peerCa: newId(), clientCa: newId(), sans, ttlMs: certTtlMs } : undefined;
+    tls === 'on'
+      ? { ...newAuthorities(context.cas ?? {}, caTtlMs, context), sans, ttlMs: certTtlMs }
+      : undefined;
   return {
     pki,
     settings: set,
@@ -92,6 +112,17 @@ function formAgain(cluster: Cluster, body: FormBody, context: DecisionContext): 
   if (body.snapshots) {
     has.set('snapshots', JSON.stringify(changeSchedule(cluster.spec.snapshots)));
     asked.set('snapshots', JSON.stringify(changeSchedule(cluster.spec.snapshots, body.snapshots)));
+  }
+  // So are the CAs, since a rotation may have replaced those that the cluster was formed with.
+  const current = cluster.spec.pki && newestAuthorities(cluster.spec.pki);
+  const { supplied, clientTrust } = context.cas ?? {};
+  if (supplied && current) {
+    has.set('caCert', `the CA ${current.clientCa}`);
+    asked.set('caCert', `the CA ${supplied.id}`);
+  }
+  if (clientTrust && clientTrust !== current?.clientTrust) {
+    if (current?.clientTrust) has.set('trustCa', 'some');
+    asked.set('trustCa', 'others');
   }
   const seed = cluster.seed?.snapshot;
   if (
@@ -155,7 +186,7 @@ function form(name: string, body: FormBody, context: DecisionContext): Operation
       { type: 'cluster.requested', spec, seed: snapshot && buildSeed(snapshot, rewinds) },
       ...added.events,
     ],
-    warnings: rewinds ? [REWIND_WARNING] : [],
+    warnings: [...(rewinds ? [REWIND_WARNING] : []), ...suppliedCaWarnings(context.cas)],
     goals: body.hosts.map(untilVoter),
   };
 }
@@ -166,6 +197,7 @@ export const formCommand = defineOperation({
   duringRestore: 'refused',
   setsHosts: true,
   newHosts: ({ hosts }) => hosts,
+  cas: (body) => body,
   snapshotId: ({ fromSnapshot }) => fromSnapshot,
   decide: formAgain,
   decideWithoutCluster: (name, _, body, context) => form(name, body, context),

@@ -32,7 +32,7 @@ export function setLogin(
   if (!cluster || cluster.destroyed) return unknownCluster(name, input);
 
   const { pki } = cluster.spec;
-  if (login && pki && pki.secret !== secret) {
+  if (login && pki && pki.secret !== secret && pki.secret !== context.retiring) {
     return refuse({
       code: 'wrong-secret',
       message: `${name} was formed under the secret ${pki.secret}, and the server that answered has the secret ${secret}`,
@@ -51,6 +51,11 @@ export function setLogin(
 export const loginSetCommand = {
   summary: 'Give Quorate a login to etcd’s own auth, or replace it',
   body: z.strictObject({ ...commonFields, user: UserName.default(ROOT_USER), password: Password }),
+};
+
+export const loginReencryptCommand = {
+  summary: 'Encrypt that login with the current secret, as a rotation of the secret does',
+  body: z.strictObject(commonFields),
 };
 
 export const loginRemoveCommand = {

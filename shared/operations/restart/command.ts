@@ -6,13 +6,14 @@ import { quote } from '../../contracts/parse.ts';
 import { SettingsInput } from '../../contracts/settings.ts';
 import { requestRollout } from '../../domain/engine/rollout/start.ts';
 import { assess } from '../../domain/health/assess.ts';
-import { pickTuning } from '../../domain/model/state.ts';
+import { pickTuning, sameTuning } from '../../domain/model/state.ts';
 import { checkSettings } from '../../etcd/unsafe-settings.ts';
 import { listKnown } from '../../reasons/known-names.ts';
 import { defineOperation } from '../command-definition.ts';
+import { changesTls, requestTlsChange, tlsFields } from '../tls/request.ts';
 
 export const restartCommand = defineOperation({
-  summary: 'Restart the members one at a time, with changed settings if any',
+  summary: 'Restart the members one at a time, with changed settings if any, or change their TLS',
   body: z.strictObject({
     ...commonFields,
     set: SettingsInput.default({}),
@@ -20,6 +21,7 @@ export const restartCommand = defineOperation({
     /** The value 0 closes the metrics port. */
     metricsPort: z.int().min(0).max(65_535).optional(),
     allowDowntime: AllowDowntime,
+    ...tlsFields,
   }),
   duringRestore: 'refused',
   actsOnMembers: true,
@@ -45,6 +47,13 @@ export const restartCommand = defineOperation({
       metricsPort: (body.metricsPort ?? cluster.spec.metricsPort) || undefined,
     };
     const terms = { kind: 'restart', tuning, allowDowntime: body.allowDowntime } as const;
-    return requestRollout(terms, assess(cluster, context.input), context);
+    const assessment = assess(cluster, context.input);
+    if (!changesTls(body)) return requestRollout(terms, assessment, context);
+    const tls = requestTlsChange(body, assessment, context);
+    if (!tls.ok || sameTuning(tuning, cluster.spec)) return tls;
+    const rollout = requestRollout(terms, assessment, context);
+    return rollout.ok
+      ? { ...tls, events: [...tls.events, ...rollout.events], goals: [...tls.goals, ...rollout.goals] }
+      : rollout;
   },
 });

@@ -37,7 +37,10 @@ export function requestSuccessor(
   { input, newId }: DecisionContext,
 ): Requested | Refusal {
   const incarnation = newId();
-  const spec = { ...cluster.spec, pki: cluster.spec.pki && { ...cluster.spec.pki, peerCa: newId() } };
+  const spec = {
+    ...cluster.spec,
+    pki: cluster.spec.pki && { ...cluster.spec.pki, peerCa: newId(), revoked: undefined },
+  };
   const pick = portPicker(input, spec);
   const isWitness = (name: string) => wantedMemberOn(cluster, name)?.witness ?? false;
   const chosen: Requested['founders'] = [];

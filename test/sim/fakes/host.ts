@@ -1,5 +1,5 @@
 import type { MemberRecord } from '../../../services/agent/member/record.ts';
-import type { EtcdProcess, Exit, InstalledCertificates } from '../../../services/agent/ports.ts';
+import type { EtcdProcess, Exit } from '../../../services/agent/ports.ts';
 import { memberClientUrl, memberPeerUrl } from '../../../shared/contracts/address.ts';
 import type { Assignment, JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { parseNotices } from '../../../shared/contracts/predecessors.ts';
@@ -9,6 +9,7 @@ import { type Contents, type Copy, newCopy } from './data.ts';
 import type { Network } from './network.ts';
 import { Programs, REJECTED_FLAG } from './programs.ts';
 import { Group, type Node } from './raft.ts';
+import type { ModelFiles } from './signer.ts';
 
 export interface Folder {
   /** The cluster and member that the raft log belongs to, once etcd has written one. */
@@ -19,6 +20,8 @@ export interface Folder {
 
 export interface RunningEtcd {
   assignment: JoinedAssignment;
+  /** Its TLS files when it was started, which is when etcd reads its CAs. */
+  startedWith?: ModelFiles;
   /** Undefined while etcd boots. */
   node?: Node;
   /** Whether etcd has been asked to stop. */
@@ -33,6 +36,7 @@ export interface RunningEtcd {
 export interface HostWatcher {
   wroteBeneathMount?(host: SimHost): void;
   launching?(host: SimHost, assignment: JoinedAssignment, version: string): void;
+  installed?(host: SimHost, member: string): void;
   seeded?(host: SimHost, assignment: JoinedAssignment, contents: Contents): void;
   startedEmpty?(host: SimHost, memberId: string): void;
   serving?(host: SimHost, etcd: RunningEtcd): void;
@@ -60,7 +64,7 @@ export class SimHost {
   readonly programs = new Programs();
   records = new Map<string, MemberRecord>();
   /** Certificates and data folders are both keyed by member incarnation. */
-  certificates = new Map<string, InstalledCertificates>();
+  certificates = new Map<string, ModelFiles>();
   volume = new Map<string, Folder>();
   readonly running = new Map<string, RunningEtcd>();
   /** The code of the agent's diagnosis of each member's last exit. */
@@ -116,7 +120,8 @@ export class SimHost {
     this.programs.pin(assignment.member, version);
     const etcd: RunningEtcd = {
       assignment,
-      handle: { pid: ++this.#pids, address: this.address, version },
+      handle: { pid: ++this.#pids, address: this.address, tls: assignment.placement.tls === true, version },
+      startedWith: assignment.spec.pki && this.certificates.get(assignment.member),
       onExit: [],
     };
     this.running.set(assignment.member, etcd);
@@ -160,9 +165,9 @@ export class SimHost {
         known: folder.known,
       },
       group: this.network.groups.get(folder.wal.clusterId),
-      clientCa: assignment.spec.pki?.clientCa,
+      clientCa: placement.tls ? assignment.spec.pki?.clientCa : undefined,
       notices: () =>
-        assignment.spec.pki
+        placement.tls
           ? parseNotices(this.certificates.get(assignment.member)?.names.join() ?? '')
           : (assignment.predecessors ?? []),
       catchUpMs: first && !assignment.identity.founder ? this.catchUpMs : 5,

@@ -7,7 +7,7 @@ import { sleep } from '../../../shared/runtime/clock.ts';
 import { parseSnapshot, snapshotOf } from './data.ts';
 import type { RunningEtcd, SimHost } from './host.ts';
 import type { Process } from './process.ts';
-import { MODEL_KEY, parseIssued } from './signer.ts';
+import { modelKey, parseInstalled } from './signer.ts';
 
 const hostReason = ({ name }: SimHost, code: string) => ({
   code,
@@ -94,6 +94,7 @@ function createRestorer(host: SimHost, process: Process): Restorer {
 export function createMachine(host: SimHost, process: Process): Machine {
   const { look, write, touchVolume } = createDiskAccess(host, process);
   const { programs, running } = host;
+  const unwrittenKeys = new Map<string, string>();
   const reason = (code: string) => hostReason(host, code);
   const lackOfProgram = (assignment: Assignment) => {
     if (programs.choose(assignment)) return undefined;
@@ -113,8 +114,20 @@ export function createMachine(host: SimHost, process: Process): Machine {
     ports: { first: 2379, last: 2384 },
     keyring: {
       load: async ({ member }) => host.certificates.get(member),
-      publicKey: async () => MODEL_KEY,
-      install: ({ member }, { peer }) => write(() => void host.certificates.set(member, parseIssued(peer))),
+      async publicKey({ member }, which) {
+        const current = which === 'current' && host.certificates.get(member)?.publicKey;
+        if (!current && !unwrittenKeys.has(member))
+          unwrittenKeys.set(member, modelKey(host.network.dice.id()));
+        return current || unwrittenKeys.get(member);
+      },
+      forgetNewKey: ({ member }, publicKey) =>
+        unwrittenKeys.get(member) === publicKey && unwrittenKeys.delete(member),
+      install: ({ member }, publicKey, issued) =>
+        write(() => {
+          if (unwrittenKeys.get(member) === publicKey) unwrittenKeys.delete(member);
+          host.certificates.set(member, parseInstalled(publicKey, issued, host.certificates.get(member)));
+          for (const watcher of host.watchers) watcher.installed?.(host, member);
+        }),
       discard: ({ member }) => write(() => void host.certificates.delete(member)),
     },
     restorer: createRestorer(host, process),

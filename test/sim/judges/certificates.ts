@@ -42,10 +42,10 @@ export function judgeCertificates(world: World, operator: Operator, damage: Dama
   });
 
   world.watchers.push({
-    launching(host, { spec, member }) {
+    launching(host, { placement, member }) {
       const hasJumped = world.time.now - world.processes.get(host.name).jumpedAt < LAG_MS;
       const agoMs = hasJumped || wasStalled(world, host.name, LAG_MS) ? Infinity : LAG_MS;
-      const flaw = spec.pki && checkCertificate(world, host, member, agoMs);
+      const flaw = placement.tls && checkCertificate(world, host, member, agoMs);
       if (flaw) world.violate('etcd starts only with a certificate', `${host.name} has ${flaw}`);
     },
     signing(controller, { cluster, holder, ca }) {

@@ -113,7 +113,9 @@ export async function judgeOutcome(world: World, operator: Operator) {
   // Short-lived certificates are renewed for ever.
   const isRenewal = ({ body }) =>
     'certTtlMs' in operator.security &&
-    JSON.parse(body).events?.every(({ type }) => type === 'certificate.installed');
+    JSON.parse(body).events?.every(
+      ({ type }) => type === 'certificate.installed' || type === 'certificate.signed',
+    );
   const entries = () => world.broker.entries?.filter((entry) => !isRenewal(entry)).length;
   for (;;) {
     await world.run(LOOK_EVERY_MS);

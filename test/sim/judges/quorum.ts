@@ -24,8 +24,24 @@ export function judgeQuorum(world: World, operator: Operator) {
   const allowing = new Set<string>();
   operator.watchers.push({ sending: ({ by, body }) => body.allowDowntime && allowing.add(by) });
   const allowed = new Map<string, boolean>();
+  /** The open operations, rotations and switches to TLS for which a person has allowed downtime, by cluster. */
+  const allowedReloads = new Set<string>();
   onLog(world, ({ cluster, incarnation, by, events = [] }) => {
-    for (const { type, step, rollout, survivor } of events) {
+    for (const { type, step, rollout, survivor, operation } of events) {
+      const task = `${cluster} ${operation ?? 'change'}`;
+      if (
+        /^(operation\.opened|ca\.rotation-(started|amended)|tls\.switch-(started|amended))$/.test(type) &&
+        allowing.has(by)
+      )
+        allowedReloads.add(task);
+      if (/^(operation\.(done|failed|superseded)|ca\.rotation-ended|tls\.switch-ended)$/.test(type))
+        allowedReloads.delete(task);
+      if (step?.action?.kind === 'reload-tls') {
+        const isAllowed =
+          step.action.allowDowntime && [...allowedReloads].some((it) => it.startsWith(`${cluster} `));
+        exempt[isAllowed ? 'add' : 'delete'](step.action.memberId);
+        continue;
+      }
       if (survivor) survivors.add(survivor);
       if (type === 'rollout.started') {
         // A cluster that refuses writes is not serving in the first place.

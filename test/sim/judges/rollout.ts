@@ -59,6 +59,8 @@ export function judgeRollouts(world: World, damage: Damage) {
         judgeEnd(incarnation, rollout);
       if (event.type === 'rollout.advanced') excuseIfQuorumless(event.member);
       const action = event.type === 'step.opened' ? event.step.action : undefined;
+      if (action?.kind === 'reload-tls')
+        steps.set(action.member, { versions: [], ...steps.get(action.member), rollout: event.step.id });
       if (action?.kind !== 'restart' && action?.kind !== 'defrag') continue;
       const upgrading = action.kind === 'restart' && (rollout.version !== undefined || !isTrusted);
       const allowed = upgrading ? [versions.get(action.member), action.launch.etcdVersion] : [];

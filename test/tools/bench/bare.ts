@@ -65,7 +65,10 @@ export function startBare(
   const { host, placement, folder } = member;
   const identity = { founder, initialCluster: cluster };
   const assignment = { host, placement, identity, incarnation: token, spec: { settings: {} } };
-  const args = etcdArgs(assignment as unknown as JoinedAssignment, folder, LOOPBACK, [LOOPBACK], version);
+  const args = etcdArgs(assignment as unknown as JoinedAssignment, folder, LOOPBACK, [LOOPBACK], version, {
+    certificates: true,
+    revocationList: false,
+  });
   const log = `${folder}.log`;
   const output = openSync(log, 'w');
   const child = spawn(programs.etcd, args, {

@@ -97,10 +97,17 @@ function authorityDigest(pem: string) {
 /** Returns everything that a server derives from its secret. */
 export async function derivedValues() {
   const secret = new Secret('0123456789abcdef0123456789abcdef');
-  const signer = createSigner(secret);
+  const signer = createSigner(() => secret);
   const grant = { name: 'a', role: 'host', number: 2, revoked: false } as const;
   const etcdAuthority = async (kind) =>
-    authorityDigest((await signer.reveal('prod', { kind, id: '0123456789abcdef' })).certificate);
+    authorityDigest(
+      (
+        await signer.reveal('prod', {
+          kind,
+          of: { secret: secret.id, peerCa: '0123456789abcdef', clientCa: '0123456789abcdef' },
+        })
+      ).certificate,
+    );
   return {
     secretId: secret.id,
     serverLogin: serverLogin(secret),

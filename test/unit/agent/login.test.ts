@@ -54,7 +54,7 @@ describe('an encrypted login', () => {
 
 /** A controller with some secret, whose agents answer a check with `check`. */
 const controllerOf = (scene: Scene, secret = SECRET, check: object = { verdict: 'works' }) => ({
-  signer: createSigner(secret),
+  signer: createSigner(() => secret),
   state: { catchUp: async () => undefined },
   context: () => ({ ...scene.context, secret: secret.id }),
   checkLogin: async () => check,

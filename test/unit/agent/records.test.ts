@@ -42,7 +42,7 @@ async function start(options) {
 
 /** What the agent makes of its empty data folder, on a host that passes its checks. */
 async function preflightResult(machine, record) {
-  const certifier = { checkUsable: async () => undefined };
+  const certifier = { checkStart: async () => undefined };
   const result = await preflight(
     assignment,
     record,

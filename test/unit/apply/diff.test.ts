@@ -91,10 +91,10 @@ test.for([
 test('what is fixed at forming is told apart', () => {
   expect(against('tls: on\nsan: LB.\ncertTtl: 24h').fixed).toEqual([]);
   expect(against('tls: off').fixed).toEqual([{ key: 'tls', from: 'on', to: 'off' }]);
-  expect(against('san: []\ncertTtl: 90d').fixed).toEqual([
-    { key: 'san', from: 'lb', to: null },
-    { key: 'certTtl', from: '1d', to: '90d' },
+  expect(against('san: [other]').changes).toMatchObject([
+    { verb: 'restart', body: { san: ['other'], removeSan: ['lb'] } },
   ]);
+  expect(against('certTtl: 90d').fixed).toEqual([{ key: 'certTtl', from: '1d', to: '90d' }]);
 });
 
 test('two new clusters cannot count on the same ports', () => {

@@ -69,7 +69,10 @@ describe('a setting', () => {
 describe('the command line', () => {
   const [founder] = clusterAssignments(Scene.formed('abc').cluster);
   const argsWith = (spec, version = '3.4.23') =>
-    etcdArgs({ ...founder, spec: { ...founder.spec, ...spec } }, '/data', '::1', ['::1'], version);
+    etcdArgs({ ...founder, spec: { ...founder.spec, ...spec } }, '/data', '::1', ['::1'], version, {
+      certificates: true,
+      revocationList: false,
+    });
   const compaction = (settings) =>
     argsWith({ settings }).flatMap((arg) => /^--auto-compaction-(.*)/.exec(arg)?.[1] ?? []);
 
@@ -89,7 +92,9 @@ describe('the command line', () => {
   test('spells Quorate’s own flags by version too', () => {
     const secured = { ...founder, placement: { ...founder.placement, tls: true } };
     const flag = (version) =>
-      etcdArgs(secured, '/data', '::1', ['::1'], version).find((arg) => arg.includes('san-verification'));
+      etcdArgs(secured, '/data', '::1', ['::1'], version, { certificates: true, revocationList: false }).find(
+        (arg) => arg.includes('san-verification'),
+      );
     expect(flag('3.5.16')).toBe('--experimental-peer-skip-client-san-verification=true');
     expect(flag('3.7.0')).toBe('--peer-skip-client-san-verification=true');
   });

@@ -3,12 +3,15 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { dueInMs, expiryWarnings, withIssued } from '../../../shared/domain/model/certificates.ts';
-import { issueCertificate, memberOrders } from '../../../shared/operations/certificates/commands.ts';
+import { issueCertificate } from '../../../shared/operations/certificates/commands.ts';
+import { checkCanSign } from '../../../shared/operations/certificates/signing.ts';
 import { inspect } from '../../../shared/pki/inspect.ts';
 import { Issuer } from '../../../shared/pki/issuer.ts';
 import { deriveKey, deriveKeyId, derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
+import { newSerial } from '../../../shared/pki/serial.ts';
 import { createSigner } from '../../../shared/pki/signer.ts';
+import { MaintenanceScene } from '../../support/maintenance-scene.ts';
 import { awkwardText, forAll, forAllAsync } from '../../support/property.ts';
 import { Scene } from '../../support/scene.ts';
 
@@ -24,16 +27,26 @@ const tracked = (name: string, from: number, to: number, transient = false) => (
 
 describe('a CA', () => {
   const key = newKey();
+  const of = { secret: '', peerCa: '1', clientCa: '1' };
   const order = {
     cluster: 'prod',
-    ca: { kind: 'client', id: '1' },
+    ca: { kind: 'client', of },
     publicKey: derivePublicKey(key),
     holder: 'app',
     uses: ['client'],
-    ttlMs: DAY_MS,
+    serial: newSerial(day(0)),
+    expiresAt: day(1).toISOString(),
   };
-  const sign = (secret: string, change = {}) =>
-    createSigner(new Secret(secret)).sign({ ...order, ...change }, day(0));
+  async function sign(text: string, change = {}) {
+    const secret = new Secret(text);
+    const signer = createSigner(() => secret);
+    const changed = { ...order, ...change };
+    const ca = { ...changed.ca, of: { ...changed.ca.of, secret: secret.id } };
+    return {
+      certificate: await signer.sign({ ...changed, ca }),
+      ca: (await signer.describeCa(changed.cluster, ca)).certificate,
+    };
+  }
 
   // Were this to change, no cluster that has been formed could get another certificate.
   test('has the key that version 1 derives', async () => {
@@ -45,9 +58,11 @@ describe('a CA', () => {
     const { certificate } = await sign('one');
     const others = [
       sign('two'),
-      ...[{ cluster: 'dev' }, { ca: { kind: 'peer', id: '1' } }, { ca: { kind: 'client', id: '2' } }].map(
-        (it) => sign('one', it),
-      ),
+      ...[
+        { cluster: 'dev' },
+        { ca: { kind: 'peer', of } },
+        { ca: { kind: 'client', of: { ...of, clientCa: '2' } } },
+      ].map((it) => sign('one', it)),
     ];
     for (const { ca } of await Promise.all(others)) expect(inspect(certificate, ca, key)).toBeUndefined();
     const { ca } = await sign('one');
@@ -108,25 +123,38 @@ describe('a CA', () => {
 });
 
 describe('a host', () => {
-  const ask = (scene, host: string, member: string, context = scene.context) =>
-    memberOrders(host, { cluster: 'prod', member, publicKey: '', address: '10.0.9.9' }, context);
-
   test('is certified for its own member only, and only while the cluster has it', () => {
-    const scene = Scene.formed('abc', 'abcd', { san: ['lb.example.com'] });
-    const c = scene.cluster.members[2].incarnation;
-    const { peer, server, admin } = ask(scene, 'c', c).orders;
-    expect(peer.names).toEqual(expect.arrayContaining(['10.0.0.3', '10.0.9.9']));
+    const scene = MaintenanceScene.formed('abc', 'abcd', { san: ['lb.example.com'] });
+    const member = scene.cluster.members[2].incarnation;
+    const [peer, server, admin] = scene.certify('c').orders;
+    expect(peer.names).toContain('10.0.0.3');
     expect([peer, server].map(({ names }) => names.includes('lb.example.com'))).toEqual([false, true]);
     expect([peer, server, admin].map(({ ca, commonName }) => [ca.kind, commonName])).toEqual([
       ['peer', undefined],
       ['client', undefined],
       ['client', 'root'],
     ]);
-    for (const host of ['a', 'd']) expect(ask(scene, host, c).error.code).toBe('not-a-member');
-    expect(ask(scene, 'c', c, { ...scene.context, secret: 'other' }).error.code).toBe('wrong-secret');
+    for (const host of ['a', 'd']) expect(scene.certify(host, { member }).error.code).toBe('not-a-member');
+    expect(checkCanSign('prod', { ...scene.context, secret: 'other' }).error.code).toBe('wrong-secret');
     scene.send('remove', { hosts: ['c'] });
     scene.run();
-    expect(ask(scene, 'c', c).error.code).toBe('not-a-member');
+    expect(scene.certify('c', { member }).error.code).toBe('not-a-member');
+  });
+
+  test('gets the same certificates again while they are fresh, and cannot push any out of the record', () => {
+    const scene = MaintenanceScene.formed('a');
+    const first = scene.certify('a');
+    expect(scene.certify('a')).toMatchObject({ events: [], orders: first.orders });
+    const answers = Array.from({ length: 70 }, (_, n) => scene.certify('a', { key: `other-${n}` }));
+    expect(answers.at(-1).error.code).toBe('too-many-certificates');
+    expect(scene.cluster.issued).toHaveLength(3 * (1 + answers.filter(({ ok }) => ok).length));
+  });
+
+  test('that knows of a revocation which the log has lost is not given the older list', () => {
+    const scene = MaintenanceScene.formed('a');
+    const lost = { id: 'lost', generation: 99 };
+    expect(scene.certify('a', { held: { ...lost, revision: 99 } }).error.code).toBe('log-behind');
+    expect(scene.certify('a', { held: { ...lost, revision: 0 } }).ok).toBe(true);
   });
 });
 
@@ -171,7 +199,12 @@ describe('a certificate', () => {
     const scene = Scene.formed('a', 'a');
     const { context } = scene;
     const ask = (name: string) =>
-      issueCertificate('prod', { name, ttlMs: DAY_MS, transient: false }, 'k', context);
+      issueCertificate(
+        'prod',
+        { name, ttlMs: DAY_MS, transient: false },
+        { key: 'k', serial: 'ab', by: 'olga' },
+        context,
+      );
     const { type: _, ...first } = ask('app-0').events[0];
     scene.cluster.certificates = Array.from({ length: LIMITS.certificates }, (_, n) => ({
       ...first,

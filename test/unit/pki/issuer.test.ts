@@ -89,9 +89,7 @@ describe('a derived CA', async () => {
     expect(inspect(cert, issuer.certificate, key).covers('::ffff:102:304')).toBe(true);
   });
 
-  test('is refused with another key, and so is a leaf in place of a CA', async () => {
-    const { cert, key } = await issue(issuer, 'client');
+  test('is refused with another key', () => {
     expect(() => Issuer.fromPem({ ...issuer.toPem(), key: newKey() })).toThrow('does not belong');
-    expect(() => Issuer.fromPem({ certificate: cert, key })).toThrow('not that of a CA');
   });
 });

@@ -1,4 +1,5 @@
 import { memberPeerUrl } from '../../../contracts/address.ts';
+import type { Pki } from '../../../contracts/pki.ts';
 import { newMember } from '../new-cluster.ts';
 import { type Cluster, type Member, pickTuning } from '../state.ts';
 import { type EventAbout, type EventContext, endMembers, NO_TASKS } from './members.ts';
@@ -65,6 +66,21 @@ export function evolveRestore(
   }
 }
 
+/**
+ * A successor keeps all that has been revoked or rotated up to the cut-over. Only its peer CAs are new, so that no old
+ * member can reach it.
+ */
+function successorPki(current: Pki | undefined, planned: Pki | undefined): Pki | undefined {
+  if (!current || !planned) return planned;
+  const { peerCa } = planned;
+  const { rotation } = current;
+  return {
+    ...current,
+    peerCa,
+    rotation: rotation && { ...rotation, other: { ...rotation.other, peerCa: `${peerCa}-other` } },
+  };
+}
+
 /** Returns the cluster after its successor has replaced it. */
 export function cutOverToSuccessor(cluster: Cluster, context: EventContext): Cluster {
   if (!cluster.successor) return cluster;
@@ -73,7 +89,7 @@ export function cutOverToSuccessor(cluster: Cluster, context: EventContext): Clu
     ...endMembers(cluster, cluster.members, context),
     ...NO_TASKS,
     incarnation,
-    spec: { ...spec, snapshots: cluster.spec.snapshots },
+    spec: { ...spec, snapshots: cluster.spec.snapshots, pki: successorPki(cluster.spec.pki, spec.pki) },
     bootstrap,
     seed: bootstrap.seed,
     members,

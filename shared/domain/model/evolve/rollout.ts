@@ -17,6 +17,7 @@ export function openStep(cluster: Cluster, step: Step, context: EventContext): C
       const fallback = member.fallback ?? { ...had, etcdVersion };
       return { launch: action.launch, fallback, operation: context.operation };
     }
+    if ('listenWithTls' in action) return action.listenWithTls ? { switchesToTls: true } : {};
     return {
       addSent: member.addSent || hasEffect(action, 'adds-learner'),
       promoteSent: member.promoteSent || hasEffect(action, 'adds-voter'),

@@ -8,7 +8,10 @@ import { MaintenanceScene } from '../../../support/maintenance-scene.ts';
 
 function argsWith(set: object, version: string) {
   const [assignment] = MaintenanceScene.formed('a', 'a', { set }).assignments();
-  return etcdArgs(assignment, '/data', '10.0.0.1', ['10.0.0.1'], version);
+  return etcdArgs(assignment, '/data', '10.0.0.1', ['10.0.0.1'], version, {
+    certificates: true,
+    revocationList: false,
+  });
 }
 
 test('a setting overrides a default, in either spelling', () => {

@@ -14,7 +14,7 @@ import { COMMANDS, SITUATIONS } from '../../../support/open-operations.ts';
  *   +   It is recorded, and both finish.
  *   >   It is recorded and finishes, and the open operation is superseded.
  *   <   It is recorded, and then superseded by the open operation, which finishes.
- *   w   It is recorded and finishes. The open operation waits, with a reason, for a resume or an undrain.
+ *   w   It is recorded and finishes. The open operation waits, with a reason, for a person.
  *   W   It is recorded, and waits with a reason. Its answer warned of that.
  *
  * Two letters are a refusal, by `REFUSALS`. The rows are `COMMANDS`, and the columns `SITUATIONS`.
@@ -41,47 +41,55 @@ const TABLE = `
                                  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  destroy
                                  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  release
                                  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  move-leader c
-form a,b,c                     | =  cd cd cd cd =  .  .  .  .  .  .  rs +  rs .  .  .  +  np .
-add d                          | +  =  +  =  +  +  +  +  +  +  +  +  rs +  rs W  +  +  uc uc +
-add c                          | =  .  >  >  >  =  .  .  .  .  .  .  rs +  rs .  .  .  uc uc .
-remove c                       | >  +  =  =  =  >  qr qr qr qr +  +  rs +  rs +  >  >  uc uc >
-remove d                       | nm >  nm >  nm nm nm nm nm nm nm nm rs nm rs nm nm nm uc uc nm
-replace c d                    | >  +  +  =  +  >  +  +  +  +  +  +  rs +  rs +  >  >  uc uc >
-replace b b                    | =  +  +  +  +  +  +  +  +  +  +  +  rs +  rs qr +  +  uc uc +
-members a,b,e                  | >  >  +  >  =  >  +  +  +  +  +  +  rs +  rs +  >  >  uc uc >
-restart --set                  | nf +  qr +  +  +  =  ro ro ro +  +  rs +  rs hd +  +  uc uc +
-restart --set --allow-downtime | nf +  +  +  +  +  +  ro ro ro +  +  rs +  rs hd +  +  uc uc +
-restart                        | nf +  qr +  +  +  ro ro ro ro +  +  rs +  rs hd +  +  uc uc +
-upgrade                        | nf +  qr +  +  +  ro =  ro ro +  +  rs +  rs hd +  +  uc uc +
-upgrade --allow-downtime       | nf +  +  +  +  +  ro +  ro ro +  +  rs +  rs hd +  +  uc uc +
-downgrade                      | nf +  qr +  +  +  ro ro =  ro +  +  rs +  rs hd +  +  uc uc +
-defrag                         | nf +  qr +  +  +  ro ro ro =  +  +  rs +  rs hd +  +  uc uc +
-defrag --allow-downtime        | nf +  +  +  +  +  ro ro ro +  +  +  rs +  rs hd +  +  uc uc +
-defrag --compact               | nf +  qr +  +  +  ro ro ro +  +  +  rs +  rs hd +  +  uc uc +
-move-leader c                  | nf +  nm nm nm cl +  +  +  +  +  +  rs +  rs hd +  +  uc uc =
-snapshot-save                  | nf +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +
-snapshot-schedule              | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc +
-restore                        | >  >  >  >  >  >  >  >  >  >  +  +  rs +  as hd +  +  uc uc >
-restore --hosts a,b,d          | >  >  >  >  >  >  >  >  >  >  +  +  =  +  rs >  +  +  uc uc >
-recover                        | nf hq hq hq hq hq hq hq hq hq hq hq hq hq =  hq hq hq uc uc hq
-drain a                        | w  +  qr w  w  qr qr qr qr qr +  +  rs +  rs qr +  +  +  +  +
-drain c                        | w  +  +  +  +  w  qr qr qr w  +  +  rs +  rs +  >  +  +  +  >
-drain c --allow-downtime       | w  +  +  +  +  w  w  w  w  w  +  +  rs +  rs +  >  +  +  +  >
-drain d                        | +  w  +  w  +  +  +  +  +  +  +  +  rs +  +  +  +  +  +  +  +
-undrain c                      | .  .  .  .  .  .  .  .  .  .  .  .  .  +  <  >  +  .  .  .  .
-forget d                       | ho hu ho hu ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho
-pause                          | w  w  w  w  w  w  w  w  w  w  +  +  w  +  w  w  +  +  uc uc w
-resume                         | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .
-cancel                         | cc cc cc cc cc cc >  >  >  >  >  >  >  cc >  cc cc cc uc uc >
-adopt                          | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .
-adopt, with the log behind     | >  +  >  >  >  >  >  >  >  >  >  >  >  >  >  +  +  +  +  >  >
-destroy                        | >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  =  uc >
-release                        | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc hd sc sc uc =  sc
-export                         | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc uc uc sc
-cert-issue                     | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc +
-cert-forget                    | ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux uc uc ux
-login-set                      | +  +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +
-login-remove                   | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .
+                                 :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  cert-revoke
+                                 :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  cert-rotate-ca
+                                 :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  restart --tls on
+form a,b,c                     | =  cd cd cd cd =  .  .  .  .  .  .  rs +  rs .  .  .  +  np .  .  .  .
+add d                          | +  =  +  =  +  +  +  +  +  +  +  +  rs +  rs W  +  +  uc uc +  +  +  +
+add c                          | =  .  >  >  >  =  .  .  .  .  .  .  rs +  rs .  .  .  uc uc .  .  .  .
+remove c                       | >  +  =  =  =  >  qr qr qr qr +  +  rs +  rs +  >  >  uc uc >  +  w  w
+remove d                       | nm >  nm >  nm nm nm nm nm nm nm nm rs nm rs nm nm nm uc uc nm nm nm nm
+replace c d                    | >  +  +  =  +  >  +  +  +  +  +  +  rs +  rs +  >  >  uc uc >  +  +  +
+replace b b                    | =  +  +  +  +  +  +  +  +  +  +  +  rs +  rs qr +  +  uc uc +  +  +  +
+members a,b,e                  | >  >  +  >  =  >  +  +  +  +  +  +  rs +  rs +  >  >  uc uc >  +  +  +
+restart --set                  | nf +  qr +  +  +  =  ro ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +
+restart --set --allow-downtime | nf +  +  +  +  +  +  ro ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +
+restart                        | nf +  qr +  +  +  ro ro ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +
+upgrade                        | nf +  qr +  +  +  ro =  ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +
+upgrade --allow-downtime       | nf +  +  +  +  +  ro +  ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +
+downgrade                      | nf +  qr +  +  +  ro ro =  ro +  +  rs +  rs hd +  +  uc uc +  +  +  +
+defrag                         | nf +  qr +  +  +  ro ro ro =  +  +  rs +  rs hd +  +  uc uc +  +  +  +
+defrag --allow-downtime        | nf +  +  +  +  +  ro ro ro +  +  +  rs +  rs hd +  +  uc uc +  +  +  +
+defrag --compact               | nf +  qr +  +  +  ro ro ro +  +  +  rs +  rs hd +  +  uc uc +  +  +  +
+move-leader c                  | nf +  nm nm nm cl +  +  +  +  +  +  rs +  rs hd +  +  uc uc =  +  +  +
+snapshot-save                  | nf +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +  +  +  +
+snapshot-schedule              | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc +  +  +  +
+restore                        | >  >  >  >  >  >  >  >  >  >  +  +  rs +  as hd +  +  uc uc >  >  >  >
+restore --hosts a,b,d          | >  >  >  >  >  >  >  >  >  >  +  +  =  +  rs >  +  +  uc uc >  >  >  >
+recover                        | nf hq hq hq hq hq hq hq hq hq hq hq hq hq =  hq hq hq uc uc hq hq hq hq
+drain a                        | w  +  qr w  w  qr qr qr qr qr +  +  rs +  rs qr +  +  +  +  +  +  w  w
+drain c                        | w  +  +  +  +  w  qr qr qr w  +  +  rs +  rs +  >  +  +  +  >  +  w  w
+drain c --allow-downtime       | w  +  +  +  +  w  w  w  w  w  +  +  rs +  rs +  >  +  +  +  >  +  w  w
+drain d                        | +  w  +  w  +  +  +  +  +  +  +  +  rs +  +  +  +  +  +  +  +  +  +  +
+undrain c                      | .  .  .  .  .  .  .  .  .  .  .  .  .  +  <  >  +  .  .  .  .  .  .  .
+forget d                       | ho hu ho hu ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho
+pause                          | w  w  w  w  w  w  w  w  w  w  +  +  w  +  w  w  +  +  uc uc w  w  w  w
+resume                         | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .
+cancel                         | cc cc cc cc cc cc >  >  >  >  >  >  >  cc >  cc cc cc uc uc >  cc >  cc
+adopt                          | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .
+adopt, with the log behind     | >  +  >  >  >  >  >  >  >  >  >  >  >  >  >  +  +  +  +  >  >  >  >  >
+destroy                        | >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  =  uc >  >  >  >
+release                        | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc hd sc sc uc =  sc sc sc sc
+export                         | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc uc uc sc sc sc sc
+cert-issue                     | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc +  +  +  +
+cert-confirm                   | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .
+cert-forget                    | ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux uc uc ux ux ux ux
+cert-revoke                    | +  +  +  +  +  +  +  +  +  +  +  +  <  +  +  +  +  +  uc uc +  +  +  +
+cert-rotate-ca                 | nf +  qr +  +  +  +  +  +  +  +  +  rs +  rs qr +  +  uc uc +  +  =  rr
+restart --san                  | +  +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +  +  +  +
+login-set                      | +  +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +  +  +  +
+login-remove                   | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .
+login-reencrypt                | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .
 `;
 
 const REFUSALS = {
@@ -99,6 +107,7 @@ const REFUSALS = {
   'quorum-at-risk': 'qr',
   'restore-running': 'rs',
   'rollout-running': 'ro',
+  'rotation-running': 'rr',
   'still-changing': 'sc',
   'unknown-certificate': 'ux',
   'unknown-cluster': 'uc',
@@ -113,9 +122,11 @@ const NEVER_OPEN = [
   'forget',
   'export',
   'cert-issue',
+  'cert-confirm',
   'cert-forget',
   'login-set',
   'login-remove',
+  'login-reencrypt',
 ];
 
 const verbOf = (name: string) => name.split(/[ ,]/)[0];

@@ -5,7 +5,7 @@ import { subjects } from '../../../../shared/contracts/subjects.ts';
 import { toHostEvent } from '../../../../shared/domain/engine/decide-on-host.ts';
 import { admitMember } from '../../../../shared/domain/hosts/admission.ts';
 import { listPredecessors } from '../../../../shared/domain/model/predecessors.ts';
-import { memberOrders } from '../../../../shared/operations/certificates/commands.ts';
+
 import { MaintenanceScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
 import { awkwardText, forAll } from '../../../support/property.ts';
 
@@ -51,8 +51,8 @@ test('after a recovery an old member is told that it has ended, and the new one 
   const { scene, old } = recovered();
   const present = requestOf(scene, 'a');
   expect([verdictOn(scene, 'b', old), verdictOn(scene, 'a', present)]).toEqual(['ended', 'admitted']);
-  const { orders } = memberOrders('a', { ...present, publicKey: '' }, scene.context);
-  const [notice] = parseNotices(orders.server.names.join());
+  const [, server] = scene.certify('a').orders;
+  const [notice] = parseNotices(server.names.join());
   expect(notice.incarnation).toBe(old.incarnation);
   expect(notice.generation).toBeGreaterThan(old.generation);
 });

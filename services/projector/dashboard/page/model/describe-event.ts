@@ -1,7 +1,7 @@
 import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
 import type { Schedule } from '../../../../../shared/contracts/snapshots.ts';
 import { describeStep, isKnownStep } from '../../../../../shared/operations/steps.ts';
-import { bytes, count, list } from '../../../../../shared/runtime/words.ts';
+import { bytes, count, list, listSome } from '../../../../../shared/runtime/words.ts';
 import { capitalise, trimSummary } from './text.ts';
 import { duration, formatDateTime } from './time.ts';
 
@@ -126,6 +126,42 @@ export function describeEvent(event: LoggedEvent, kindOf: (operation: string | u
     case 'certificate.forgotten':
       return { text: `Forget the certificate of ${event.name}`, by };
 
+    case 'certificate.signed':
+      return minor(`Certificates were signed for ${event.host}`);
+    case 'certificate.confirmed':
+      return minor(`${by} has stored its new certificate`);
+    case 'certificate.revoked': {
+      const names = [...new Set(event.certificates.map(({ name }) => name))];
+      if (names.length === 0) return { text: 'End the connections of revoked certificates', by };
+      const line = { text: `The certificates of ${listSome(names)} were revoked`, by };
+      return event.disconnect ? line : { ...line, minor: true };
+    }
+    case 'ca.rotation-started':
+      return {
+        text: 'The CAs are to be replaced',
+        by,
+        detail: event.automatic ? 'They have a third of their life left' : undefined,
+      };
+    case 'ca.rotation-amended':
+    case 'tls.switch-amended':
+      return minor('The change of certificates has new options');
+    case 'ca.rotation-advanced':
+      return { text: `The CA rotation is in the phase “${event.phase}”` };
+    case 'ca.rotation-ended':
+      return { text: `The CA rotation is ${event.outcome}` };
+    case 'tls.names-changed':
+      return {
+        text: `The client ports have ${event.sans.length > 0 ? `the further names ${list(event.sans)}` : 'no further names'}`,
+        by,
+      };
+    case 'tls.switch-started':
+      return { text: 'TLS is to be turned on', by };
+    case 'tls.switch-advanced':
+      return minor('Every member can dial with TLS');
+    case 'tls.switch-ended':
+      return { text: `The switch to TLS is ${event.outcome}` };
+    case 'membership.secured':
+      return { text: `${event.host} listens with TLS` };
     case 'login.set':
       return { text: `Log in to etcd as ${event.login.user}`, by };
     case 'login.removed':

@@ -1,0 +1,109 @@
+import { PKI_LIMITS, type Pki } from '../../../contracts/pki.ts';
+import { isSameCertificate, withIssued } from '../certificates.ts';
+import { withSigned, withUnlisted } from '../issued.ts';
+import { applicationTrust, trustName } from '../pki.ts';
+import type { Cluster, Download, IssuedCertificate } from '../state.ts';
+import { type EventAbout, type EventContext, withMember } from './members.ts';
+import { withPki } from './pki.ts';
+
+/** How many callers' downloads a cluster remembers. The log has all of them. */
+const DOWNLOADS_KEPT = 256;
+
+export function withDownload(cluster: Cluster, what: Download['what'], { by, seq }: EventContext): Cluster {
+  const { pki } = cluster.spec;
+  const cas = what === 'ca-keys' && pki ? [pki.peerCa, pki.clientCa] : [];
+  const others = cluster.downloads.filter(
+    (it) => it.what !== what || it.by !== by || `${it.cas}` !== `${cas}`,
+  );
+  // Snapshots are forgotten first, because only a key is still a danger.
+  const kept = [...others, { what, by, seq, cas }].sort((a, b) => a.cas.length - b.cas.length);
+  return { ...cluster, downloads: kept.slice(-DOWNLOADS_KEPT) };
+}
+
+function afterIssue(
+  cluster: Cluster,
+  pki: Pki,
+  { type: _, ...tracked }: EventAbout<'certificate'> & { type: 'certificate.issued' },
+  { by, seq, at }: EventContext,
+): Cluster {
+  const { serial, name, key, issuedAt, expiresAt, transient, trust = trustName(pki) } = tracked;
+  const next = {
+    ...cluster,
+    certificates: withIssued(cluster.certificates, { ...tracked, trust }),
+    renewedAt: transient ? cluster.renewedAt : at,
+  };
+  const record = { ca: applicationTrust(pki)[0].clientCa, name, by, seq, expiresAt };
+  if (serial === undefined) return withUnlisted(next, [record]);
+  return withSigned(
+    next,
+    [{ ...record, serial, key, issuedAt, use: transient ? 'transient' : 'application' }],
+    at,
+  );
+}
+
+function afterRevocation(
+  cluster: Cluster,
+  pki: Pki,
+  { certificates, disconnect }: EventAbout<'certificate'> & { type: 'certificate.revoked' },
+  context: EventContext,
+): Cluster {
+  const stays = ({ serial }: { serial?: string | undefined }) =>
+    !certificates.some((it) => it.serial === serial);
+  // The decision has made sure that those which fall off a full list have expired.
+  const revoked = [
+    ...(pki.revoked ?? []).filter(stays),
+    ...certificates.map((it) => ({ ...it, revision: context.generation })),
+  ]
+    .sort((a, b) => a.expiresAt.localeCompare(b.expiresAt))
+    .slice(-PKI_LIMITS.revoked);
+  const next = {
+    ...cluster,
+    issued: cluster.issued.filter(stays),
+    certificates: cluster.certificates.filter(stays),
+  };
+  return withPki(
+    next,
+    { ...pki, revoked, restartAt: disconnect ? context.generation : pki.restartAt },
+    context,
+  );
+}
+
+export function evolveCertificates(
+  cluster: Cluster,
+  event: EventAbout<'certificate'>,
+  context: EventContext,
+): Cluster {
+  const { pki } = cluster.spec;
+  const { seq, at } = context;
+  if (!pki) return cluster;
+  switch (event.type) {
+    case 'certificate.installed': {
+      const { member, host: name, expiresAt } = event;
+      const next = withMember(cluster, member, () => ({ certificateExpiresAt: expiresAt }));
+      // Release 0.1.0 logged nothing when it signed for a member.
+      const isListed = [...cluster.issued, ...(pki.revoked ?? [])].some(
+        (it) => it.name === name && it.expiresAt === expiresAt,
+      );
+      return isListed ? next : withUnlisted(next, [{ ca: pki.clientCa, name, member, seq, expiresAt }]);
+    }
+    case 'certificate.signed': {
+      const { member, host: name, key, terms, issuedAt } = event;
+      const signed = event.certificates.map(
+        (it): IssuedCertificate => ({ ...it, member, name, key, terms, issuedAt, seq }),
+      );
+      return withSigned(cluster, signed, at);
+    }
+    case 'certificate.issued':
+      return afterIssue(cluster, pki, event, context);
+    case 'certificate.confirmed': {
+      const certificates = cluster.certificates.map((it) =>
+        it.serial === event.serial ? { ...it, unconfirmed: undefined } : it,
+      );
+      return { ...cluster, certificates, renewedAt: at };
+    }
+    case 'certificate.forgotten':
+      return { ...cluster, certificates: cluster.certificates.filter((it) => !isSameCertificate(it, event)) };
+    case 'certificate.revoked':
+      return afterRevocation(cluster, pki, event, context);
+  }
+}
