@@ -8,7 +8,7 @@ export function newDecision(
   previous: Cluster | undefined,
   events: ClusterEvent[],
   origin: Pick<Decision, 'by' | 'operation' | 'command'>,
-  { input, newId }: DecisionContext,
+  { input, newId }: Pick<DecisionContext, 'input' | 'newId'>,
 ): Decision {
   const [first] = events;
   const continued = first?.type === 'cluster.adopted' ? first : previous;
