@@ -7,24 +7,23 @@ import {
   ReadmitCommand,
 } from '../../shared/contracts/access.ts';
 import { errorMessage, type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import { formatLimits, hasLimits } from '../../shared/contracts/grant-limits.ts';
 import { QUOTAS } from '../../shared/contracts/limits.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import {
-  checkCaller,
-  decideAccess,
-  type Grants,
-  missingOperator,
-  supersedes,
-} from '../../shared/domain/access/grants.ts';
+import { identifyCaller, withExpiredRevoked } from '../../shared/domain/access/callers.ts';
+import { decideAccess, type Grants, missingOperator, supersedes } from '../../shared/domain/access/grants.ts';
 import { heldNames } from '../../shared/domain/access/holds.ts';
 import { heldForNewer } from '../../shared/domain/access/newer.ts';
+import { hasClustersWithin } from '../../shared/domain/access/scope.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
+import { accessEnded } from '../../shared/reasons/access.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import { listSome } from '../../shared/runtime/words.ts';
+import { Audit } from './audit.ts';
 import { type BusAddress, buildCredentials } from './bus/accounts.ts';
 import { sortGrants, writeGrants } from './folder.ts';
 import { GrantStore } from './grant-store.ts';
@@ -67,7 +66,7 @@ export function startAccessService(
   bus: Bus,
   options: AccessServiceOptions,
   runtime: Runtime,
-): Service & { grants: Grants } {
+): Service & { grantStore: GrantStore } {
   const { dir, secret, site, enforcer } = options;
   const { clock, random, log, signal } = runtime;
   const grantStore = new GrantStore(bus, options.grants, runtime);
@@ -75,7 +74,9 @@ export function startAccessService(
   const mutex = new KeyedMutex();
   const exclusively = <T>(task: () => Promise<T>) => mutex.run('grants', task);
   const stamp = (by: string) => ({ id: random.id(), at: clock.wall().toISOString(), by });
-  const readmission = new Readmission({ bus, grantStore, secret, stamp, exclusively }, runtime);
+  const nowMs = () => clock.wall().getTime();
+  const audit = new Audit(bus, secret, runtime);
+  const readmission = new Readmission({ bus, grantStore, secret, audit, stamp, exclusively }, runtime);
   const inFlight = new Allowance('requests on access in hand', QUOTAS.accessRequests, runtime);
   let enforced = -1;
   let enforcerWarnings: Reason[] = [];
@@ -92,7 +93,8 @@ export function startAccessService(
       const grants = sortGrants(grantStore.grants);
       await writeGrants(dir, grants, secret, site);
       const startedAt = clock.now();
-      if (typeof enforcer === 'function') enforcerWarnings = await enforcer(grants);
+      if (typeof enforcer === 'function')
+        enforcerWarnings = await enforcer(withExpiredRevoked(grants, nowMs()));
       pauseMs = PAUSE_FACTOR * Math.max(0, clock.now() - startedAt - SHORT_RELOAD_MS);
       if (enforced < 0 && heldNames(grants).length > 0) readmission.warn(heldNames(grants));
       const newer = heldForNewer(grants.filter(({ name, id }) => inForce.get(name)?.id !== id));
@@ -125,17 +127,20 @@ export function startAccessService(
     }
   }
 
-  /** The sender may have been revoked while its command was queued. */
+  /** The sender's grant may have ended, or been narrowed, while its command was queued. */
   function refuseIfRevoked({ caller }: Message): Refusal | undefined {
-    const objection = caller && checkCaller(caller, grantStore.grants);
-    return objection && refuse(objection);
+    if (!caller) return undefined;
+    const now = identifyCaller({ ...caller, limited: hasLimits(caller) }, grantStore.grants, nowMs());
+    if (!now.ok) return now;
+    const isSame = formatLimits(now.caller) === formatLimits(caller);
+    return isSame ? undefined : refuse(accessEnded(caller.role, caller.name, 'revoked'));
   }
 
   async function decide(command: AccessCommand, message: Message): Promise<AccessChanged | Refusal> {
     const { caller } = message;
     for (;;) {
       const by = caller?.name ?? 'quorate';
-      const outcome = refuseIfRevoked(message) ?? decideAccess(command, grantStore.grants, stamp(by));
+      const outcome = refuseIfRevoked(message) ?? decideAccess(command, grantStore.grants, stamp(by), caller);
       if (!outcome.ok) return outcome;
       const { grant, changed } = outcome;
       if (changed && !(await grantStore.record(grant))) continue;
@@ -158,7 +163,7 @@ export function startAccessService(
     const by = message.caller?.name ?? 'quorate';
     await readmission.waitForLogins();
     const reply = await exclusively(
-      async () => refuseIfRevoked(message) ?? readmission.readmit(command.value, by),
+      async () => refuseIfRevoked(message) ?? readmission.readmit(command.value, message.caller),
     );
     if (!reply.ok || command.value.dryRun) return reply;
     if (reply.readmitted.length > 0) log.info({ by }, `readmitted ${listSome(reply.readmitted)}`);
@@ -168,26 +173,37 @@ export function startAccessService(
   }
 
   async function answer(message: Message): Promise<object | undefined> {
+    const { caller } = message;
     await grantStore.catchUp();
-    if (message.subject === subjects.accessList) return { ok: true, data: sortGrants(grantStore.grants) };
+    if (message.subject === subjects.accessList)
+      return { ok: true, data: sortGrants(grantStore.grants).filter((it) => hasClustersWithin(caller, it)) };
     if (message.subject === subjects.accessReadmit) return readmit(message);
     const command = parseAccessCommand(message.subject, message.body);
     if (!command.ok) return command;
+    const recordDownload = async ({ grant, credentials }: AccessChanged) =>
+      credentials && audit.recordDownload(grant, caller, command.value.body.id);
     const settle = async () => {
       const decided = await decide(command.value, message);
       if (!decided.ok || !decided.cutsCaller) return decided;
+      await recordDownload(decided);
       // This round trip proves that the bus has delivered the reply, before the next reload disconnects the caller.
       message.reply(decided);
       await bus.log.lastSeq();
       return undefined;
     };
     // A command that changes nothing, such as a repeat, need not wait for a reload to end.
-    const preview = decideAccess(command.value, grantStore.grants, stamp(''));
+    const preview = decideAccess(command.value, grantStore.grants, stamp(''), caller);
     const reply = await (preview.ok && preview.changed ? exclusively(settle) : settle());
-    return reply?.ok ? replyOnceInForce([reply.grant], reply) : reply;
+    if (!reply?.ok) return reply;
+    const answered = await replyOnceInForce([reply.grant], reply);
+    if (answered.ok) await recordDownload(answered);
+    return answered;
   }
 
-  async function replyOnceInForce(grants: Grant[], reply: { warnings: Reason[] }): Promise<object> {
+  async function replyOnceInForce<R extends { warnings: Reason[] }>(
+    grants: Grant[],
+    reply: R,
+  ): Promise<R | Refusal> {
     const holds = () => grants.every((grant) => !supersedes(grant, inForce.get(grant.name)));
     await grantStore.changed.until(() => holds() || lastError !== undefined, TIMING.reconfigureMs, signal);
     if (holds()) return { ...reply, warnings: [...reply.warnings, ...enforcerWarnings] };
@@ -216,10 +232,11 @@ export function startAccessService(
   const unsubscribe =
     enforcer === 'another server' ? undefined : bus.subscribe(subjects.accessRequests, serve, QUEUE);
   return {
-    grants: grantStore.grants,
+    grantStore,
     ready: grantStore.changed.until(() => enforced >= 0, Infinity, signal),
     stopped: Promise.all([
       grantStore.run(options.createsLog ? () => bus.log.create() : undefined),
+      grantStore.watchExpiry(),
       enforceLoop(),
     ])
       .finally(unsubscribe)

@@ -1,27 +1,21 @@
-import * as z from 'zod';
 import { Allowance } from '../../shared/bus/allowance.ts';
 import { BusError, stopAll } from '../../shared/bus/bus.ts';
 import type { CallerMessage, NatsBus } from '../../shared/bus/nats/bus.ts';
 import { CallerConsumers } from '../../shared/bus/nats/consumers.ts';
-import { BUSY_STATUS, FORBIDDEN_STATUS, NO_SUCH_MESSAGE } from '../../shared/bus/nats/errors.ts';
+import { BUSY_STATUS, FORBIDDEN_STATUS } from '../../shared/bus/nats/errors.ts';
 import { errorMessage, type Reason, Refused, refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
 import { readEntry } from '../../shared/contracts/log.ts';
 import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { forbidden, isHostsMemberSubject } from '../../shared/domain/access/permit.ts';
+import { forbidden } from '../../shared/reasons/rights.ts';
 import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
+import { confineAnswer } from './jetstream-answers.ts';
 import { listsSubjects, parseConsumerCall, validateCall } from './jetstream-calls.ts';
 
 const QUEUE = 'gateways';
-
-const Stored = z.object({ message: z.object({ subject: z.string() }) });
-const NOT_FOUND = {
-  type: 'io.nats.jetstream.api.v1.stream_msg_get_response',
-  error: { code: 404, err_code: NO_SUCH_MESSAGE, description: 'no message found' },
-};
 
 const jetStreamError = (code: number, description: string) => ({ error: { code, description } });
 const STATUS_BY_CODE: Partial<Record<string, number>> = { forbidden: FORBIDDEN_STATUS, busy: BUSY_STATUS };
@@ -80,11 +74,7 @@ export function startGateway(bus: NatsBus, runtime: Runtime): () => void {
     if (consumer?.verb === 'CREATE') return consumers.create({ caller, connection }, send);
     const answer = await (listsSubjects(request.value) ? listings.run(caller.name, send) : send());
     if (consumer?.verb === 'DELETE' && consumer.name && answer.success) consumers.forget(consumer.name);
-    const stored = Stored.safeParse(answer).data?.message;
-    // A host may read only the events of its own members.
-    return caller.role === 'host' && stored && !isHostsMemberSubject(caller.name, stored.subject)
-      ? NOT_FOUND
-      : answer;
+    return confineAnswer(caller, answer);
   }
 
   async function append({ caller, subject, body }: CallerMessage): Promise<unknown> {

@@ -1,11 +1,13 @@
 import { type Bus, BusError } from '../../shared/bus/bus.ts';
 import { tail } from '../../shared/bus/tail.ts';
 import type { Grant } from '../../shared/contracts/access.ts';
+import { hasExpired, hasLimits } from '../../shared/contracts/grant-limits.ts';
 import type { Entry } from '../../shared/contracts/log.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { type Grants, supersedes, toAccessEvent } from '../../shared/domain/access/grants.ts';
 import { GrantReader } from '../../shared/domain/access/log.ts';
+import { sleep } from '../../shared/runtime/clock.ts';
 import { Notifier } from '../../shared/runtime/notifier.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 
@@ -15,7 +17,7 @@ const RECORD_BATCH = 25;
 /** The grants that a server knows: those that it started with, plus those in the log. It never forgets one. */
 export class GrantStore {
   readonly changed: Notifier;
-  /** Counts the changes to {@link grants}. */
+  /** Counts the changes to {@link grants}, and to which of them have expired. */
   revision = 0;
   readonly #bus: Bus;
   readonly #runtime: Runtime;
@@ -101,6 +103,22 @@ export class GrantStore {
     }
   }
 
+  /** Counts an expiry as a change, until the signal aborts. It polls, since the wall clock can be set either way. */
+  async watchExpiry(): Promise<void> {
+    const { clock, signal } = this.#runtime;
+    for (let before = ''; !signal.aborted; await sleep(clock, TIMING.sweepMs, signal)) {
+      const nowMs = clock.wall().getTime();
+      const expired = [...this.#grants.values()].filter(
+        (grant) => !grant.revoked && hasExpired(grant, nowMs),
+      );
+      const now = expired.map(({ id }) => id).join();
+      if (now === before) continue;
+      before = now;
+      this.revision += 1;
+      this.changed.notify();
+    }
+  }
+
   #fold(entry: Entry): void {
     this.#seq = entry.seq;
     if (!entry.subject.startsWith(subjects.accessEvent(''))) return;
@@ -113,7 +131,9 @@ export class GrantStore {
       known?.number === 1 && !known.revoked && known.id !== grant.id && this.#unlogged.has(grant.name);
     // The grants file was written by a release that did not understand this event, but this release does.
     const understood = known?.held === 'newer' && known.id === grant.id && known.number === grant.number;
-    if (duplicate || (understood && grant.held !== 'newer') || supersedes(grant, known)) {
+    // Release 0.1.0 drops a grant's limits when it rewrites the grants file.
+    const stripped = known?.id === grant.id && !known.held && !hasLimits(known) && hasLimits(grant);
+    if (duplicate || stripped || (understood && grant.held !== 'newer') || supersedes(grant, known)) {
       this.#grants.set(grant.name, grant);
       this.revision += 1;
     }

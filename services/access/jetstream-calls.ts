@@ -1,12 +1,14 @@
-// The JetStream API calls that the gateway allows, and the fields that each may have.
+// The fields that each call to the JetStream API may have at the gateway.
 
 import * as z from 'zod';
 import type { Caller } from '../../shared/contracts/access.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS } from '../../shared/contracts/limits.ts';
-import { type Parsed, parseBody, quote } from '../../shared/contracts/parse.ts';
+import { type Parsed, parseBody } from '../../shared/contracts/parse.ts';
 import { STREAM } from '../../shared/contracts/subjects.ts';
-import { forbidden } from '../../shared/domain/access/permit.ts';
+import { authorize } from '../../shared/domain/access/authorize.ts';
+import { isConfined } from '../../shared/domain/access/scope.ts';
+import { forbidden } from '../../shared/reasons/rights.ts';
 
 /** An abandoned consumer is deleted after this long at most. Standard NATS clients ask for the same time. */
 const IDLE_NANOS = 5 * 60 * 1e9;
@@ -46,16 +48,15 @@ const ConsumerRequest = z.object({
 const GetRequest = z.object({ seq: Whole, last_by_subj: Text, next_by_subj: Text });
 const Nothing = z.object({});
 
-const GET = `STREAM.MSG.GET.${STREAM}`;
+const StreamInfoRequest = z.object({ subjects_filter: Text, offset: Whole });
 
-/** The calls open to readers of the log. They cannot list consumers, since anyone who knows a name can drain it. */
-const READER_CALLS: [call: RegExp, body: z.ZodType<object>][] = [
-  [/^INFO$/, Nothing],
-  [/^STREAM\.NAMES$/, z.object({ subject: Text, offset: Whole })],
-  [new RegExp(`^STREAM\\.INFO\\.${STREAM}$`), z.object({ subjects_filter: Text, offset: Whole })],
-  [new RegExp(`^CONSUMER\\.CREATE\\.${STREAM}(\\..+)?$`), ConsumerRequest],
-  [new RegExp(`^CONSUMER\\.(INFO|DELETE)\\.${STREAM}\\.[^.]+$`), Nothing],
-];
+/** Returns the fields of a call that `authorize` has allowed. A confined caller cannot list the log's subjects. */
+function chooseSchema(caller: Caller, call: string): z.ZodType<object> {
+  if (call.startsWith('STREAM.MSG.GET.')) return GetRequest;
+  if (call.startsWith('CONSUMER.CREATE.')) return ConsumerRequest;
+  if (call === 'STREAM.NAMES') return z.object({ subject: Text, offset: Whole });
+  return call.startsWith('STREAM.INFO.') && !isConfined(caller) ? StreamInfoRequest : Nothing;
+}
 
 const Named = z.object({ config: z.object({ name: z.string() }) });
 const Listing = z.object({ subjects_filter: z.string().min(1) });
@@ -74,10 +75,9 @@ export const listsSubjects = (body: object): boolean => Listing.safeParse(body).
 
 /** Returns the body to send to `$JS.API.<call>` on a caller's behalf, or a refusal. */
 export function validateCall(caller: Caller, call: string, body: string): Parsed<object> {
-  const reading =
-    caller.role === 'host' ? undefined : READER_CALLS.find(([pattern]) => pattern.test(call))?.[1];
-  const schema = call === GET ? GetRequest : reading;
-  if (!schema) return refuse(forbidden(caller, `call ${quote(`$JS.API.${call}`)}`));
+  const objection = authorize(caller, { kind: 'jetstream', call });
+  if (objection) return refuse(objection);
+  const schema = chooseSchema(caller, call);
   const parsed = parseBody(schema, body);
   if (parsed.ok || schema !== ConsumerRequest) return parsed;
   const what = `create this consumer, only an ephemeral pull consumer with no acks (${parsed.error.message})`;

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { type Bus, BusError, stopAll } from '../../shared/bus/bus.ts';
 import { parseProof } from '../../shared/bus/login-proof.ts';
+import type { Caller } from '../../shared/contracts/access.ts';
 import { type Grant, type ReadmitCommand, type Readmitted, Role } from '../../shared/contracts/access.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { CONTROLLER_NAME } from '../../shared/contracts/events.ts';
@@ -13,10 +14,12 @@ import type { Grants, Stamp } from '../../shared/domain/access/grants.ts';
 import { afterRefusal, heldNames, type ProvenFile } from '../../shared/domain/access/holds.ts';
 import { heldForNewer } from '../../shared/domain/access/newer.ts';
 import { decideReadmit } from '../../shared/domain/access/readmit.ts';
+import { hasClustersWithin } from '../../shared/domain/access/scope.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { accessHeld, fileUnseen } from '../../shared/reasons/access.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
+import type { Audit } from './audit.ts';
 import { sortGrants } from './folder.ts';
 import type { GrantStore } from './grant-store.ts';
 import { identifyFile } from './passwords.ts';
@@ -39,14 +42,14 @@ export function parseRefusedLogin(body: string, secret: Secret, grants: Grants):
   const holder = Holder.safeParse({ role, name: name.join('.') }).data;
   const proof = parseProof(login.value.client.name);
   if (!holder || !proof) return undefined;
-  const file = identifyFile(secret, holder, proof, grants.get(holder.name));
-  return file && { ...holder, file };
+  return identifyFile(secret, holder, proof, grants.get(holder.name));
 }
 
 interface ReadmissionDeps {
   bus: Bus;
   grantStore: GrantStore;
   secret: Secret;
+  audit: Audit;
   stamp(by: string): Stamp;
   /** Runs a task while no other task changes the grants. */
   exclusively<T>(task: () => Promise<T>): Promise<T>;
@@ -129,20 +132,27 @@ export class Readmission {
   }
 
   /** Call this inside `exclusively`. A repeated command gets the same answer. */
-  async readmit(command: ReadmitCommand, by: string): Promise<Readmitted | Refusal> {
-    const { grantStore, secret, stamp } = this.#deps;
+  async readmit(command: ReadmitCommand, caller: Caller | undefined): Promise<Readmitted | Refusal> {
+    const { grantStore, secret, audit, stamp } = this.#deps;
+    const by = caller?.name ?? CONTROLLER_NAME;
     const files: ProvenFile[] = [];
     for (const { proof, ...holder } of command.files) {
       const file = identifyFile(secret, holder, proof, grantStore.grants.get(holder.name));
       if (!file) return refuse(notIssued(holder.name));
-      files.push({ ...holder, file });
+      files.push(file);
     }
     const keyed = { ...command, id: command.id ?? this.#runtime.random.id() };
     for (;;) {
-      const outcome = decideReadmit(keyed, files, grantStore.grants, () => stamp(by));
+      const outcome = decideReadmit(keyed, files, grantStore.grants, () => stamp(by), caller);
       if (!outcome.ok) return outcome;
+      if (!command.dryRun)
+        await audit.recordReadmissions(
+          outcome.changes.filter(({ revoked }) => !revoked),
+          by,
+          keyed.id,
+        );
       if (!command.dryRun && !(await grantStore.recordAll(outcome.changes))) continue;
-      const after = new Map(grantStore.grants);
+      const after = new Map([...grantStore.grants].filter(([, grant]) => hasClustersWithin(caller, grant)));
       if (command.dryRun) for (const grant of outcome.changes) after.set(grant.name, grant);
       const own = sortGrants(after).filter((grant) => grant.command === keyed.id);
       const readmitted = own.filter(({ revoked }) => !revoked);

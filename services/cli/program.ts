@@ -15,6 +15,7 @@ import { destroy } from './commands/destroy.ts';
 import { dev } from './commands/dev.ts';
 import { doctor } from './commands/doctor.ts';
 import { drain, undrain } from './commands/drain.ts';
+import { endpoints } from './commands/endpoints.ts';
 import { env } from './commands/env.ts';
 import { events } from './commands/events.ts';
 import { form } from './commands/form.ts';
@@ -44,7 +45,7 @@ const COMMANDS: Record<string, ((program: Command) => unknown)[]> = {
   'Maintain:': [restart, upgrade, downgrade, defrag, moveLeader, cancel],
   'Save and restore:': [snapshot, restore, recover],
   'Secure:': [access, cert, login],
-  'Look:': [status, hosts, events, env, wait, check, doctor],
+  'Look:': [status, hosts, events, endpoints, env, wait, check, doctor],
 };
 
 const EXIT_CODES = `

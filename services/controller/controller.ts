@@ -72,6 +72,8 @@ export function startController(
   };
 
   function onEntry(change: Change, { subject, seq }: Entry): void {
+    // The name in such a subject need not be a cluster's, and a later release may add types there.
+    if (subject.startsWith(subjects.auditEvent(''))) return;
     if (change.kind === 'host') wakeClustersOn(change.name);
     // Even an invalid entry wakes its cluster, since it may have caused a conditional append to fail.
     const cluster = subject.startsWith(subjects.hostEvent(''))

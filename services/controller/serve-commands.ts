@@ -7,8 +7,13 @@ import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
 import { StoredName } from '../../shared/contracts/names.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
+import { authorize } from '../../shared/domain/access/authorize.ts';
+import { checkExpiry } from '../../shared/domain/access/callers.ts';
+import { longestCertificateMs } from '../../shared/domain/access/command-rights.ts';
+import { redact } from '../../shared/domain/access/redact.ts';
 import { commandOrigin } from '../../shared/domain/engine/decide.ts';
 import type { CommandOrigin } from '../../shared/domain/engine/open-operation.ts';
+import type { ClusterCommand } from '../../shared/operations/index.ts';
 import { parseClusterCommand, parseHostCommand } from '../../shared/operations/parse.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
@@ -92,7 +97,10 @@ export function serveCommands(
     const unwatch = departures.watch({ caller }, (departure) => {
       revoked ||= departure === 'revoked';
     });
-    const unlessRevoked = async () => (revoked ? refuse(revokedMeanwhile(caller)) : runWithRetries(run));
+    const unlessRevoked = async () => {
+      const ended = revoked ? revokedMeanwhile(caller) : checkExpiry(caller, clock.wall().getTime());
+      return ended ? refuse(ended) : runWithRetries(run);
+    };
     return mutex
       .run(`${key} from ${callerLabel(caller)}`, () => mutex.run(key, unlessRevoked))
       .finally(unwatch);
@@ -104,9 +112,24 @@ export function serveCommands(
     const flood = describeFlood(command.value.target, caller);
     if (!rate.admits(flood)) return refuse(tooFast(flood));
     const origin = withCaller(commandOrigin(command.value, random.id()), caller);
-    return runExclusively(command.value.target, caller, () =>
-      runClusterCommand(writer, command.value, origin),
-    );
+    return runExclusively(command.value.target, caller, () => runWithinRights(command.value, origin, caller));
+  }
+
+  /** Rights depend on the cluster's state and on the time, so they are checked when the command has its turn. */
+  async function runWithinRights(
+    command: ClusterCommand,
+    origin: CommandOrigin,
+    caller: Caller | undefined,
+  ): Promise<Reply> {
+    if (!caller) return runClusterCommand(writer, command, origin);
+    const nowMs = clock.wall().getTime();
+    const cluster = writer.state.fleet.clusters.get(command.target);
+    const key = command.verb === 'cert-issue' ? writer.signer.keyIdOf(command.body.publicKey) : undefined;
+    const objection = authorize(caller, { kind: 'command', command, cluster, key, nowMs });
+    if (objection) return refuse(objection);
+    if (command.verb !== 'cert-issue') return runClusterCommand(writer, command, origin);
+    const ttlMs = Math.min(command.body.ttlMs, longestCertificateMs(caller, nowMs));
+    return runClusterCommand(writer, { ...command, body: { ...command.body, ttlMs } }, origin);
   }
 
   async function onHost({ subject, body, caller }: Message): Promise<Reply> {
@@ -131,7 +154,7 @@ export function serveCommands(
             hint: 'Its log has the details. Please report this.',
           });
         });
-      message.reply(reply);
+      message.reply(redact(message.caller, reply));
       if (reply.ok) return;
       const { code, message: why } = reply.error;
       // A flood is logged once, by the limit that it hit.

@@ -2,9 +2,12 @@ import { LIMITS } from '../../shared/contracts/limits.ts';
 import type { ListQuery } from '../../shared/contracts/queries.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { ClusterView, HostView } from '../../shared/contracts/views.ts';
+import type { Reader } from '../../shared/domain/access/scope.ts';
+import { isInScope } from '../../shared/domain/access/scope.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
 import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';
 import { clusterView, isVisible } from '../../shared/domain/views/cluster.ts';
+import { confineCluster, confineHost } from '../../shared/domain/views/confine.ts';
 import { hostView, listedHosts } from '../../shared/domain/views/host.ts';
 
 type Paging = Pick<ListQuery, 'after' | 'limit'>;
@@ -36,18 +39,20 @@ function buildPage<T extends { name: string }, V>(
   return { data };
 }
 
-export const pageOfClusters = (input: PlannerInput, paging: Paging): Page<ClusterView> =>
+export const pageOfClusters = (input: PlannerInput, paging: Paging, caller: Reader): Page<ClusterView> =>
   buildPage(
-    [...input.fleet.clusters.values()].filter(isVisible),
-    (it) => clusterView(assess(it, input)),
+    [...input.fleet.clusters.values()].filter((it) => isVisible(it) && isInScope(caller, it.name)),
+    (it) => confineCluster(caller, clusterView(assess(it, input))),
     paging,
   );
 
-export const pageOfHosts = (input: PlannerInput, paging: Paging): Page<HostView> =>
-  buildPage(listedHosts(input), (host) => hostView(host, input), paging);
+export const pageOfHosts = (input: PlannerInput, paging: Paging, caller: Reader): Page<HostView> =>
+  buildPage(listedHosts(input), (host) => confineHost(caller, hostView(host, input)), paging);
 
-export const allClusters = (input: PlannerInput): ClusterView[] => pageOfClusters(input, {}).data;
-export const allHosts = (input: PlannerInput): HostView[] => pageOfHosts(input, {}).data;
+export const allClusters = (input: PlannerInput, caller: Reader): ClusterView[] =>
+  pageOfClusters(input, {}, caller).data;
+export const allHosts = (input: PlannerInput, caller: Reader): HostView[] =>
+  pageOfHosts(input, {}, caller).data;
 
 /** Returns how long to pause after a list took `workMs`, so that a large fleet slows updates and not the server. */
 export const pauseAfter = (workMs: number): number => Math.min(10 * workMs, 2 * TIMING.sweepMs);

@@ -1,39 +1,45 @@
+import { callerLabel } from '../../shared/bus/allowance.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { Id, Name } from '../../shared/contracts/names.ts';
 import { type Parsed, parseBody, parseValue, quote } from '../../shared/contracts/parse.ts';
 import { type Answer, ClusterQuery, ListQuery, ViewQuery } from '../../shared/contracts/queries.ts';
 import type { ClusterView, OperationView } from '../../shared/contracts/views.ts';
+import { redact } from '../../shared/domain/access/redact.ts';
+import type { Reader } from '../../shared/domain/access/scope.ts';
 import { unknownCluster } from '../../shared/domain/engine/unknown-names.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
 import type { Fleet } from '../../shared/domain/model/fleet.ts';
 import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';
 import { clusterView, isVisible } from '../../shared/domain/views/cluster.ts';
+import { confineCluster } from '../../shared/domain/views/confine.ts';
 import type { History } from './history/history.ts';
 import { type Page, pageOfClusters, pageOfHosts } from './lists.ts';
 
 /** A parsed query for a view. */
 export interface Lookup {
   query: ClusterQuery;
-  answer(input: PlannerInput, history: History, reader?: string): Answer | Promise<Answer>;
+  answer(input: PlannerInput, history: History, caller: Reader): Answer | Promise<Answer>;
   /** Returns the cluster on which the answer depends, if it depends on only one. */
   cluster(fleet: Fleet): string | undefined;
 }
 
 const found = <T>(data: T): Answer<T> => ({ ok: true, data });
 
-export function findCluster(name: string, input: PlannerInput): Answer<ClusterView> {
+export function findCluster(name: string, input: PlannerInput, caller: Reader): Answer<ClusterView> {
   const state = input.fleet.clusters.get(name);
-  return state && isVisible(state) ? found(clusterView(assess(state, input))) : unknownCluster(name, input);
+  if (!state || !isVisible(state)) return redact(caller, unknownCluster(name, input));
+  return found(confineCluster(caller, clusterView(assess(state, input))));
 }
 
 export async function findOperation(
   id: string,
   input: PlannerInput,
   history: History,
-  reader?: string,
+  reader: string,
+  caller: Reader,
 ): Promise<Answer<OperationView>> {
-  const view = await history.operation(id, input, reader);
-  if (view) return found(view);
+  const view = await history.operation(id, input, reader, caller);
+  if (view) return found(redact(caller, view));
   return refuse({
     code: 'unknown-operation',
     message: `there is no operation ${id}`,
@@ -42,14 +48,14 @@ export async function findOperation(
 }
 
 function listLookup(
-  page: (input: PlannerInput, query: ListQuery) => Page<unknown>,
+  page: (input: PlannerInput, query: ListQuery, caller: Reader) => Page<unknown>,
   body: string,
 ): Parsed<Lookup> {
   const query = parseBody(ListQuery, body);
   if (!query.ok) return query;
-  const answer = (input: PlannerInput): Answer => ({
+  const answer: Lookup['answer'] = (input, _, caller) => ({
     ok: true,
-    ...page(input, query.value),
+    ...page(input, query.value, caller),
     ...(input.serverFaults?.length ? { warnings: input.serverFaults } : {}),
   });
   return { ok: true, value: { query: query.value, answer, cluster: () => undefined } };
@@ -60,7 +66,7 @@ function clusterLookup(token: string, body: string): Parsed<Lookup> {
   if (!name.ok) return name;
   const query = parseBody(ClusterQuery, body);
   if (!query.ok) return query;
-  const answer = (input: PlannerInput) => findCluster(name.value, input);
+  const answer: Lookup['answer'] = (input, _, caller) => findCluster(name.value, input, caller);
   return { ok: true, value: { query: query.value, answer, cluster: () => name.value } };
 }
 
@@ -77,7 +83,8 @@ function operationLookup(token: string, body: string): Parsed<Lookup> {
     ok: true,
     value: {
       query: query.value,
-      answer: (input, history, reader) => findOperation(id.value, input, history, reader),
+      answer: (input, history, caller) =>
+        findOperation(id.value, input, history, callerLabel(caller), caller),
       cluster,
     },
   };
@@ -92,6 +99,6 @@ export function parseLookup(kind: string, rest: string, body: string): Parsed<Lo
   return refuse({
     code: 'unknown-query',
     message: `subject: ${quote(rest ? `${kind}.${rest}` : kind)} is not a query`,
-    hint: 'After "quorate.query." comes clusters, hosts, cluster.NAME, operation.ID or wait.NAME.',
+    hint: 'After "quorate.query." comes clusters, hosts, events, cluster.NAME, events.NAME, operation.ID or wait.NAME.',
   });
 }

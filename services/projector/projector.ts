@@ -6,11 +6,14 @@ import { parseBody, parseValue } from '../../shared/contracts/parse.ts';
 import { type Answer, WaitQuery } from '../../shared/contracts/queries.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
+import { authorize } from '../../shared/domain/access/authorize.ts';
+import { redact } from '../../shared/domain/access/redact.ts';
 import { computeDigest } from '../../shared/domain/engine/decide.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import type { CheckpointStore } from '../../shared/state/checkpoints.ts';
 import { StateCache } from '../../shared/state/state-cache.ts';
+import { EventQueries } from './event-queries.ts';
 import { toRefusal } from './failure.ts';
 import { Gate } from './gate.ts';
 import { History } from './history/history.ts';
@@ -40,6 +43,7 @@ export function startProjector(
   });
   const history = new History(bus.log, state, signal);
   const gate = new Gate(state, runtime);
+  const events = new EventQueries(state, history, clock);
   const queries = new OpenQueries(bus, runtime);
 
   /** Works like `state.changed.until`, but within the caller's time share, because a large fleet changes constantly. */
@@ -67,7 +71,7 @@ export function startProjector(
       const cluster = lookup.cluster(state.fleet);
       const change = state.clusterNotifier(cluster).listen();
       const input = state.input();
-      const answer = await lookup.answer(input, history, callerLabel(open.caller));
+      const answer = await lookup.answer(input, history, open.caller);
       const digest = computeDigest(answer);
       const leftMs = () => Math.max(0, deadline - clock.now());
       if (digest !== unlike || leftMs() === 0 || signal.aborted) return { ...answer, digest };
@@ -110,21 +114,27 @@ export function startProjector(
     await reach(query.value.minSeq ?? 0, query.value.timeoutMs, open);
     return open.caller?.role === 'host'
       ? waitAsHost(open.caller.name, name.value, query.value, open)
-      : gate.wait(name.value, query.value, open);
+      : redact(open.caller, await gate.wait(name.value, query.value, open));
   }
 
   async function answer(subject: string, body: string, open: OpenQuery): Promise<Answer> {
     await open.yieldToOthers();
     const [kind = '', ...tokens] = subject.split('.').slice(2);
     if (kind === 'wait') return wait(tokens.join('.'), body, open);
+    if (kind === 'events') return events.answer(tokens.length > 0 ? tokens.join('.') : undefined, body, open);
     const lookup = parseLookup(kind, tokens.join('.'), body);
     if (!lookup.ok) return lookup;
     const { at, unlike, minSeq = 0, timeoutMs } = lookup.value.query;
     const refusal = (unlike !== undefined || !state.hasReached(minSeq)) && open.hold();
     if (refusal) return refusal;
     if (at === undefined) return view(lookup.value, open);
+    const objection = authorize(open.caller, { kind: 'past-view' });
+    if (objection) return refuse(objection);
     await reach(minSeq, timeoutMs, open);
-    return history.clusterAt(Name.parse(tokens.join('.')), at, callerLabel(open.caller));
+    return redact(
+      open.caller,
+      await history.clusterAt(Name.parse(tokens.join('.')), at, callerLabel(open.caller)),
+    );
   }
 
   function serve(message: Message): void {

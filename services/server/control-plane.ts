@@ -16,6 +16,7 @@ import { refuseAccessRequests } from '../access/requests.ts';
 import { type OwnBus, startNatsServer, stopOrphanedNatsServer } from '../bus/nats-server.ts';
 import { startController } from '../controller/controller.ts';
 import { FileStore } from '../controller/snapshots/stores/files.ts';
+import type { GrantSource } from '../projector/http/people.ts';
 import { startProjector } from '../projector/projector.ts';
 import { CheckpointFile } from './checkpoint-file.ts';
 import { diskFull, looksFull, refusesWrites } from './disk.ts';
@@ -83,6 +84,7 @@ export class ControlPlane extends ServiceGroup {
     dir: string,
     locate: () => Promise<Destination>,
     http: HttpChoice | undefined,
+    people?: GrantSource,
   ): Promise<Service & { httpServer: HttpServer | undefined }> {
     const bus = this.openBus(locate, 'projector');
     const projector = await this.start({ service: 'projector' }, async (runtime) =>
@@ -90,7 +92,9 @@ export class ControlPlane extends ServiceGroup {
     );
     const httpServer =
       http &&
-      (await this.start({ service: 'http' }, (runtime) => serveHttp(projector, http, runtime, { dir, bus })));
+      (await this.start({ service: 'http' }, (runtime) =>
+        serveHttp(projector, http, runtime, { dir, bus, people }),
+      ));
     return { ...projector, httpServer };
   }
 

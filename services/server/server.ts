@@ -7,6 +7,9 @@ import type { Credentials, Grant } from '../../shared/contracts/access.ts';
 import { isWildcard } from '../../shared/contracts/address.ts';
 import { UsageError } from '../../shared/contracts/errors.ts';
 import { DEFAULT_LISTEN, type Listen } from '../../shared/contracts/listen.ts';
+import { withExpiredRevoked } from '../../shared/domain/access/callers.ts';
+import type { Grants } from '../../shared/domain/access/grants.ts';
+import { isFullOperator } from '../../shared/domain/access/grants.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { openServerSecret } from '../../shared/pki/secret-file.ts';
 import { interruption } from '../../shared/runtime/signals.ts';
@@ -20,6 +23,8 @@ import { type NodeFolder, readNodeFolder, syncNodeFolder } from '../access/bus/n
 import { reconfigureChecked } from '../access/bus/reconfigure.ts';
 import { readGrants, sortGrants } from '../access/folder.ts';
 import { startGateway } from '../access/gateway.ts';
+import { derivePassword } from '../access/passwords.ts';
+import { runRelay } from '../access/relay.ts';
 import type { OwnBus } from '../bus/nats-server.ts';
 import { raiseReplicas } from '../bus/replicas.ts';
 import { refuseWhileRestoring } from './backup/marker.ts';
@@ -65,11 +70,16 @@ async function startOwnBus(
   const { site, tlsConfig } = await withRoom(() => identifyBus(dir, secret, listen, flags.advertise ?? []));
   const renderAccessConfig = (granted: Grant[]) => `${tlsConfig}${accountsConfig(secret, granted)}`;
   const bus = await withRoom(() =>
-    services.startBus(binary, dir, listen, renderAccessConfig(sortGrants(grants))),
+    services.startBus(
+      binary,
+      dir,
+      listen,
+      renderAccessConfig(withExpiredRevoked(sortGrants(grants), Date.now())),
+    ),
   );
   const { url } = bus;
   const enforcer = async (granted: Grant[]) => {
-    const operator = granted.find(({ role, revoked }) => role === 'operator' && !revoked);
+    const operator = granted.find(isFullOperator);
     const caller = operator && { url, credentials: buildCredentials(secret, operator, site) };
     await reconfigureChecked(bus, renderAccessConfig(granted), caller);
     return [];
@@ -116,9 +126,15 @@ async function startAccess(
     const closeGateway = startGateway(bus, runtime);
     const nodeService = access.node && syncNodeFolder(bus, access.node, secret, runtime);
     const enforcer = nodeService?.enforcer ?? access.enforcer;
-    const { grants, ready, stopped } = startAccessService(bus, { dir, secret, ...access, enforcer }, runtime);
+    const { grantStore, ready, stopped } = startAccessService(
+      bus,
+      { dir, secret, ...access, enforcer },
+      runtime,
+    );
+    const { grants } = grantStore;
     services.screenCallers(grants);
-    return { ready, stopped: Promise.all([stopped, nodeService?.stopped]).finally(closeGateway) };
+    const parts = [stopped, nodeService?.stopped, runRelay(bus, grantStore, runtime)];
+    return { grants, ready, stopped: Promise.all(parts).finally(closeGateway) };
   });
 }
 
@@ -169,8 +185,13 @@ export async function runServer(flags: Flags): Promise<void> {
     const url = withoutSecrets(destination.url);
     if (access) services.screenCallers(access.grants);
     await services.monitorStorage(dir, locate, own);
+    let currentGrants: Grants | undefined;
+    const people = access && {
+      grants: () => currentGrants,
+      password: (grant: Grant) => derivePassword(secret, grant),
+    };
     const projector =
-      flags.only === 'controller' ? undefined : await services.startProjector(dir, locate, http);
+      flags.only === 'controller' ? undefined : await services.startProjector(dir, locate, http, people);
     const httpServer = projector?.httpServer;
     if (httpServer?.portNotice) logger.warn(httpServer.portNotice);
     if (httpServer) logger.info({ http: httpServer.url }, `the dashboard is on ${httpServer.url}`);
@@ -191,6 +212,7 @@ export async function runServer(flags: Flags): Promise<void> {
     await services.unlessEnded(Promise.all([controller?.ready, projector?.ready]));
     if (accessService) await services.unlessEnded(accessService.ready);
     else services.refuseGrants(locate);
+    currentGrants = accessService?.grants;
     // A server that has joined another server's bus has no `control-plane.json` in its folder.
     const keepsFiles = access && access.enforcer !== 'another server';
     await services.registerLocally(url, keepsFiles ? { dir, urls: access.site.urls ?? [] } : undefined);

@@ -64,6 +64,8 @@ export interface EventLog {
 export interface Bus {
   readonly log: EventLog;
   readonly connected: boolean;
+  /** The name in this connection's credentials, if they are an app's. */
+  readonly appName?: string | undefined;
   /** After a failed attempt to connect, the bus waits a random fraction of this on top of its backoff. */
   redialSpreadMs: number;
   /** Calls back after each connect and reconnect, until the returned function is called. */

@@ -1,10 +1,11 @@
 import { createHash } from 'node:crypto';
+import { LIMITS } from '../contracts/limits.ts';
 
 // A bus tells the control plane the name of each connection that it refuses, but not the password. A client therefore
 // puts a proof of its password into that name. From the proof, a server that has lost its grants learns which
 // credentials file the client has.
 
-const PROOF_PATTERN = / proof=(\S{1,128})$/;
+const PROOF_PATTERN = new RegExp(` proof=(\\S{1,${LIMITS.proofChars}})$`);
 
 /** Joins the password's public prefix, which identifies the credentials file, to a hash of the whole password. */
 export function computeProof(password: string): string {

@@ -1,14 +1,16 @@
 import * as z from 'zod';
 import { Reason } from './errors.ts';
 import { LOG_VERSION } from './events.ts';
+import { ClusterPatterns, GrantLimits, GrantTtlMs } from './grant-limits.ts';
+import { LIMITS } from './limits.ts';
 import { Count, Id, Name, StoredName, Timestamp } from './names.ts';
 
-export const ROLES = ['host', 'operator', 'viewer'] as const;
+export const ROLES = ['host', 'operator', 'viewer', 'app'] as const;
 export const Role = z.enum(ROLES);
 export type Role = z.infer<typeof Role>;
 
-/** Who sent a message, as authenticated by the bus. */
-export interface Caller {
+/** Who sent a message, as authenticated by the bus, with the limits of its grant. */
+export interface Caller extends GrantLimits {
   role: Role;
   name: string;
 }
@@ -34,6 +36,7 @@ export const Grant = z.object({
   /** Counts the changes to this name from 1. The highest number wins. */
   number: Count,
   revoked: z.boolean(),
+  /** Who granted or revoked it. A hold and a readmission keep the name of whoever granted it. */
   by: z.string(),
   at: Timestamp,
   /** The id of the event that records this grant. */
@@ -48,6 +51,7 @@ export const Grant = z.object({
   held: Hold.optional(),
   /** With the hold `newer`: what is not understood. If that is the role, `role` is set to `viewer`. */
   unknown: z.string().optional(),
+  ...GrantLimits.shape,
 });
 export type Grant = z.infer<typeof Grant>;
 
@@ -61,7 +65,18 @@ const common = { id: z.string().min(1).max(128).optional() };
 
 /** The body of each command on a name, by verb. */
 export const AccessCommands = {
-  grant: z.strictObject({ ...common, role: Role, rotate: z.boolean().default(false) }),
+  grant: z
+    .strictObject({
+      ...common,
+      role: Role,
+      rotate: z.boolean().default(false),
+      clusters: ClusterPatterns.optional(),
+      ttlMs: GrantTtlMs.optional(),
+    })
+    .refine(({ role, clusters, ttlMs }) => role !== 'host' || (clusters ?? ttlMs) === undefined, {
+      path: ['role'],
+      error: 'the grant of a host is for any cluster, and does not expire',
+    }),
   revoke: z.strictObject(common),
 };
 export type AccessCommand =
@@ -78,7 +93,9 @@ export const ReadmitCommand = z
     /** These names are revoked instead. */
     except: z.array(Name).default([]),
     /** Names to readmit with a file that the caller has a copy of, each with the proof of that file's password. */
-    files: z.array(z.strictObject({ name: Name, role: Role, proof: z.string().max(128) })).default([]),
+    files: z
+      .array(z.strictObject({ name: Name, role: Role, proof: z.string().max(LIMITS.proofChars) }))
+      .default([]),
     dryRun: z.boolean().default(false),
   })
   .refine(

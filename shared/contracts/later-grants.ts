@@ -12,7 +12,7 @@ const ReadableFields = z.object({
   id: Id,
   at: Timestamp,
   by: z.string().catch('unknown'),
-  /** An unknown role is stored as the least privileged one. The grant still admits nobody. */
+  /** An unknown role is stored as one that changes nothing. The grant still admits nobody. */
   role: Role.catch('viewer'),
   number: Count.catch(0),
   series: z.array(Id).catch([]),

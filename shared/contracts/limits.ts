@@ -26,6 +26,18 @@ export const LIMITS = {
   conditions: 32,
   /** Command ids and finished operations that a cluster remembers. */
   remembered: 1000,
+  /** Characters of a grant's list of clusters. Its password holds the list, and must fit into a NATS login. */
+  grantClusterChars: 1024,
+  /** Characters of the proof of such a password. */
+  proofChars: 1200,
+  /** Names, revoked ones included, within the clusters of a confined operator who grants another. */
+  namesPerScope: 256,
+  /** Keys of one app that have a tracked certificate, so that it cannot use up those of its cluster. */
+  appKeys: 64,
+  /** The most that a confined operator may ask of the disks that it shares with other clusters. */
+  confined: { quotaBytes: 8 * 1024 ** 3, keptFiles: 20, snapshotEveryMs: 5 * 60_000, snapshotsKept: 100 },
+  /** Events in one page of a query. */
+  pageEvents: 500,
   /** Commands of one caller that one controller handles at a time. */
   openCommands: 1000,
   /** If a caller is at its limit, a query that has been held open for longer than this gives way to a new one. */
@@ -60,7 +72,7 @@ export const LIMITS = {
 
 /** How much of a shared resource one caller may hold at a time, at one server. */
 export interface Quota {
-  /** The limit for each operator and each viewer. */
+  /** The limit for each operator, viewer and app. */
   person: number;
   host: number;
   /** The limit for all callers together. It is the only one on an open bus, which cannot tell them apart. */

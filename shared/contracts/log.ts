@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { AccessEvent, type Grant } from './access.ts';
+import { AuditEvent } from './audit.ts';
 import { type ClusterEvent, Decision, eventStage, HostEvent, LOG_VERSION, MemberEvent } from './events.ts';
 import { fitsExceptNewValues } from './later.ts';
 import { describeUnknown, placeholderGrant } from './later-grants.ts';
@@ -21,13 +22,14 @@ export type Reading =
   | { kind: 'member'; event: MemberEvent }
   | { kind: 'host'; event: HostEvent }
   | { kind: 'access'; event: AccessEvent }
+  | { kind: 'audit'; event: AuditEvent }
   | { kind: 'newer'; cluster: string; incarnation: string; version: number }
   /** A host event from a later release. Without a `number`, it is not counted among the host's events. */
   | { kind: 'later-host'; host: string; type: string; number: number | undefined }
   | { kind: 'later-access'; grant: Grant }
   | { kind: 'junk'; why: string };
 
-type Message = Decision | MemberEvent | HostEvent | AccessEvent;
+type Message = Decision | MemberEvent | HostEvent | AccessEvent | AuditEvent;
 
 /** Compiling pays in a replay, which may read a million entries, and would slow every command that reads none. */
 const compileOnFirstUse = (schema: z.ZodType<Message>) => z.lazy(() => z.compile(schema));
@@ -38,6 +40,7 @@ const MESSAGES = [
   [subjects.memberEvents(''), compileOnFirstUse(MemberEvent)],
   [subjects.hostEvent(''), compileOnFirstUse(HostEvent)],
   [subjects.accessEvent(''), compileOnFirstUse(AccessEvent)],
+  [subjects.auditEvent(''), compileOnFirstUse(AuditEvent)],
 ] as const;
 
 const findSchema = (subject: string): z.ZodType<Message> | undefined =>
@@ -61,6 +64,8 @@ function classify(message: Message): [home: string, Reading] {
     ];
   if (isHostEvent(message)) return [subjects.hostEvent(message.host), { kind: 'host', event: message }];
   if (isAccessEvent(message)) return [subjects.accessEvent(message.name), { kind: 'access', event: message }];
+  if (message.type !== 'cluster.decision')
+    return [subjects.auditEvent(message.name), { kind: 'audit', event: message }];
   return [subjects.decision(message.cluster), { kind: 'decision', decision: message }];
 }
 
@@ -130,7 +135,9 @@ type DecidedEvent = ClusterEvent &
   };
 
 /** An event with its place in the log. The events of one decision share their `seq`. */
-export type LoggedEvent = (MemberEvent | HostEvent | AccessEvent | DecidedEvent) & { seq: number };
+export type LoggedEvent = (MemberEvent | HostEvent | AccessEvent | AuditEvent | DecidedEvent) & {
+  seq: number;
+};
 
 /** Returns a message that this release cannot fold but can pass on to readers, since later releases only add to it. */
 function readLaterMessage({ subject, body }: Entry): Message | undefined {

@@ -64,6 +64,21 @@ export const WaitQuery = z.strictObject({
 });
 export type WaitQuery = z.infer<typeof WaitQuery>;
 
+export const EventsQuery = z.strictObject({
+  /** The page begins after this sequence. */
+  after: Count.default(0),
+  limit: Count.min(1).max(LIMITS.pageEvents).default(100),
+  /** Holds the answer for this long while there is no event to return. */
+  timeoutMs: TimeoutMs.default(0),
+});
+
+/** The fields of an {@link EventPage} that are the same in every release. */
+export const EventPageShape = z.object({
+  events: z.array(z.looseObject({ seq: Count, id: z.string(), at: z.string(), type: z.string() })),
+  next: Count.nullable(),
+  seq: Count,
+});
+
 export interface EventPage {
   events: LoggedEvent[];
   /** The `after` of the next page, or its `before` when paging backwards. Null on the last page. */

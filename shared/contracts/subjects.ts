@@ -27,6 +27,7 @@ export const subjects = {
   ],
   hostEvent: (host: string) => `quorate.evt.host.${host}`,
   accessEvent: (name: string) => `quorate.evt.access.${name}`,
+  auditEvent: (name: string) => `quorate.evt.audit.${name}`,
   events: 'quorate.evt.>',
 
   queryCluster: (cluster: string) => `quorate.query.cluster.${cluster}`,
@@ -34,6 +35,8 @@ export const subjects = {
   queryHosts: 'quorate.query.hosts',
   queryOperation: (id: string) => `quorate.query.operation.${id}`,
   queryWait: (cluster: string) => `quorate.query.wait.${cluster}`,
+  queryEvents: 'quorate.query.events',
+  queryClusterEvents: (cluster: string) => `quorate.query.events.${cluster}`,
   queries: 'quorate.query.>',
 
   snapshotRequest: (cluster: string, verb: 'list' | 'read' | 'upload' | '*') =>
@@ -69,6 +72,8 @@ export const subjects = {
   // On a secured bus, a caller's message or JetStream call arrives in the control plane's account on this subject.
   from: (role: string, name: string, subject: string) =>
     subject.replace('quorate.', `quorate.as.${role}.${name}.`),
+  /** An event or a refusal is copied to this subject for a confined caller, whose account maps it back. */
+  to: (name: string, subject: string) => subject.replace('quorate.', `quorate.to.${name}.`),
   /** nats-server announces here that a connection of this account has ended. */
   disconnected: (account: string) => `quorate.disconnected.${account}`,
   /** nats-server announces here that it has refused a login. */

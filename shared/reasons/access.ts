@@ -21,7 +21,7 @@ export function accessNewer(names: string[], unknown: string[]): Reason {
   return {
     code: 'access-newer',
     message: `access is held for ${listSome(names)}: a later Quorate has changed it in a way that this one does not understand (${listSome([...new Set(unknown)])})`,
-    hint: `Upgrade the server. Or overrule that with a new file, which has all the rights of its role: quorate access grant ${name} --role ROLE --rotate --out FILE. Or end it: quorate access revoke ${name}`,
+    hint: `Upgrade the server. Or overrule that with a new file, which has none of the limits of the old one: quorate access grant ${name} --role ROLE --rotate --out FILE. Or end it: quorate access revoke ${name}`,
   };
 }
 
@@ -53,7 +53,7 @@ export const neverGranted = (name: string): Reason => ({
 
 export const lastOperator = (name: string): Reason => ({
   code: 'last-operator',
-  message: `${name} is the only operator`,
+  message: `${name} is the only operator without limits`,
   hint: `Grant another first, or replace its credentials: quorate access grant ${name} --role operator --rotate --out FILE`,
 });
 

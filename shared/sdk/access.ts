@@ -15,6 +15,16 @@ const POLL_MS = 10;
 /** A bus that is reloading may drop the answer, so the request is repeated at short intervals. */
 const RELOAD_TIMING = { holdMs: TIMING.sweepMs, patienceMs: 3 * TIMING.reconfigureMs };
 
+/** A limit that is left out stays as the name has it. Other limits than those of its present file need `rotate`. */
+export interface GrantOptions extends CallOptions {
+  /** Replaces the name's credentials, and cuts off whoever uses the old ones. */
+  rotate?: boolean | undefined;
+  /** Confines the grant to these clusters. A pattern such as `team-a-*` matches every name that begins so. */
+  clusters?: string[] | undefined;
+  /** How long the grant lasts. It never outlives the caller's own. */
+  ttlMs?: number | undefined;
+}
+
 /** Selects whose access to restore after the server has lost a part of its history. */
 export interface ReadmitChoice {
   names?: string[] | undefined;
@@ -39,12 +49,9 @@ export class Access {
    * Grants access, and resolves with the contents of a credentials file once those work. Granting again returns the
    * same credentials, unless `rotate` is set.
    */
-  grant(
-    name: string,
-    role: Role,
-    options: CallOptions & { rotate?: boolean | undefined } = {},
-  ): Promise<AccessChanged> {
-    return this.#change(name, 'grant', { role, rotate: options.rotate }, options);
+  grant(name: string, role: Role, options: GrantOptions = {}): Promise<AccessChanged> {
+    const { rotate, clusters, ttlMs } = options;
+    return this.#change(name, 'grant', { role, rotate, clusters, ttlMs }, options);
   }
 
   /** Revokes access, and resolves once the connections under that name are closed. */
@@ -67,7 +74,7 @@ export class Access {
     });
   }
 
-  /** Lists every name that was ever granted access, including revoked ones. */
+  /** Lists every name that was ever granted access, including revoked ones, within the caller's clusters. */
   async list({ signal }: CallOptions = {}): Promise<Grant[]> {
     return (await this.#channel.request('server', subjects.accessList, () => ({}), Listed, { signal })).data;
   }

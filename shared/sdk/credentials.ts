@@ -25,7 +25,7 @@ const unusable = (path: string, why: string): QuorateError =>
   new QuorateError({
     code: 'credentials-unreadable',
     message: `the credentials in ${path} cannot be used: ${why}`,
-    hint: 'Give a file that "quorate access grant" wrote, or see "The credentials file" in docs/security.md.',
+    hint: 'Give a file that "quorate access grant" wrote, or see "The credentials file" in docs/access.md.',
   });
 
 async function readCredentialsText(path: string, credentialsPath: string): Promise<string> {

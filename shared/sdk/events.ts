@@ -5,6 +5,7 @@ import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { childController } from '../runtime/abort.ts';
 import type { Channel } from './channel.ts';
+import { logRewound, readEventPages } from './event-pages.ts';
 
 export interface EventsOptions {
   /** Limits the events to those of this cluster. */
@@ -38,6 +39,7 @@ export async function* readEvents(
   const reading = childController(signal, closed);
   const recent = new Set<string>();
   let endSeq: number | undefined;
+  let nextSeq = fromSeq;
   let outageSince: number | undefined;
   try {
     for await (const item of tail(bus, { clock, random, signal: reading.signal }, { fromSeq, filters })) {
@@ -57,9 +59,16 @@ export async function* readEvents(
             );
             reading.signal.throwIfAborted();
             if (entry.seq === endSeq) return;
+            nextSeq = entry.seq + 1;
           }
           break;
         case 'outage':
+          // A caller that is confined to some clusters gets no consumer.
+          if (item.error.refusal?.code === 'forbidden') {
+            const rest = { cluster, fromSeq: nextSeq, follow: follow ?? false, signal: reading.signal };
+            for await (const event of readEventPages(channel, rest)) if (isNew(event, recent)) yield event;
+            return;
+          }
           if (item.error.refusal) throw new QuorateError(item.error.refusal);
           outageSince ??= clock.now();
           if (follow || clock.now() - outageSince < TIMING.commandPatienceMs) break;
@@ -69,11 +78,7 @@ export async function* readEvents(
             hint: 'Check that "quorate server" runs on this bus.',
           });
         case 'rewound':
-          throw new QuorateError({
-            code: 'log-rewound',
-            message: 'the event log no longer holds events that were read from it',
-            hint: 'It was recreated or lost its tail. Read it again from the start.',
-          });
+          throw logRewound();
       }
     }
     reading.signal.throwIfAborted();

@@ -16,7 +16,7 @@ export type {
   OperationView,
 } from '../contracts/views.ts';
 export type { ClusterVerb, HostVerb } from '../operations/index.ts';
-export type { Access, ReadmitChoice } from './access.ts';
+export type { Access, GrantOptions, ReadmitChoice } from './access.ts';
 export type { Quorate } from './client.ts';
 export { type ConnectOptions, connect } from './connect.ts';
 export type { EtcdCertificateOptions, EtcdOptions } from './etcd.ts';

@@ -2,8 +2,8 @@ import type { Logger } from 'pino';
 import type { BusError } from '../bus/bus.ts';
 import { NatsBus } from '../bus/nats/bus.ts';
 import { type Destination, withoutSecrets } from '../bus/nats/login.ts';
-import type { Caller } from '../contracts/access.ts';
-import { checkCaller, type Grants } from '../domain/access/grants.ts';
+import { identifyCaller, type Login } from '../domain/access/callers.ts';
+import type { Grants } from '../domain/access/grants.ts';
 import { newAbortController } from '../runtime/abort.ts';
 import { systemClock } from '../runtime/clock.ts';
 import { systemRandom } from '../runtime/random.ts';
@@ -70,14 +70,14 @@ export class ServiceGroup {
       if (refusal) log.error({ code: refusal.code, hint: refusal.hint }, `${message}; trying on`);
       else log.warn(`the bus at ${shown}: ${message}; trying on`);
     };
-    const screen = (caller: Caller) => checkCaller(caller, this.#grants);
-    const bus = NatsBus.open({ locate, name: `quorate ${name}`, replicas, onTrouble, screen });
+    const identify = (login: Login) => identifyCaller(login, this.#grants, systemClock.wall().getTime());
+    const bus = NatsBus.open({ locate, name: `quorate ${name}`, replicas, onTrouble, identify });
     bus.onConnect(() => log.info(`connected to the bus at ${shown}`));
     this.#undo.push(() => bus.close());
     return bus;
   }
 
-  /** Makes every service of this process refuse the callers that these grants revoke, even before the bus does. */
+  /** Makes every service of this process hold callers to these grants, even before the bus does. */
   screenCallers(grants: Grants): void {
     this.#grants = grants;
   }

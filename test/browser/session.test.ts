@@ -95,3 +95,26 @@ test('behind a TLS proxy with a prefix, the page signs in, follows the cluster, 
   expect(await page.context().cookies()).toEqual([]);
   expect(proxy.strays).toEqual([]);
 });
+
+test('a person signs in with their file, sees only their clusters, and is signed out by a revocation', async ({
+  site,
+  page,
+}) => {
+  const token = join(site.dir, 'token');
+  await writeFile(token, TOKEN);
+  await site.startServer('--http-token-file', token);
+  const file = await site.grant('vic', 'viewer', { clusters: ['team-*'] });
+  for (const name of ['prod', 'team-a'])
+    await site.quorate.send(name, 'form', { hosts: ['a'], awaitHosts: true });
+
+  await page.goto(site.httpUrl);
+  await page.getByLabel('credentials file').setInputFiles(token);
+  await shows(page.getByRole('alert'), 'that is not a file from');
+  await page.getByLabel('credentials file').setInputFiles(file);
+  await shows(page.getByRole('main'), 'team-a');
+  expect(await page.getByRole('main').innerText()).not.toContain('prod');
+  await shows(page.getByRole('button', { name: 'Sign out' }), 'Sign out vic');
+
+  await site.quorate.access.revoke('vic');
+  await shows(verdictHeading(page), 'Sign in');
+});

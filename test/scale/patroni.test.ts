@@ -1,4 +1,4 @@
-import { readFile, writeFile } from 'node:fs/promises';
+import { copyFile, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { example, outputOf, shellOn } from '../support/docs.ts';
@@ -28,6 +28,7 @@ test('Patroni keeps its primary, and that its writes, through a replace and two 
     await writeFile(join(folder, 'password'), 's3cret\n');
   await run(block('form'));
   for (const node of [primary, replica]) {
+    await copyFile(join(site.dir, 'patroni.json'), join(node.folder, 'patroni.json'));
     const patroni = inFolder(node.folder, block('start'));
     site.services.set(node.name, patroni);
     // A PostgreSQL that is killed leaves its shared memory behind.

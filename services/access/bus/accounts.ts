@@ -1,7 +1,9 @@
+import { roleToken } from '../../../shared/bus/nats/callers.ts';
 import { ASK_NODES, reloadNode } from '../../../shared/bus/nats/nodes.ts';
 import type { Credentials, Grant } from '../../../shared/contracts/access.ts';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
+import { isConfined } from '../../../shared/domain/access/scope.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { derivePassword } from '../passwords.ts';
 
@@ -20,6 +22,8 @@ const REFUSALS = '$SYS.SERVER.*.CLIENT.AUTH.ERR';
 const [JETSTREAM_STATUS, RELOAD] = ['$SYS.REQ.SERVER.PING.JSZ', '$SYS.REQ.SERVER.*.RELOAD'];
 const PULL = `$JS.API.CONSUMER.MSG.NEXT.${STREAM}.*`;
 const FROM_CALLERS = 'quorate.as.>';
+const TO_CALLERS = 'quorate.to.>';
+const BROADCASTS = [subjects.events, subjects.refused('*')];
 
 /** Clients need these to reach the bus and to trust it. */
 export type BusAddress = Pick<Credentials, 'urls' | 'ca'>;
@@ -49,12 +53,13 @@ function buildLimits({ role }: Grant): object {
   return { max_connections: LIMITS.connections[kind], max_subscriptions: LIMITS.subscriptions[kind] };
 }
 
-function buildImports({ role, name }: Grant): object[] {
+function buildImports(grant: Grant): object[] {
+  const { role, name } = grant;
   const importStream = (subject: string) => ({ stream: { account: CONTROL_PLANE, subject } });
   const importService = (to: string) => ({
     service: {
       account: CONTROL_PLANE,
-      subject: subjects.from(role, name, to.replace('$JS.API.', subjects.jetStream(''))),
+      subject: subjects.from(roleToken(grant), name, to.replace('$JS.API.', subjects.jetStream(''))),
     },
     to,
     ...(PER_CONNECTION.includes(to) && { share: true }),
@@ -75,6 +80,14 @@ function buildImports({ role, name }: Grant): object[] {
       ...[subjects.toAgent(name), subjects.rollCall].map(importStream),
     ];
   }
+  // A confined caller has no way to the stream but the gateway and the relay, not even for pulls.
+  if (isConfined(grant)) {
+    const importRelayed = (to: string) => ({ ...importStream(subjects.to(name, to)), to });
+    return [
+      ...[...requestSubjects, subjects.checkUp('*'), '$JS.API.>'].map(importService),
+      ...(role === 'app' ? [] : BROADCASTS.map(importRelayed)),
+    ];
+  }
   const consumerCalls = ['CREATE', 'DURABLE', 'INFO', 'DELETE', 'LIST', 'NAMES'];
   const jetStream = ['INFO', 'STREAM.>', ...consumerCalls.map((call) => `CONSUMER.${call}.>`)];
   return [
@@ -82,7 +95,7 @@ function buildImports({ role, name }: Grant): object[] {
       importService,
     ),
     { service: { account: CONTROL_PLANE, subject: PULL } },
-    ...[subjects.events, subjects.refused('*')].map(importStream),
+    ...BROADCASTS.map(importStream),
   ];
 }
 
@@ -112,7 +125,7 @@ export function accountsConfig(secret: Secret, grants: Grant[], { reachNodes = f
       // By default an answer is dropped after two minutes, and a gate may hold one for a day.
       { service: FROM_CALLERS, response_threshold: '25h' },
       { service: PULL, response_type: 'stream' },
-      ...[subjects.events, subjects.refused('*'), subjects.toAgent('*'), subjects.rollCall].map((stream) => ({
+      ...[...BROADCASTS, TO_CALLERS, subjects.toAgent('*'), subjects.rollCall].map((stream) => ({
         stream,
       })),
     ],
@@ -131,7 +144,9 @@ export function accountsConfig(secret: Secret, grants: Grant[], { reachNodes = f
           limits: buildLimits(grant),
           imports: [
             ...buildImports(grant),
-            ...(grant.role === 'operator' ? importFromSystem(JETSTREAM_STATUS, ASK_NODES) : []),
+            ...(grant.role === 'operator' && !isConfined(grant)
+              ? importFromSystem(JETSTREAM_STATUS, ASK_NODES)
+              : []),
           ],
         }),
       ),

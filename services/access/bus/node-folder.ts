@@ -89,6 +89,8 @@ export function syncNodeFolder(
   const mutex = new KeyedMutex();
   const isOwn = (node: BusNode) => node.folder === folder.id;
   let written: number | undefined;
+  /** Whether the node has yet to load the file. Its tags do not show that after an expiry, which changes no count. */
+  let isReloadDue = false;
 
   async function reload({ id, name }: BusNode): Promise<void> {
     // After one reload a new account can connect, but its imports lead nowhere.
@@ -97,12 +99,14 @@ export function syncNodeFolder(
       const failure = answer.ok ? answer.value.error?.description : answer.error.message;
       if (failure) throw new Error(`the node ${name} cannot reload its configuration: ${failure}`);
     }
+    isReloadDue = false;
   }
 
   /** Resolves with a warning if some node still lacks these grants, as when its own server is down. */
   async function enforce(grants: Grant[]): Promise<Reason[]> {
     await writeNodeConfig(folder, secret, grants);
     written = countAccessChanges(grants);
+    isReloadDue = true;
     const nodes = await askNodes(bus);
     for (const node of nodes.filter(isOwn)) await reload(node);
     for (const deadline = clock.now() + TIMING.requestTimeoutMs; ; await sleep(clock, POLL_MS, signal)) {
@@ -116,7 +120,9 @@ export function syncNodeFolder(
 
   async function recheck(): Promise<void> {
     for (; !signal.aborted; await sleep(clock, RECHECK_MS, signal)) {
-      const stale = (await askNodes(bus)).filter((node) => isOwn(node) && node.grants < (written ?? 0));
+      const stale = (await askNodes(bus)).filter(
+        (node) => isOwn(node) && (isReloadDue || node.grants < (written ?? 0)),
+      );
       for (const node of stale) {
         await mutex
           .run('node', () => reload(node))

@@ -6,6 +6,7 @@ import { isWildcard } from '../../../shared/contracts/address.ts';
 import { UsageError } from '../../../shared/contracts/errors.ts';
 import { ListenAddress } from '../../../shared/contracts/listen.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
+import { withExpiredRevoked } from '../../../shared/domain/access/callers.ts';
 import { missingOperator } from '../../../shared/domain/access/grants.ts';
 import { openServerSecret } from '../../../shared/pki/secret-file.ts';
 import { readText, writeJson } from '../../../shared/runtime/files.ts';
@@ -86,8 +87,9 @@ export async function printAccounts(flags: Flags): Promise<void> {
   if (operator || !earlier) await writeGrants(dir, sortGrants(grants), secret, site);
   await writeJson(path, { ...earlier, v: 1, role: 'server', ...serverLogin(secret), ...site });
 
+  const inForce = withExpiredRevoked(sortGrants(grants), Date.now());
   if (node) {
-    await writeNodeConfig(node.folder, secret, sortGrants(grants));
+    await writeNodeConfig(node.folder, secret, inForce);
     if (flags.json) return printJson({ ok: true, natsConfig: node.layout, credentials: path });
     return print(
       `Start this machine's node with: nats-server --config ${shellQuote(node.layout)}`,
@@ -95,7 +97,7 @@ export async function printAccounts(flags: Flags): Promise<void> {
       `Every other machine needs a copy of ${shellQuote(resolve(flags.secretFile ?? join(dir, 'secret')))} before it runs this command.`,
     );
   }
-  const config = `# Written by "quorate access config". It holds passwords.\n${accountsConfig(secret, sortGrants(grants))}`;
+  const config = `# Written by "quorate access config". It holds passwords.\n${accountsConfig(secret, inForce)}`;
   if (flags.json) printJson({ ok: true, config, credentials: path });
   else process.stdout.write(config);
   if (!site.ca && !urls.every((url) => url.startsWith('tls:')))

@@ -1,7 +1,9 @@
 import { stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { type Command, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import * as z from 'zod';
 import { type Grant, type Hold, ROLES, type Role } from '../../../shared/contracts/access.ts';
+import { parseDuration } from '../../../shared/contracts/duration.ts';
 import {
   errnoCode,
   errorMessage,
@@ -9,13 +11,20 @@ import {
   type Reason,
   UsageError,
 } from '../../../shared/contracts/errors.ts';
+import {
+  ClusterPatterns,
+  GrantTtlMs,
+  hasExpired,
+  hasLimits,
+} from '../../../shared/contracts/grant-limits.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import { heldForNewer } from '../../../shared/domain/access/newer.ts';
+import { describeLimits } from '../../../shared/reasons/rights.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
 import { listSome } from '../../../shared/runtime/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
-import { addresses, type ClientFlags, clientCommand, parsedBy, path } from '../flags.ts';
+import { addresses, type ClientFlags, clientCommand, commaList, parsedBy, path } from '../flags.ts';
 import { withClient } from '../session.ts';
 import { readmit } from './readmit.ts';
 
@@ -23,6 +32,22 @@ interface GrantFlags extends ClientFlags {
   role: Role;
   out: string;
   rotate?: boolean;
+  clusters?: string[];
+  ttl?: number;
+}
+
+const clusterPatterns = (text: string, earlier?: string[]): string[] =>
+  parsedBy(
+    z
+      .string()
+      .transform((it) => commaList(it, earlier))
+      .pipe(ClusterPatterns),
+  )(text);
+
+function grantLifetime(text: string): number {
+  const ms = parseDuration(text);
+  if (ms === undefined) throw new InvalidArgumentError('Give a duration with its unit, such as 8h or 90d.');
+  return parsedBy(z.coerce.number().pipe(GrantTtlMs))(String(ms));
 }
 
 /** Throws if the credentials cannot go to this path. It runs before the grant, so that a typo rotates nothing. */
@@ -45,7 +70,12 @@ async function grant(name: string, flags: GrantFlags): Promise<void> {
   const out = flags.out === '-' ? undefined : resolve(flags.out);
   if (out) await checkOutputPath(out, name);
   const { changed, grant, credentials, warnings } = await withClient(flags, (quorate, signal) =>
-    quorate.access.grant(name, flags.role, { rotate: flags.rotate, signal }),
+    quorate.access.grant(name, flags.role, {
+      rotate: flags.rotate,
+      clusters: flags.clusters,
+      ttlMs: flags.ttl,
+      signal,
+    }),
   );
   printWarnings(warnings);
   if (!out) return printJson(credentials);
@@ -60,6 +90,7 @@ async function grant(name: string, flags: GrantFlags): Promise<void> {
   else
     print(
       `The credentials of the ${grant.role} ${name} are in ${escapeControls(out)}${changed ? '' : ', the same as before'}.`,
+      ...(hasLimits(grant) ? [`They work only ${describeLimits(grant)}.`] : []),
     );
 }
 
@@ -105,8 +136,10 @@ const HOLD_LABELS: Record<Hold, string> = {
   newer: 'held: from a later Quorate',
 };
 
-function grantState({ held, revoked, file, number }: Grant): string {
+function grantState(grant: Grant): string {
+  const { held, revoked, file, number } = grant;
   if (revoked) return held ? HOLD_LABELS[held] : 'revoked';
+  if (hasExpired(grant, Date.now())) return 'expired';
   if (file) return 'readmitted';
   return number > 1 ? 'granted anew' : 'granted';
 }
@@ -117,12 +150,17 @@ const grantRow = (grant: Grant): string[] => [
   grantState(grant),
   grant.at,
   escapeControls(grant.by),
+  grant.held === 'newer' ? '?' : (grant.clusters?.join() ?? '-'),
+  grant.expiresAt ?? '-',
 ];
 
 async function list(flags: ClientFlags): Promise<void> {
   const grants = await withClient(flags, (quorate, signal) => quorate.access.list({ signal }));
   if (flags.json) printJson(grants);
-  else print(...table([['NAME', 'ROLE', 'STATE', 'SINCE', 'BY'], ...grants.map(grantRow)]));
+  else
+    print(
+      ...table([['NAME', 'ROLE', 'STATE', 'SINCE', 'BY', 'CLUSTERS', 'EXPIRES'], ...grants.map(grantRow)]),
+    );
   const newer = heldForNewer(grants);
   if (newer) printWarnings([newer]);
 }
@@ -130,9 +168,19 @@ async function list(flags: ClientFlags): Promise<void> {
 export function access(program: Command): void {
   const parent = program.command('access').description('grant, revoke and list access to the control plane');
   clientCommand(parent, 'grant')
-    .description('write the credentials of a host or a person; granting again writes the same ones')
-    .argument('<name>', "for a host, its agent's name", parsedBy(Name))
+    .description('write the credentials of a host, a person or an app; granting again writes the same ones')
+    .argument(
+      '<name>',
+      "for a host, its agent's name; for an app, the name on its certificate",
+      parsedBy(Name),
+    )
     .addOption(new Option('--role <role>', 'what it may do').choices(ROLES).makeOptionMandatory())
+    .option(
+      '--clusters <names>',
+      'confine it to these clusters, such as prod,team-a-* (default: as it is, else all)',
+      clusterPatterns,
+    )
+    .option('--ttl <duration>', 'end it after this long (default: as it is, else never)', grantLifetime)
     .requiredOption('--out <file>', 'where to write them, or - for stdout', path)
     .option('--rotate', 'replace its credentials, and cut off whoever uses the old ones')
     .action(grant);

@@ -59,6 +59,20 @@ function reportLines(findings: Finding[], colors: Colors): string[] {
   ];
 }
 
+/** An operator who is confined to some clusters may not examine the hosts or the control plane. */
+async function examineOwnClusters(quorate: Quorate, signal: AbortSignal): Promise<Finding[]> {
+  // Of the callers that may not command hosts, only such an operator may list grants.
+  await quorate.access.list({ signal }).catch((error) => {
+    if (!hasCode(error, 'forbidden')) throw error;
+    throw new QuorateError({ ...error.toJSON(), message: 'doctor needs the credentials of an operator' });
+  });
+  const summary = 'confined to some clusters, so the hosts and the control plane are not checked';
+  return [
+    { area: 'control-plane', name: 'access', summary, problems: [], notes: [] },
+    ...(await examineClusters(await quorate.clusters({ signal }), quorate, signal)),
+  ];
+}
+
 async function collectFindings(flags: ClientFlags): Promise<Finding[]> {
   const signal = interruption();
   const bus = await connectBus({ nats: flags.nats, credentials: flags.credentials, signal });
@@ -76,7 +90,7 @@ async function collectFindings(flags: ClientFlags): Promise<Finding[]> {
     ];
   } catch (error) {
     if (!hasCode(error, 'forbidden')) throw error;
-    throw new QuorateError({ ...error.toJSON(), message: 'doctor needs the credentials of an operator' });
+    return await examineOwnClusters(quorate, signal);
   } finally {
     await quorate.close();
   }

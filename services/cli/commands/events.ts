@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import { hasCode, type QuorateError } from '../../../shared/contracts/errors.ts';
 import type { LoggedEvent } from '../../../shared/contracts/log.ts';
 import { ROLLOUTS } from '../../../shared/operations/rollouts.ts';
+import { describeLimits } from '../../../shared/reasons/rights.ts';
 import { bytes, list } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { escapeControls, isLive, jsonLine, printWarnings } from '../../../shared/terminal/print.ts';
@@ -70,7 +71,18 @@ function formatEventDetail(event: LoggedEvent): string | undefined {
       return event.setAside && `data set aside in ${event.setAside}`;
     case 'access.granted':
     case 'access.revoked':
-      return `${event.role} ${event.name}${event.held ? ', held until it is readmitted' : ''}, by ${event.by}`;
+      return [
+        `${event.role} ${event.name}`,
+        describeLimits(event),
+        event.held ? 'held until it is readmitted' : `by ${event.by}`,
+      ]
+        .filter(Boolean)
+        .join(', ');
+    case 'credentials.downloaded':
+    case 'credentials.readmitted':
+      return `${event.role} ${event.name}, by ${event.by}`;
+    case 'snapshot.downloaded':
+      return `${event.snapshot}${'name' in event ? ` of ${event.name}` : ''}, by ${event.by}`;
     default:
       if ('address' in event) return event.address;
       return 'reason' in event ? event.reason?.message : undefined;

@@ -32,6 +32,12 @@ export const server = (program: Command) =>
     .description(
       'run the control plane: a controller, a projector and, unless --nats names one, a nats-server',
     )
+    .option(
+      '--http-cert <file>',
+      'serve HTTP over TLS with this certificate and its chain, in PEM; a renewal needs no restart',
+      path,
+    )
+    .option('--http-key <file>', 'the key of that certificate, in PEM', path)
     .requiredOption('--dir <folder>', 'where it keeps the event log', path)
     .addOption(natsOption('use this NATS server, which must have JetStream on'))
     .addOption(credentialsOption('how to get onto that NATS server'))

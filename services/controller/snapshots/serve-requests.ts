@@ -6,11 +6,11 @@ import { parseBody, parseValue, quote } from '../../../shared/contracts/parse.ts
 import { unknownSnapshot } from '../../../shared/contracts/snapshots.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { ListRequest, ReadRequest, TRANSFER, UploadRequest } from '../../../shared/contracts/transfer.ts';
-import { forbidden } from '../../../shared/domain/access/permit.ts';
-import { isRestoring } from '../../../shared/domain/access/seeds.ts';
+import { authorize } from '../../../shared/domain/access/authorize.ts';
 import { newestFirst } from '../../../shared/domain/model/snapshot-order.ts';
 import { frameChunk } from '../../../shared/transfer/chunks.ts';
 import type { SnapshotDeps } from './cluster-snapshots.ts';
+import { DownloadLog } from './download-log.ts';
 import { toReason } from './store.ts';
 import { Uploads } from './uploads.ts';
 
@@ -26,6 +26,7 @@ export function serveSnapshotRequests(
   onUpload: (cluster: string) => Promise<void> | undefined,
 ): () => Promise<void> {
   const { bus, state, store, log } = deps;
+  const downloads = new DownloadLog(deps);
   const uploads = new Uploads(deps, onUpload);
   const inFlight = new Allowance('requests on snapshots in hand', REQUEST_QUOTA, deps);
 
@@ -52,15 +53,16 @@ export function serveSnapshotRequests(
     const request = parseBody(ReadRequest, body);
     if (!request.ok) return request;
     const { id, chunk } = request.value;
-    if (caller?.role === 'host') {
-      const entitled = () => isRestoring(caller.name, state.fleet.clusters.get(cluster), id);
-      // Another controller may have made the decision that the agent is acting on.
-      if (chunk === 0 || !entitled()) await state.catchUp();
-      if (!entitled())
-        return refuse(forbidden(caller, `read snapshot ${id} of ${cluster}, which it is not restoring`));
-    }
+    const check = () =>
+      authorize(caller, { kind: 'snapshot', name: cluster, id, cluster: state.fleet.clusters.get(cluster) });
+    // Another controller may have made the decision that the agent is acting on.
+    if (caller?.role === 'host' && (chunk === 0 || check())) await state.catchUp();
+    const objection = check();
+    if (objection) return refuse(objection);
     const bytes = await store.read(cluster, id, chunk * TRANSFER.chunkBytes, TRANSFER.chunkBytes);
-    return bytes ? frameChunk(bytes) : refuse(unknownSnapshot(cluster, id));
+    if (!bytes) return refuse(unknownSnapshot(cluster, id));
+    await downloads.record(cluster, id, chunk, caller);
+    return frameChunk(bytes);
   }
 
   async function upload(cluster: string, { body, caller }: Message) {

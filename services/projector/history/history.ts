@@ -3,6 +3,10 @@ import { type Refusal, refuse } from '../../../shared/contracts/errors.ts';
 import { type Entry, flattenEntry, type LoggedEvent, readEntry } from '../../../shared/contracts/log.ts';
 import type { Answer, At, EventPage, PastClusterView } from '../../../shared/contracts/queries.ts';
 import type { OperationView } from '../../../shared/contracts/views.ts';
+import { authorize } from '../../../shared/domain/access/authorize.ts';
+import { redact } from '../../../shared/domain/access/redact.ts';
+import type { Reader } from '../../../shared/domain/access/scope.ts';
+import { isConfined, isInScope } from '../../../shared/domain/access/scope.ts';
 import { unknownCluster } from '../../../shared/domain/engine/unknown-names.ts';
 import { findOperationRecord } from '../../../shared/domain/model/evolve/operations.ts';
 import type { Fleet } from '../../../shared/domain/model/fleet.ts';
@@ -21,9 +25,12 @@ const MAX_OPEN_REPLAYS = 64;
 /** A page ends early once its entries have this many characters. */
 const PAGE_CHARS = 512 * 1024;
 
+/** A confined caller's page is merged from its clusters' indexes. With more clusters, it is sifted from the whole log. */
+const MAX_MERGED_CLUSTERS = 16;
+
 const CHANGED = 'the event log has changed under this projector';
 
-type PageRequest = { cluster?: string | undefined; limit: number } & Range;
+type PageRequest = { cluster?: string | undefined; limit: number; caller?: Reader } & Range;
 
 /**
  * Reads past events and views from the log. Its methods throw {@link BusError} when the log cannot be reached. `reader`
@@ -72,19 +79,25 @@ export class History {
     });
   }
 
-  /** Returns up to `limit` events, or a few more, because the events of one decision stay together. */
+  /**
+   * Returns up to `limit` events, or a few more, because the events of one decision stay together. A confined caller's
+   * page may be empty although it is not the last.
+   */
   async page(request: PageRequest): Promise<EventPage> {
-    const { cluster, limit } = request;
+    const { limit, caller } = request;
     const index = this.#index;
     const { seq } = index.fleet;
     const forwards = 'after' in request;
     // One extra sequence shows whether there is a next page.
-    const seqs = await index.findSeqs(request, limit + 1, seq, cluster);
+    const seqs = await findSeqs(index, request, limit + 1, seq);
 
     const events: LoggedEvent[] = [];
     let [taken, chars] = [0, 0];
     for await (const entry of this.#entries(index, seqs.slice(0, limit))) {
-      events.push(...(forwards ? flattenEntry(entry) : flattenEntry(entry).reverse()));
+      const own = authorize(caller, { kind: 'event', subject: entry.subject })
+        ? []
+        : redact(caller, flattenEntry(entry));
+      events.push(...(forwards ? own : own.reverse()));
       taken += 1;
       chars += entry.body.length;
       if (events.length >= limit || chars >= PAGE_CHARS) break;
@@ -141,11 +154,18 @@ export class History {
    * Returns an operation's view, and replays the log for each cluster that keeps only an idempotency record of it. The
    * fleet may reduce more operations to records during a replay, so this loops until nothing is missing.
    */
-  async operation(id: string, input: PlannerInput, reader = ''): Promise<OperationView | undefined> {
+  async operation(
+    id: string,
+    input: PlannerInput,
+    reader = '',
+    caller?: Reader,
+  ): Promise<OperationView | undefined> {
     const replayed = new Map<string, Operation>();
     for (;;) {
-      const missing = findRecordOnly(id, input.fleet).filter(([name]) => !replayed.has(name));
-      if (missing.length === 0) return operationView(id, input, replayed);
+      const missing = findRecordOnly(id, input.fleet).filter(
+        ([name]) => !replayed.has(name) && isInScope(caller, name),
+      );
+      if (missing.length === 0) return operationView(id, input, replayed, caller);
       for (const [name, seq] of missing)
         replayed.set(name, await this.#readers.run(reader, () => this.#replayOperation(id, name, seq)));
     }
@@ -180,6 +200,21 @@ export class History {
       yield entry;
     }
   }
+}
+
+/** Returns the first `count` sequences that a page may draw on, in its direction. */
+async function findSeqs(
+  index: LogIndex,
+  request: PageRequest,
+  count: number,
+  toSeq: number,
+): Promise<number[]> {
+  const { cluster, caller } = request;
+  if (cluster !== undefined || !isConfined(caller)) return index.findSeqs(request, count, toSeq, cluster);
+  const own = [...index.fleet.clusters.keys()].filter((name) => isInScope(caller, name));
+  if (own.length > MAX_MERGED_CLUSTERS) return index.findSeqs(request, count, toSeq, undefined);
+  const seqs = (await Promise.all(own.map((name) => index.findSeqs(request, count, toSeq, name)))).flat();
+  return seqs.sort((a, b) => ('after' in request ? a - b : b - a)).slice(0, count);
 }
 
 /** Returns the clusters that keep only an idempotency record of an operation, and where it ended in each. */

@@ -1,9 +1,11 @@
-import type { IncomingHttpHeaders } from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { isIPv4 } from 'node:net';
+import { TLSSocket } from 'node:tls';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
 import { HTTP_TIMING } from './limits.ts';
-import type { Sessions } from './sessions.ts';
+import type { Person } from './people.ts';
+import type { Session, Sessions } from './sessions.ts';
 import type { Token } from './token.ts';
 
 export const isLoopback = (address: string): boolean =>
@@ -24,11 +26,13 @@ export function checkHostHeader(header: string | undefined): Reason | undefined 
   };
 }
 
+type HttpRequest = Pick<IncomingMessage, 'headers' | 'socket'>;
+
 const readBearer = ({ authorization = '' }: IncomingHttpHeaders): string | undefined =>
   /^bearer +(.*)$/i.exec(authorization)?.[1];
 
 /** The dashboard reports its own scheme, because not every proxy does. Of several proxies, the first one counts. */
-const isOverTls = (headers: IncomingHttpHeaders): boolean =>
+export const isOverTls = (headers: IncomingHttpHeaders): boolean =>
   headers['quorate-scheme'] === 'https' ||
   /^https\b/i.test(String(headers['x-forwarded-proto'])) ||
   /^[^,]*\bproto="?https\b/i.test(headers.forwarded ?? '');
@@ -59,7 +63,8 @@ export class TokenAuth {
         hint: `Use the one in ${this.#tokenLocation}.`,
       };
     }
-    if (this.findSession(headers) !== undefined) return undefined;
+    const session = this.findSession(headers);
+    if (session && !session.person) return undefined;
     return {
       code: 'token-required',
       message: `this server asks for the token in ${this.#tokenLocation}`,
@@ -67,21 +72,31 @@ export class TokenAuth {
     };
   }
 
-  findSession(headers: IncomingHttpHeaders): string | undefined {
+  findSession(headers: IncomingHttpHeaders): Session | undefined {
     return this.#sessions.verify(this.#readCookie(headers));
   }
 
-  /** Returns the `Set-Cookie` value if the request has the token. A cookie alone must not renew a session. */
-  async signIn(headers: IncomingHttpHeaders): Promise<string | undefined> {
-    if (!this.#token.is(readBearer(headers) ?? '')) return undefined;
-    const value = await this.#sessions.begin(this.findSession(headers));
-    return this.#setCookie(value, HTTP_TIMING.sessionMs, headers);
+  /** Returns the session that a request relies on. A request with the token relies on none. */
+  findPersonalSession(headers: IncomingHttpHeaders): Session | undefined {
+    const session = readBearer(headers) === undefined ? this.findSession(headers) : undefined;
+    return session?.person && session;
+  }
+
+  /**
+   * Returns the `Set-Cookie` value if the request has the token, or the password of `person`. A cookie alone must not
+   * renew a session.
+   */
+  async signIn(request: HttpRequest, person: Person | undefined): Promise<string | undefined> {
+    const { headers } = request;
+    if (!person && !this.#token.is(readBearer(headers) ?? '')) return undefined;
+    const value = await this.#sessions.begin(this.findSession(headers)?.id, person);
+    return this.#setCookie(value, HTTP_TIMING.sessionMs, request);
   }
 
   /** Ends the request's session, if it has one, and returns the `Set-Cookie` value that deletes the cookie. */
-  async signOut(headers: IncomingHttpHeaders): Promise<string> {
-    await this.#sessions.end(this.#readCookie(headers));
-    return this.#setCookie('', 0, headers);
+  async signOut(request: HttpRequest): Promise<string> {
+    await this.#sessions.end(this.#readCookie(request.headers));
+    return this.#setCookie('', 0, request);
   }
 
   #readCookie({ cookie = '' }: IncomingHttpHeaders): string {
@@ -89,8 +104,8 @@ export class TokenAuth {
   }
 
   /** The cookie has no `Path`, so it applies to the folder of the route that sets it, under any proxy's prefix. */
-  #setCookie(value: string, ms: number, headers: IncomingHttpHeaders): string {
-    const secure = isOverTls(headers) ? '; Secure' : '';
+  #setCookie(value: string, ms: number, { headers, socket }: HttpRequest): string {
+    const secure = socket instanceof TLSSocket || isOverTls(headers) ? '; Secure' : '';
     return `${this.#cookieName}=${value}; Max-Age=${ms / 1000}; HttpOnly; SameSite=Strict${secure}`;
   }
 }

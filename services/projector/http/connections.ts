@@ -13,6 +13,9 @@ interface Connection {
   admitted: number;
 }
 
+const addressesOf = ({ remoteAddress, remotePort, localAddress }: Socket): string =>
+  `${remoteAddress} ${remotePort} ${localAddress}`;
+
 /**
  * Limits the open connections without refusing a new one, which might be a health probe. Past a limit, it closes the
  * connection that has waited longest with no admitted request, at the address that has the most connections.
@@ -22,8 +25,15 @@ export class Connections {
   readonly #open = new Map<Socket, Connection>();
   readonly #countAt = new Map<string, number>();
 
+  /** With TLS, a request has another socket than the one that was accepted. The two share only their addresses. */
+  readonly #byAddresses = new Map<string, Socket>();
+
   constructor(server: Server) {
     server.on('connection', (socket) => this.#add(socket));
+  }
+
+  #findAccepted(socket: Socket): Socket {
+    return this.#open.has(socket) ? socket : (this.#byAddresses.get(addressesOf(socket)) ?? socket);
   }
 
   get open(): number {
@@ -35,7 +45,7 @@ export class Connections {
    * the connection is closed, as it is after too many pipelined requests: Node would buffer every unread answer.
    */
   begin({ request, raw: response }: FastifyReply): AbortSignal | undefined {
-    const { socket } = request.raw;
+    const socket = this.#findAccepted(request.raw.socket);
     const connection = this.#open.get(socket);
     if (!connection || connection.unanswered >= HTTP_LIMITS.pipelined) {
       this.#close(socket);
@@ -54,7 +64,7 @@ export class Connections {
 
   /** Protects a connection from eviction until the returned function is called. */
   protect(socket: Socket): () => void {
-    const connection = this.#open.get(socket) ?? { admitted: 0 };
+    const connection = this.#open.get(this.#findAccepted(socket)) ?? { admitted: 0 };
     connection.admitted += 1;
     return () => {
       connection.admitted -= 1;
@@ -66,7 +76,12 @@ export class Connections {
     const count = (this.#countAt.get(address) ?? 0) + 1;
     this.#countAt.set(address, count);
     this.#open.set(socket, { address, closed: newAbortController(), unanswered: 0, admitted: 0 });
-    socket.once('close', () => this.#close(socket));
+    const addresses = addressesOf(socket);
+    this.#byAddresses.set(addresses, socket);
+    socket.once('close', () => {
+      if (this.#byAddresses.get(addresses) === socket) this.#byAddresses.delete(addresses);
+      this.#close(socket);
+    });
     if (count > HTTP_LIMITS.connections.address) this.#evictOne(address);
     else if (this.#open.size > HTTP_LIMITS.connections.all) this.#evictOne();
   }

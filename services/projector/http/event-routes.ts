@@ -54,11 +54,11 @@ export function eventRoutes(
       if (refusal) throw new QuorateError(refusal.error);
       // The read continues if its caller leaves, so it counts against the quota until it ends.
       const release = pages.take(admitted.caller);
-      return history.page({ cluster, ...range }).finally(release);
+      return history.page({ cluster, ...range, caller: admitted.reader }).finally(release);
     });
 
     // As with `quorate events --follow`, the cluster need not exist yet.
-    app.get<MaybeNamed>(`${path}/stream`, STREAM, async ({ params, query, headers }, reply) => {
+    app.get<MaybeNamed>(`${path}/stream`, STREAM, async ({ params, query, headers, admitted }, reply) => {
       const cluster = parseOrThrow(Name.optional(), params.name, 'cluster');
       const { after } = parseOrThrow(StreamQuery, query, 'query');
       // A browser that resumes sends its original URL again, so the header takes precedence.
@@ -72,7 +72,7 @@ export function eventRoutes(
         projection,
         resumed ?? after ?? { seq: state.fleet.seq, index: Infinity },
       );
-      return serveStream(reply, eventStream(projection, clock, cluster, start));
+      return serveStream(reply, eventStream(projection, clock, { cluster, caller: admitted.reader }, start));
     });
   }
 }

@@ -4,6 +4,7 @@ import { onOutage } from '../../../shared/bus/bus.ts';
 import { QuorateError, refuse } from '../../../shared/contracts/errors.ts';
 import type { LoggedEvent } from '../../../shared/contracts/log.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import type { Reader } from '../../../shared/domain/access/scope.ts';
 import type { Fleet } from '../../../shared/domain/model/fleet.ts';
 import { type Clock, sleep } from '../../../shared/runtime/clock.ts';
 import type { Projection } from '../projector.ts';
@@ -78,7 +79,7 @@ function formatMessages(events: LoggedEvent[], had: Position): string {
 export const eventStream = (
   { state, history }: Projection,
   clock: Clock,
-  cluster: string | undefined,
+  selection: { cluster: string | undefined; caller: Reader },
   { had, id, fleet }: Start,
 ): Source =>
   async function* (signal) {
@@ -90,7 +91,7 @@ export const eventStream = (
     while (!signal.aborted) {
       const change = state.changed.listen();
       const page = await history
-        .page({ cluster, after, limit: HTTP_LIMITS.page.usual })
+        .page({ ...selection, after, limit: HTTP_LIMITS.page.usual })
         .catch(onOutage(() => sleep(clock, TIMING.sweepMs, signal)));
       if (state.fleet !== fleet) {
         yield `event: rewound\ndata: ${JSON.stringify(REWOUND)}\n\n`;

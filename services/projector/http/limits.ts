@@ -23,6 +23,8 @@ export const HTTP_LIMITS = {
   page: { usual: 100, most: 1000 },
   /** How many sign-outs are remembered. A session that began before all of them is refused. */
   signOuts: 1000,
+  /** Sign-ins of one person. A session's time allows fewer than `signOuts`, so nobody can end the others' sessions. */
+  signInRate: { perSecond: 1 / 120, burst: 30 },
 } as const;
 
 export const HTTP_TIMING = {

@@ -3,6 +3,8 @@ import { onOutage } from '../../../shared/bus/bus.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { Health } from '../../../shared/contracts/events.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
+import type { Reader } from '../../../shared/domain/access/scope.ts';
+import { isConfined } from '../../../shared/domain/access/scope.ts';
 import { allClusters, allHosts } from '../lists.ts';
 import type { Projection } from '../projector.ts';
 import { becomesCurrent } from './replies.ts';
@@ -144,6 +146,7 @@ function createGaugeWriter(registry: Registry): Put {
 /** Collects the metrics. Each scrape gets a new registry, so that no series outlives what it describes. */
 export async function scrape(
   { state, history }: Projection,
+  reader: Reader,
   open: { streams: number; connections: number },
 ): Promise<Registry> {
   const lag = await history.lag().catch(onOutage(() => null));
@@ -152,16 +155,18 @@ export async function scrape(
   const registry = new Registry();
   const put = createGaugeWriter(registry);
   if (current) {
-    for (const view of allClusters(input)) {
+    for (const view of allClusters(input, reader)) {
       putOperations(put, view, input.wall);
       // A cluster that is being destroyed is unavailable, and that must not raise an alert.
       if (!input.fleet.clusters.get(view.name)?.destroyed) putCluster(put, view, input.wall);
     }
-    for (const view of allHosts(input)) putHost(put, view);
+    for (const view of allHosts(input, reader)) putHost(put, view);
   }
   for (const [code, count] of countsByCode(input.serverFaults ?? []))
     put('quorate_server_faults', { code }, count);
   put('quorate_projector_current', {}, current);
+  // The rest measures the work of the whole fleet.
+  if (isConfined(reader)) return registry;
   put('quorate_projector_sequence', {}, input.fleet.seq);
   put('quorate_projector_lag_entries', {}, lag);
   put('quorate_http_streams', {}, open.streams);

@@ -1,27 +1,38 @@
 import { createHash } from 'node:crypto';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
+import { Server as TlsServer } from 'node:tls';
 import Fastify, { type FastifyInstance, type FastifyRequest } from 'fastify';
 import type { Bus } from '../../../shared/bus/bus.ts';
 import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
+import { redact } from '../../../shared/domain/access/redact.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
+import { RateLimiter } from '../../../shared/runtime/rate.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { type Asset, CONTENT_SECURITY_POLICY } from '../dashboard/assets.ts';
 import { toRefusal } from '../failure.ts';
 import type { Projection } from '../projector.ts';
 import { Admission, CHECK, PUBLIC, STREAM } from './admission.ts';
-import { TokenAuth } from './auth.ts';
+import { isLoopback, TokenAuth } from './auth.ts';
 import { Connections } from './connections.ts';
 import { eventRoutes } from './event-routes.ts';
-import { HTTP_TIMING } from './limits.ts';
+import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
 import { scrape } from './metrics.ts';
+import type { GrantSource } from './people.ts';
+import { People } from './people.ts';
 import { requireCurrent, sendRefusal } from './replies.ts';
 import { Sessions } from './sessions.ts';
 import { createStreamServer, type ServeStream } from './streams.ts';
 import { Token } from './token.ts';
 import { viewRoutes } from './view-routes.ts';
 import { ViewFeed } from './view-stream.ts';
+
+/** A certificate with its chain, and its key, in PEM. */
+export interface TlsIdentity {
+  cert: string;
+  key: string;
+}
 
 interface HttpOptions {
   address: string;
@@ -34,6 +45,9 @@ interface HttpOptions {
   dir?: string;
   /** The bus over which servers share their sign-outs. */
   bus?: Bus;
+  tls?: TlsIdentity | undefined;
+  /** Without it, nobody can sign in with credentials of their own. */
+  people?: GrantSource | undefined;
 }
 
 const TOKEN_FILE = 'http-token';
@@ -84,19 +98,29 @@ function addEtags(app: FastifyInstance): void {
 
 const SESSION = '/v1/session';
 
-function sessionRoutes(app: FastifyInstance, auth: TokenAuth): void {
-  app.get(SESSION, async ({ headers }, reply) => {
-    const cookie = await auth.signIn(headers);
+const TOO_MANY_SIGN_INS: Reason = {
+  code: 'rate-limited',
+  message: 'these credentials have begun too many sessions',
+  hint: 'Try again in two minutes. A program needs no session, and can send its credentials with each request.',
+};
+
+function sessionRoutes(app: FastifyInstance, auth: TokenAuth, { clock }: Runtime): void {
+  const signIns = new RateLimiter(HTTP_LIMITS.signInRate, clock, () => undefined);
+  app.get(SESSION, async (request, reply) => {
+    const { verified, reader } = request.admitted;
+    if (verified && !signIns.admits(verified.name)) throw new QuorateError(TOO_MANY_SIGN_INS);
+    const cookie = await auth.signIn(request, verified);
     if (cookie) reply.header('set-cookie', cookie);
     // The page cannot read its cookie, and needs this header to know whether to offer a sign-out.
-    else if (auth.findSession(headers)) reply.header('quorate-session', 'open');
+    else if (auth.findSession(request.headers)) reply.header('quorate-session', 'open');
+    if (reader) reply.header('quorate-person', reader.name);
     return reply.code(204).header('cache-control', 'no-store').send();
   });
   // This declares DELETE as having no body, so that no request's body is ever read.
   app.addHttpMethod('DELETE', { overrideExisting: true });
-  app.delete(SESSION, PUBLIC, async ({ headers }, reply) =>
+  app.delete(SESSION, PUBLIC, async (request, reply) =>
     reply
-      .header('set-cookie', await auth.signOut(headers))
+      .header('set-cookie', await auth.signOut(request))
       .code(204)
       .send(),
   );
@@ -104,14 +128,16 @@ function sessionRoutes(app: FastifyInstance, auth: TokenAuth): void {
 
 function createApp(
   projection: Projection,
-  { token, assets }: HttpOptions,
+  { address, token, assets, tls, people }: HttpOptions,
   auth: TokenAuth,
   serveStream: ServeStream,
   runtime: Runtime,
 ): FastifyInstance {
   const { clock, log } = runtime;
+  const http = { headersTimeout: HTTP_TIMING.headersMs, connectionsCheckingInterval: HTTP_TIMING.sweepMs };
   const app = Fastify({
-    http: { headersTimeout: HTTP_TIMING.headersMs, connectionsCheckingInterval: HTTP_TIMING.sweepMs },
+    http,
+    ...(tls && { https: { ...http, ...tls, handshakeTimeout: HTTP_TIMING.headersMs } }),
     connectionTimeout: HTTP_TIMING.stalledMs,
     requestTimeout: HTTP_TIMING.stalledMs,
     forceCloseConnections: true,
@@ -127,7 +153,13 @@ function createApp(
     },
   });
   const connections: Connections = new Connections(app.server);
-  const admission = new Admission(auth, token !== undefined, connections, clock);
+  const admission = new Admission(
+    auth,
+    new People(people, clock),
+    token === undefined && isLoopback(address),
+    connections,
+    clock,
+  );
   addEtags(app);
 
   app.decorateRequest('admitted');
@@ -143,18 +175,20 @@ function createApp(
     if (signal?.aborted !== false) reply.hijack();
   });
   app.setNotFoundHandler((request, reply) => sendRefusal(reply, unknownPath(request)));
-  app.setErrorHandler((error, request, reply) =>
-    sendRefusal(
-      reply,
-      error instanceof QuorateError ? error.toJSON() : toRefusal(error, requestPath(request), log).error,
-    ),
-  );
+  app.setErrorHandler((error, request, reply) => {
+    const reason =
+      error instanceof QuorateError ? error.toJSON() : toRefusal(error, requestPath(request), log).error;
+    // A request that was not admitted has no reader.
+    return sendRefusal(reply, redact(request.admitted?.reader, reason));
+  });
 
   const feed = new ViewFeed(projection.state, runtime);
   viewRoutes(app, projection);
   eventRoutes(app, projection, serveStream, clock);
-  sessionRoutes(app, auth);
-  app.get('/v1/views/stream', STREAM, async (_, reply) => serveStream(reply, feed.source));
+  sessionRoutes(app, auth, runtime);
+  app.get('/v1/views/stream', STREAM, async ({ admitted }, reply) =>
+    serveStream(reply, feed.source(admitted.reader)),
+  );
   app.get('/healthz', PUBLIC, async () => ({ ok: true }));
   app.get('/readyz', PUBLIC, async () => {
     const [fault] = projection.state.input().serverFaults ?? [];
@@ -162,8 +196,8 @@ function createApp(
     await requireCurrent(projection.state);
     return { ok: true };
   });
-  app.get('/metrics', CHECK, async (_, reply) => {
-    const registry = await scrape(projection, {
+  app.get('/metrics', CHECK, async ({ admitted }, reply) => {
+    const registry = await scrape(projection, admitted.reader, {
       streams: admission.streams.held,
       connections: connections.open,
     });
@@ -179,7 +213,7 @@ export async function startHttp(
   projection: Projection,
   options: HttpOptions,
   runtime: Runtime,
-): Promise<{ port: number; stopped: Promise<unknown> }> {
+): Promise<{ port: number; stopped: Promise<unknown>; renewTls(identity: TlsIdentity): void }> {
   const { token: given, dir, bus } = options;
   const token =
     given === undefined
@@ -195,5 +229,12 @@ export async function startHttp(
   await app.listen({ host: options.address, port: options.port });
   const { port } = app.server.address() as AddressInfo;
   const closed = sleep(runtime.clock, Infinity, runtime.signal).then(() => app.close());
-  return { port, stopped: Promise.all([closed, given !== undefined && bus && sessions.share(bus)]) };
+  const renewTls = (identity: TlsIdentity) => {
+    if (app.server instanceof TlsServer) app.server.setSecureContext(identity);
+  };
+  return {
+    port,
+    renewTls,
+    stopped: Promise.all([closed, given !== undefined && bus && sessions.share(bus)]),
+  };
 }

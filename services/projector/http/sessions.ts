@@ -9,11 +9,18 @@ import { readJson, writeJson } from '../../../shared/runtime/files.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
+import type { Person } from './people.ts';
 import type { Token } from './token.ts';
 
 /** The sessions that a server knows to have ended. `issuer` is a random name that lasts as long as the list does. */
 const SignOuts = z.object({ v: z.literal(1), issuer: z.string(), ended: z.array(z.string()) });
 type SignOuts = z.infer<typeof SignOuts>;
+
+export interface Session {
+  id: string;
+  /** Absent if the browser signed in with the token. */
+  person: Person | undefined;
+}
 
 const Announcement = z.object({ signOuts: SignOuts, wantsAnswer: z.boolean(), signature: z.string() });
 
@@ -54,24 +61,26 @@ export class Sessions {
     }
   }
 
-  /** Returns the id of a cookie's session, or undefined if the cookie is forged, has expired or was signed out. */
-  verify(value: string): string | undefined {
+  /** Returns a cookie's session, or undefined if the cookie is forged, has expired or was signed out. */
+  verify(value: string): Session | undefined {
     const cookie = this.#read(value);
     if (!cookie) return undefined;
-    const { expiry, issuer, id } = cookie;
+    const { expiry, issuer, id, person } = cookie;
     const leftMs = expiry - this.#runtime.clock.wall().getTime();
     // A cookie that was set while the clock was ahead must not last that much longer.
     const inTime = leftMs > 0 && leftMs <= HTTP_TIMING.sessionMs + HTTP_TIMING.clockSkewMs;
     const known = issuer === this.#issuer || this.#knownIssuers.has(issuer);
-    return inTime && known && !this.#hasEnded(id) ? id : undefined;
+    return inTime && known && !this.#hasEnded(id) ? { id, person } : undefined;
   }
 
   /** Returns a new cookie value. A browser that signs in again keeps its `id`, so one sign-out ends all its streams. */
-  async begin(id?: string): Promise<string> {
+  async begin(id?: string, person?: Person): Promise<string> {
     const { clock, random } = this.#runtime;
     const now = clock.wall().getTime();
     const session = id ?? `${String(now).padStart(15, '0')}-${random.id()}`;
-    const signed = `${now + HTTP_TIMING.sessionMs}.${this.#issuer}.${session}`;
+    // An earlier release cannot parse a person's cookie, and so cannot take it for one with all rights.
+    const holder = person ? `~${person.name}~${person.grant}` : '';
+    const signed = `${now + HTTP_TIMING.sessionMs}.${this.#issuer}.${session}${holder}`;
     await this.#saveOrLog();
     return `${signed}.${this.#token.sign(signed)}`;
   }
@@ -104,10 +113,11 @@ export class Sessions {
     return { v: 1, issuer: this.#issuer, ended: this.#ended };
   }
 
-  #read(value: string): { expiry: number; issuer: string; id: string } | undefined {
-    const [, signed = '', expiry, issuer = '', id = '', signature = ''] =
-      /^((\d+)\.(\w+)\.([\w-]+))\.(\w+)$/.exec(value) ?? [];
-    return this.#token.hasSigned(signed, signature) ? { expiry: Number(expiry), issuer, id } : undefined;
+  #read(value: string): (Session & { expiry: number; issuer: string }) | undefined {
+    const [, signed = '', expiry, issuer = '', id = '', name, grant, signature = ''] =
+      /^((\d+)\.(\w+)\.([\w-]+)(?:~([\w-]+)~([\w-]+))?)\.(\w+)$/.exec(value) ?? [];
+    if (!this.#token.hasSigned(signed, signature)) return undefined;
+    return { expiry: Number(expiry), issuer, id, person: name && grant ? { name, grant } : undefined };
   }
 
   #hasEnded(id: string): boolean {

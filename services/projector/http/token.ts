@@ -7,7 +7,7 @@ import type { Runtime } from '../../../shared/runtime/runtime.ts';
 export const TOKEN = /^[!-~]{16,512}$/;
 
 const sha256 = (text: string): Buffer => createHash('sha256').update(text).digest();
-const isSame = (a: string, b: string): boolean => timingSafeEqual(sha256(a), sha256(b));
+export const isSame = (a: string, b: string): boolean => timingSafeEqual(sha256(a), sha256(b));
 
 /** The secret that readers present. It also signs the session cookies. */
 export class Token {

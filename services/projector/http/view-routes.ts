@@ -1,7 +1,10 @@
 import type { FastifyInstance } from 'fastify';
 import * as z from 'zod';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { Id, Name } from '../../../shared/contracts/names.ts';
 import { At } from '../../../shared/contracts/queries.ts';
+import { authorize } from '../../../shared/domain/access/authorize.ts';
+import { redact } from '../../../shared/domain/access/redact.ts';
 import { allClusters, allHosts } from '../lists.ts';
 import { findCluster, findOperation } from '../lookups.ts';
 import type { Projection } from '../projector.ts';
@@ -39,28 +42,35 @@ export function viewRoutes(app: FastifyInstance, { state, history }: Projection)
 
   const inputFor = (query: unknown) => currentInput(parseOrThrow(Present, query, 'query').minSeq);
 
-  app.get('/v1/clusters', async ({ query }) => allClusters(await inputFor(query)));
+  app.get('/v1/clusters', async ({ query, admitted }) => allClusters(await inputFor(query), admitted.reader));
 
-  app.get('/v1/hosts', async ({ query }) => allHosts(await inputFor(query)));
+  app.get('/v1/hosts', async ({ query, admitted }) => allHosts(await inputFor(query), admitted.reader));
 
   app.get<Named>('/v1/clusters/:name', async ({ params, query, admitted }) => {
     const name = parseOrThrow(Name, params.name, 'cluster');
     const { at, minSeq } = parseOrThrow(PresentOrPast, query, 'query');
     const input = await currentInput(minSeq);
-    if (at === undefined) return unwrap(findCluster(name, input)).data;
-    return unwrap(await fromLog(admitted.caller, (reader) => history.clusterAt(name, at, reader))).data;
+    if (at === undefined) return unwrap(findCluster(name, input, admitted.reader)).data;
+    const objection = authorize(admitted.reader, { kind: 'past-view' });
+    if (objection) throw new QuorateError(objection);
+    const past = await fromLog(admitted.caller, (reader) => history.clusterAt(name, at, reader));
+    return redact(admitted.reader, unwrap(past).data);
   });
 
-  app.get<Named>('/v1/clusters/:name/health', CHECK, async ({ params }, reply) => {
+  app.get<Named>('/v1/clusters/:name/health', CHECK, async ({ params, admitted }, reply) => {
     const name = parseOrThrow(Name, params.name, 'cluster');
     const input = await currentInput();
-    const { health, available, failureTolerance, summary } = unwrap(findCluster(name, input)).data;
+    const { health, available, failureTolerance, summary } = unwrap(
+      findCluster(name, input, admitted.reader),
+    ).data;
     return reply.code(available ? 200 : 503).send({ name, health, available, failureTolerance, summary });
   });
 
   app.get<{ Params: { id: string } }>('/v1/operations/:id', async ({ params, query, admitted }) => {
     const id = parseOrThrow(Id, params.id, 'operation');
     const input = await inputFor(query);
-    return unwrap(await fromLog(admitted.caller, (reader) => findOperation(id, input, history, reader))).data;
+    return unwrap(
+      await fromLog(admitted.caller, (reader) => findOperation(id, input, history, reader, admitted.reader)),
+    ).data;
   });
 }

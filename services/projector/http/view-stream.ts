@@ -1,5 +1,8 @@
 import type { FleetUpdate } from '../../../shared/contracts/queries.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
+import type { Reader } from '../../../shared/domain/access/scope.ts';
+import { isConfined, isInScope } from '../../../shared/domain/access/scope.ts';
+import { confineCluster, confineHost } from '../../../shared/domain/views/confine.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import type { StateCache } from '../../../shared/state/state-cache.ts';
@@ -17,6 +20,8 @@ interface Frame {
   hosts: Views<HostView>;
   /** The update from each earlier frame to this one. The full update is stored under this frame itself. */
   updates: WeakMap<Frame, Update>;
+  /** This frame as confined readers see it, by their clusters. */
+  confined: Map<string, Frame>;
 }
 
 interface Update {
@@ -26,6 +31,28 @@ interface Update {
 
 const byName = <V extends { name: string }>(views: V[]): Views<V> =>
   new Map(views.map((view) => [view.name, { view, text: JSON.stringify(view) }]));
+
+const toFrame = (clusters: ClusterView[], hosts: HostView[]): Frame => ({
+  clusters: byName(clusters),
+  hosts: byName(hosts),
+  updates: new WeakMap(),
+  confined: new Map(),
+});
+
+function confineFrame(frame: Frame, reader: Reader): Frame {
+  if (!isConfined(reader)) return frame;
+  const key = String(reader?.clusters);
+  const confined =
+    frame.confined.get(key) ??
+    toFrame(
+      [...frame.clusters].flatMap(([name, { view }]) =>
+        isInScope(reader, name) ? confineCluster(reader, view) : [],
+      ),
+      [...frame.hosts.values()].map(({ view }) => confineHost(reader, view)),
+    );
+  frame.confined.set(key, confined);
+  return confined;
+}
 
 function difference<V>(before: Views<V> = new Map(), after = before) {
   return {
@@ -46,16 +73,19 @@ export class ViewFeed {
     this.#runtime = runtime;
   }
 
-  readonly source: Source = (signal) => this.#updates(signal);
+  source(reader: Reader): Source {
+    return (signal) => this.#updates(reader, signal);
+  }
 
-  async *#updates(signal: AbortSignal): AsyncGenerator<Buffer> {
+  async *#updates(reader: Reader, signal: AbortSignal): AsyncGenerator<Buffer> {
     const { clock } = this.#runtime;
     let sent: Frame | undefined;
     let heartbeatAt = 0;
     while (!signal.aborted) {
       const change = this.#state.changed.listen();
       this.#next ??= this.#buildFrame();
-      const frame = await this.#next;
+      const whole = await this.#next;
+      const frame = whole && confineFrame(whole, reader);
       const { hasChanges, message } = this.#buildUpdate(sent, frame);
       sent = frame ?? sent;
       if (hasChanges || clock.now() >= heartbeatAt) {
@@ -98,11 +128,7 @@ export class ViewFeed {
     this.#next = undefined;
     if (!current) return undefined;
     const input = this.#state.input();
-    const frame = {
-      clusters: byName(allClusters(input)),
-      hosts: byName(allHosts(input)),
-      updates: new WeakMap(),
-    };
+    const frame = toFrame(allClusters(input, undefined), allHosts(input, undefined));
     this.#pauseUntil = clock.now() + Math.max(HTTP_TIMING.updateGapMs, pauseAfter(clock.now() - input.now));
     return frame;
   }

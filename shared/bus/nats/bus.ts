@@ -41,8 +41,9 @@ export class NatsBus implements Bus {
   readonly #closing = new AbortController();
   #nats: NatsConnection | undefined;
   #live: AbortController | undefined;
-  /** The role in this connection's credentials. It is undefined on an open bus. */
+  /** The role and the name in this connection's credentials. They are undefined on an open bus. */
   #role: Credentials['role'] | undefined;
+  #name: string | undefined;
   /** Why the last attempt to connect failed. */
   #failure: BusError | undefined;
 
@@ -76,6 +77,10 @@ export class NatsBus implements Bus {
   /** Only the control plane's account on a secured bus receives from callers. Elsewhere anyone could pose as one. */
   get #receivesCallers(): boolean {
     return this.#role === 'server';
+  }
+
+  get appName(): string | undefined {
+    return this.#role === 'app' ? this.#name : undefined;
   }
 
   get clustered(): boolean {
@@ -128,6 +133,7 @@ export class NatsBus implements Bus {
     this.#nats = nats;
     this.#failure = undefined;
     this.#role = credentials?.role;
+    this.#name = credentials?.name;
     this.#live = newAbortController();
     const { name, onTrouble } = this.#options;
     const node = this.#dialler.current;
@@ -212,6 +218,11 @@ export class NatsBus implements Bus {
   subscribe(subject: string, handler: (message: Message) => void, queue?: string): () => void {
     const add = (fromCallers: boolean) => this.#subscriptions.add({ subject, fromCallers, handler, queue });
     return stopAll(add(false), add(true));
+  }
+
+  /** Works like {@link subscribe}, but ignores what callers send on the subject. */
+  subscribeInternal(subject: string, handler: (message: Message) => void, queue: string): () => void {
+    return this.#subscriptions.add({ subject, fromCallers: false, handler, queue });
   }
 
   /** Works like {@link subscribe}, but ignores what the control plane itself sends on the subject. */

@@ -2,8 +2,10 @@ import { randomUUID } from 'node:crypto';
 import type { Msg, NatsConnection, Payload, Subscription } from 'nats';
 import * as z from 'zod';
 import { type Caller, Role } from '../../contracts/access.ts';
+import { hasLimits } from '../../contracts/grant-limits.ts';
 import { parseBody } from '../../contracts/parse.ts';
 import { subjects } from '../../contracts/subjects.ts';
+import type { Login } from '../../domain/access/callers.ts';
 import { BusError, type Message } from '../bus.ts';
 import { connectionKey } from '../departures.ts';
 
@@ -12,11 +14,23 @@ import { connectionKey } from '../departures.ts';
 
 const NO_RESPONDERS = 503;
 
-/** Splits a subject made by {@link subjects.from} into the caller and the original subject. */
-export function parseCallerSubject(inner: string): { caller: Caller; subject: string } | undefined {
-  const [, , role, name = '', ...rest] = inner.split('.');
-  const known = Role.safeParse(role).data;
-  return known && { caller: { role: known, name }, subject: ['quorate', ...rest].join('.') };
+const LIMITED = 'limited-';
+
+/**
+ * Returns the token that stands for a grant's role in the subjects of its messages. A grant with limits has its own, so
+ * that a server that has yet to read those limits, or is too old to know of any, does not serve it without them.
+ */
+export const roleToken = (grant: Caller): string =>
+  hasLimits(grant) ? `${LIMITED}${grant.role}` : grant.role;
+
+/** Splits a subject made by {@link subjects.from} into the sender and the original subject. */
+export function parseCallerSubject(inner: string): { caller: Login; subject: string } | undefined {
+  const [, , token = '', name = '', ...rest] = inner.split('.');
+  const limited = token.startsWith(LIMITED);
+  const role = Role.safeParse(limited ? token.slice(LIMITED.length) : token).data;
+  return (
+    role && { caller: { role, name, ...(limited && { limited }) }, subject: ['quorate', ...rest].join('.') }
+  );
 }
 
 const RequestInfo = z.object({ server: z.string(), id: z.number() });

@@ -4,7 +4,7 @@ import { type Refusal, refuse } from '../../contracts/errors.ts';
 import { QUOTAS } from '../../contracts/limits.ts';
 import { STREAM } from '../../contracts/subjects.ts';
 import { TIMING } from '../../contracts/timing.ts';
-import { forbidden } from '../../domain/access/permit.ts';
+import { forbidden } from '../../reasons/rights.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { Allowance } from '../allowance.ts';
 import { type Bus, BusError } from '../bus.ts';

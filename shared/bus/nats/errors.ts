@@ -22,7 +22,7 @@ export function asBusError(error: unknown): BusError {
   if (error instanceof BusError) return error;
   if (error instanceof NatsError && error.api_error?.code === FORBIDDEN_STATUS) {
     const message = error.api_error.description;
-    const hint = 'Reading the event log takes the credentials of a viewer or an operator.';
+    const hint = 'Reading the stream takes the credentials of a viewer or an operator without --clusters.';
     return new BusError(message, { cause: error, refusal: { code: 'forbidden', message, hint } });
   }
   if (error instanceof NatsError && error.api_error?.code === BUSY_STATUS && !error.api_error.err_code) {

@@ -3,6 +3,8 @@ import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { type ConnectionOptions, credsAuthenticator, ErrorCode, nkeyAuthenticator } from 'nats';
 import type { Credentials } from '../../contracts/access.ts';
 import { errnoCode, errorMessage, type Reason } from '../../contracts/errors.ts';
+import { hasExpired, parseStatedLimits } from '../../contracts/grant-limits.ts';
+import { accessExpired } from '../../reasons/rights.ts';
 
 /** The address of a bus, and the credentials for it. */
 export interface Destination {
@@ -88,7 +90,10 @@ export function classifyRefusal(error: unknown, destination: Destination): Reaso
   const given = credentials !== undefined || url !== withoutSecrets(url);
   if (unknown && !given) return credentialsNeeded(url, 'credentials');
   if (unknown) {
-    const { name, role } = credentials ?? {};
+    const { name, role, password = '' } = credentials ?? {};
+    const { expiresAt } = parseStatedLimits(password) ?? {};
+    if (name && role && expiresAt && hasExpired({ expiresAt }, Date.now()))
+      return accessExpired(role, name, expiresAt);
     return {
       code: 'credentials-refused',
       message: `${bus} refuses the credentials in ${file}: they are wrong, or have been rotated or revoked`,

@@ -87,10 +87,10 @@ export class Overflow {
   }
 
   /** Counts a caller's message, and diverts the caller if it is over the rate. Call this for every message. */
-  note(caller: Caller, bytes: number, subscription: QueueSubscription): void {
+  note(caller: Pick<Caller, 'role' | 'name'>, bytes: number, subscription: QueueSubscription): void {
     if (!this.#nats || this.#nats.isClosed() || isOrdered(caller, subscription.subject)) return;
     if (this.#rate.admits(callerLabel(caller), 1 + bytes / BYTES_PER_MESSAGE)) return;
-    const pattern = subjects.from(caller.role, caller.name, subscription.subject);
+    const pattern = subjects.from('*', caller.name, subscription.subject);
     const isNew = !this.#flooding.has(pattern);
     this.#flooding.set(pattern, true);
     if (isNew) void this.#divert(this.#nats, pattern, subscription);

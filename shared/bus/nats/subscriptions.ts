@@ -1,16 +1,16 @@
 import type { Msg, NatsConnection, Subscription } from 'nats';
-import type { Caller } from '../../contracts/access.ts';
-import { type Reason, refuse } from '../../contracts/errors.ts';
+import { refuse } from '../../contracts/errors.ts';
 import { subjects } from '../../contracts/subjects.ts';
-import { checkPermission } from '../../domain/access/permit.ts';
+import { authorize } from '../../domain/access/authorize.ts';
+import { identifyCaller, type Login } from '../../domain/access/callers.ts';
 import type { Bus, BusError, Message } from '../bus.ts';
 import { parseCallerSubject, toMessage } from './callers.ts';
 import { asBusError, tooLarge } from './errors.ts';
 import type { Overflow } from './overflow.ts';
 
 export interface DeliveryOptions {
-  /** Returns a reason to refuse a caller that the bus has let in, or undefined to serve it. */
-  screen?: ((caller: Caller) => Reason | undefined) | undefined;
+  /** Returns a sender with its limits, or refuses it although the bus has let it in. */
+  identify?: ((login: Login) => ReturnType<typeof identifyCaller>) | undefined;
   /** Is called when the connection is lost or cannot be made. */
   onTrouble?: (error: BusError) => void;
 }
@@ -29,6 +29,8 @@ interface Connection {
   overflow: Overflow;
   receivesCallers: boolean;
 }
+
+const identifyWithoutGrants = (login: Login) => identifyCaller(login, new Map(), 0);
 
 export const encode = (value: unknown) => (value instanceof Uint8Array ? value : JSON.stringify(value));
 
@@ -79,17 +81,22 @@ export class Subscriptions {
     // A held query retains `reply`, so `reply` must not retain the message and its underlying buffer.
     const inbox = message.reply;
     const reply = (value: unknown) => inbox && this.#reply(inbox, value, via);
-    const from = fromCallers
-      ? parseCallerSubject(message.subject)
-      : { subject: message.subject, caller: undefined };
-    if (from?.caller && queue) {
+    if (!fromCallers) {
+      handler(toMessage(message, { subject: message.subject }, reply));
+      return;
+    }
+    const from = parseCallerSubject(message.subject);
+    if (!from) return;
+    if (queue) {
       const deliver = this.#deliver.bind(this, subscriber);
       this.#connection?.overflow.note(from.caller, message.data.length, { subject, queue, deliver });
     }
-    const reason =
-      from?.caller && (this.#options.screen?.(from.caller) ?? checkPermission(from.caller, from.subject));
+    const sender = (this.#options.identify ?? identifyWithoutGrants)(from.caller);
+    const reason = sender.ok
+      ? authorize(sender.caller, { kind: 'subject', subject: from.subject })
+      : sender.error;
     if (reason) reply(refuse(reason));
-    else if (from) handler(toMessage(message, from, reply));
+    else if (sender.ok) handler(toMessage(message, { subject: from.subject, caller: sender.caller }, reply));
   }
 
   /** Refuses in place of an oversized answer. nats.js would drop it, and the caller would assume an outage. */

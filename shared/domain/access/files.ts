@@ -9,7 +9,7 @@ export const FIRST_SERIES = 'v1';
 export const grantSeries = ({ series }: Pick<Grant, 'series'>): string[] => series ?? [FIRST_SERIES];
 
 /** The file that works under a grant. For a revoked or held grant, it is the newest file that may exist. */
-export const grantFile = (grant: Grant): FileId =>
+export const grantFile = (grant: Pick<Grant, 'file' | 'series' | 'number'>): FileId =>
   grant.file ?? { series: grantSeries(grant).at(-1) ?? FIRST_SERIES, number: grant.number };
 
 /** Compares a file with a grant's own. An `unrelated` file comes from a history that this server has never had. */

@@ -3,6 +3,7 @@
 
 import type { Caller, FileId, Grant } from '../../contracts/access.ts';
 import type { Reason } from '../../contracts/errors.ts';
+import { pickLimits } from '../../contracts/grant-limits.ts';
 import { accessHeld, accessNewer } from '../../reasons/access.ts';
 import type { Fleet } from '../model/fleet.ts';
 import { compareFile, grantFile, grantSeries } from './files.ts';
@@ -10,6 +11,14 @@ import { type Grants, missingOperator, type Stamp } from './grants.ts';
 
 /** A credentials file that a caller has presented, and that was issued with the server's secret. */
 export type ProvenFile = Caller & { file: FileId };
+
+/** Returns a grant for another file. A file's password states its limits, so it brings them along. */
+export const withFile = ({ clusters: _, expiresAt: __, ...grant }: Grant, shown: ProvenFile): Grant => ({
+  ...grant,
+  role: shown.role,
+  file: shown.file,
+  ...pickLimits(shown),
+});
 
 /**
  * Returns the grants that replace those of a restored backup. Any of them may have been revoked or rotated since, so
@@ -19,26 +28,23 @@ export type ProvenFile = Caller & { file: FileId };
 export function afterRestore(saved: Grants, stamp: () => Stamp): Map<string, Grant> {
   const grants = new Map<string, Grant>();
   for (const grant of saved.values()) {
-    const { id, at, by } = stamp();
+    const { id, at } = stamp();
     const { name, role, number, revoked, held, unknown } = grant;
     const next = { name, role, number: number + 1, revoked: true, id, series: [...grantSeries(grant), id] };
     const since = revoked
       ? { at: grant.at, by: grant.by, held, unknown }
-      : ({ at, by, held: 'restored' } as const);
-    grants.set(name, { ...next, ...since, file: grantFile(grant) });
+      : ({ at, by: grant.by, held: 'restored' } as const);
+    grants.set(name, { ...next, ...since, file: grantFile(grant), ...pickLimits(grant) });
   }
   const operator = missingOperator(grants, stamp());
   return operator ? grants.set(operator.name, operator) : grants;
 }
 
 /** Returns the grant to record after the bus has refused one of a name's files, or undefined if nothing changes. */
-export function afterRefusal(
-  { name, role, file }: ProvenFile,
-  known: Grant | undefined,
-  stamp: Stamp,
-): Grant | undefined {
+export function afterRefusal(shown: ProvenFile, known: Grant | undefined, stamp: Stamp): Grant | undefined {
+  const { name, role, file } = shown;
   const next = { name, role, number: (known?.number ?? 0) + 1, revoked: true, ...stamp };
-  if (!known) return { ...next, series: [file.series, stamp.id], file, held: 'seen' };
+  if (!known) return { ...withFile(next, shown), series: [file.series, stamp.id], held: 'seen' };
   // Any other kind of hold could be lifted, which would let the file in without the limits that a later release gave
   // it.
   if (known.held === 'newer') return undefined;
@@ -54,7 +60,9 @@ export function afterRefusal(
         ...next,
         role: known.role,
         series: [file.series, ...series],
+        by: known.by,
         file: grantFile(known),
+        ...pickLimits(known),
         held: 'contested',
       };
     case 'newer': {
@@ -62,9 +70,9 @@ export function afterRefusal(
       const renewed = file.series === series.at(-1) ? [...series, stamp.id] : series;
       const confirmed = role === known.role && renewed === series;
       // The operator has readmitted the name, and this file shows that the readmitted file had been rotated.
-      if (readmitted && confirmed) return { ...known, number: next.number, id: stamp.id, file };
+      if (readmitted && confirmed) return { ...withFile(known, shown), number: next.number, id: stamp.id };
       const held = known.held === 'contested' || (known.held && role === known.role) ? known.held : 'seen';
-      return { ...next, series: renewed, file, held };
+      return { ...withFile(next, shown), series: renewed, held };
     }
   }
 }

@@ -1,5 +1,7 @@
-import type { Grant, ReadmitCommand } from '../../contracts/access.ts';
+import type { Caller, Grant, ReadmitCommand } from '../../contracts/access.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
+import { CONTROLLER_NAME } from '../../contracts/events.ts';
+import { pickLimits } from '../../contracts/grant-limits.ts';
 import {
   fileEnded,
   filesContested,
@@ -8,9 +10,10 @@ import {
   nameNotListed,
   revokedNotHeld,
 } from '../../reasons/readmit.ts';
+import { authorize } from './authorize.ts';
 import { compareFile, grantFile, grantSeries } from './files.ts';
 import { type Grants, revokeGrant, type Stamp } from './grants.ts';
-import { afterRefusal, type ProvenFile } from './holds.ts';
+import { afterRefusal, type ProvenFile, withFile } from './holds.ts';
 import { heldForNewer } from './newer.ts';
 
 /**
@@ -25,9 +28,12 @@ const readmitted = (grant: Grant, stamp: Stamp, command: string | undefined): Gr
   number: grant.number + 1,
   revoked: false,
   ...stamp,
+  // Nobody knows who granted a file that the server has only seen, so whoever lets it in answers for it.
+  by: grant.by === CONTROLLER_NAME && grant.held !== 'restored' ? stamp.by : grant.by,
   command,
   series: grantSeries(grant),
   file: grantFile(grant),
+  ...pickLimits(grant),
 });
 
 /** Returns the grant to readmit for a file of which the operator has passed a copy. */
@@ -42,7 +48,7 @@ function grantForShownFile(shown: ProvenFile, known: Grant | undefined, stamp: S
     // The operator's choice puts this file's series after the others, but cannot revive a file that is known to be old.
     const others = grantSeries(known).filter((it) => it !== file.series);
     if (file.series !== own?.series || file.number > own.number)
-      return { ...known, role, file, series: [...others, file.series, stamp.id], held: 'seen' };
+      return { ...withFile(known, shown), series: [...others, file.series, stamp.id], held: 'seen' };
   }
   const newer = afterRefusal(shown, known, stamp);
   if (newer) return { ...newer, held: 'seen' };
@@ -53,9 +59,15 @@ function grantForShownFile(shown: ProvenFile, known: Grant | undefined, stamp: S
 export function decideReadmit(
   { id, all, names, except }: ReadmitCommand,
   files: ProvenFile[],
-  grants: Grants,
+  everyone: Grants,
   stamp: () => Stamp,
+  caller?: Caller,
 ): { ok: true; changes: Grant[] } | Refusal {
+  const check = (grant: Caller) => authorize(caller, { kind: 'grant', grant });
+  const [objection] = files.flatMap((file) => check(file) ?? check(everyone.get(file.name) ?? file) ?? []);
+  if (objection) return refuse(objection);
+  // To an operator with limits, a name that goes beyond them looks like one that was never granted.
+  const grants: Grants = new Map([...everyone].filter(([, grant]) => !check(grant)));
   const named = [...names, ...files.map(({ name }) => name)];
   const newer = heldForNewer([...new Set(named)].flatMap((name) => grants.get(name) ?? []));
   if (newer) return refuse(newer);

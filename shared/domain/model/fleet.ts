@@ -3,6 +3,8 @@ import type { HostEvent } from '../../contracts/events.ts';
 import { type Entry, type Reading, readEntry } from '../../contracts/log.ts';
 import { subjects } from '../../contracts/subjects.ts';
 import { NameIndex } from '../../runtime/name-index.ts';
+import type { SavedDownloads } from '../access/downloads.ts';
+import { Downloads } from '../access/downloads.ts';
 import { applyDecision, applyHostEvent, applyMemberEvent } from './evolve.ts';
 import { type SavedSkippedEntries, SkippedEntries } from './skipped-entries.ts';
 import { allOperations, type Cluster, clusterHosts, type Host, type Member } from './state.ts';
@@ -24,6 +26,7 @@ export type FleetPart =
       discards: SavedSkippedEntries;
       heldHosts: string[];
       revocations: [name: string, seq: number][];
+      downloads: SavedDownloads;
       laterAccess: [name: string, unknown: string][];
       laterHostEvents: [host: string, LaterHostEvent][];
     };
@@ -46,6 +49,7 @@ export class Fleet {
   laterHostEvents = new Map<string, LaterHostEvent>();
   /** For each name whose access was ever revoked: the sequence number of the last revocation. A hold is none. */
   revocations = new Map<string, number>();
+  downloads = new Downloads();
   /** The sequence number of the last entry that was applied. */
   seq = 0;
   readonly #forgotten = new Map<string, Host>();
@@ -108,6 +112,7 @@ export class Fleet {
         discards: this.#skipped.save(),
         heldHosts: [...this.heldHosts],
         revocations: [...this.revocations],
+        downloads: this.downloads.save(),
         laterAccess: [...this.laterAccess],
         laterHostEvents: [...this.laterHostEvents],
       },
@@ -126,6 +131,7 @@ export class Fleet {
       this.#skipped = new SkippedEntries(part.discards);
       this.heldHosts = new Set(part.heldHosts);
       this.revocations = new Map(part.revocations);
+      this.downloads = new Downloads(part.downloads);
       this.laterAccess = new Map(part.laterAccess);
       this.laterHostEvents = new Map(part.laterHostEvents);
     }
@@ -139,7 +145,7 @@ export class Fleet {
     const reading = readEntry(entry);
     const change = this.#applyReading(reading);
     // A duplicate of a decision or of a host event needs no id check: its number already makes it junk.
-    const id = reading.kind === 'member' || reading.kind === 'access' ? reading.event.id : undefined;
+    const id = 'event' in reading && reading.kind !== 'host' ? reading.event.id : undefined;
     if (change.kind === 'junk' || (change.kind === 'stale' && id && this.#skipped.hasSeen(id)))
       this.#skipped.add(seq);
     else if (id) this.#skipped.see(id);
@@ -173,8 +179,12 @@ export class Fleet {
   #applyReading(reading: Reading): Change {
     switch (reading.kind) {
       case 'decision': {
-        const { cluster, number } = reading.decision;
-        return this.#applyTo(cluster, reading) ?? outOfSequence(`decision ${number}`);
+        const { cluster, number, by, events } = reading.decision;
+        const change = this.#applyTo(cluster, reading);
+        if (!change) return outOfSequence(`decision ${number}`);
+        for (const event of events)
+          if (event.type === 'snapshot.downloaded') this.downloads.noteSnapshot(cluster, event.snapshot, by);
+        return change;
       }
       case 'member':
         return this.#applyTo(reading.event.cluster, reading) ?? STALE;
@@ -190,6 +200,9 @@ export class Fleet {
         if (type === 'access.revoked' && !held && !file) this.revocations.set(name, this.seq);
         return this.#noteAccess(reading.event);
       }
+      case 'audit':
+        this.downloads.noteAudit(reading.event);
+        return STALE;
       case 'later-access':
         return this.#noteAccess(reading.grant);
       case 'junk':
@@ -220,7 +233,9 @@ export class Fleet {
     return { kind: 'host', name: host };
   }
 
-  #noteAccess({ name, role, held, unknown = '' }: Omit<Grant, 'revoked'>): Change {
+  #noteAccess(grant: Omit<Grant, 'revoked'>): Change {
+    const { name, role, held, unknown = '' } = grant;
+    this.downloads.noteGrant(grant);
     this.heldHosts.delete(name);
     this.laterAccess.delete(name);
     if (held === 'newer') this.laterAccess.set(name, unknown);

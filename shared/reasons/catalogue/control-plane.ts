@@ -10,7 +10,7 @@ export const CONTROL_PLANE_REASONS = {
     'view-behind': 'The projector has not read the log that far yet. Ask again, as the SDK and the CLI do.',
     busy: 'The caller has reached [a limit](limits.md#limits-for-each-caller), which the message names. The SDK and the CLI retry for 5 s.',
     'rate-limited':
-      'The caller is sending more than 20 commands a second to one cluster or host. Look for a program that sends them in a loop.',
+      'The caller is sending more than 20 commands a second to one cluster or host, or signs in to the dashboard too often. Look for a program that sends them in a loop.',
     timeout: 'The wait timed out. Any operation continues.',
     interrupted: 'The wait was interrupted, for example by Ctrl-C. Any operation continues.',
     closed: 'The connection was closed while the call was open. Any operation continues.',
@@ -27,17 +27,19 @@ export const ACCESS_REASONS = {
   title: 'Access',
   codes: {
     'credentials-needed':
-      'The bus asks for [credentials](security.md#the-credentials-file), and none were given.',
+      'The bus asks for [credentials](access.md#the-credentials-file), and none were given.',
     'credentials-refused':
-      "The credentials are wrong, rotated or revoked, and `quorate access list` shows which. An agent also refuses to start with another host's credentials.",
+      "The credentials are wrong, rotated, revoked or expired, and `quorate access list` shows which. An agent also refuses to start with another host's credentials.",
     'credentials-unreadable': 'The file is missing, or is not a credentials file.',
     'bus-untrusted':
       'The bus offers no TLS, or its certificate is not from the CA in the credentials file. No password was sent.',
     'too-many-connections':
       'These credentials already have [as many connections as they may](limits.md#limits-for-each-caller).',
-    forbidden: "The caller's [role](security.md#roles) does not allow the request.",
+    forbidden: "The caller's [role](access.md#roles) or [limits](access.md#limits) do not allow the request.",
+    'limits-differ':
+      'The name has a file with [other limits](access.md#changing-limits), or its grant has expired and no `--ttl` was given.',
     'unknown-grant': 'The server has no record of a grant under that name.',
-    'last-operator': 'The name is the only operator, so it cannot be revoked.',
+    'last-operator': 'The name is the only operator without limits, so it cannot be revoked or limited.',
     'access-held':
       'The server has lost part of its history, and this name waits for [`access readmit`](recovery.md#letting-hosts-and-people-in-again).',
     'access-newer':
@@ -61,6 +63,8 @@ export const HTTP_REASONS = {
     'token-wrong': "The token is not this server's.",
     'host-header-refused':
       'A server that was given no token accepts only `localhost` or a loopback address as `Host`.',
+    'tls-required':
+      "A person's credentials were sent over plain HTTP from another machine. [Serve TLS](http.md#tls), and rotate them.",
     'unknown-path': 'There is no such route.',
     'read-only': 'The API accepts only `GET` and `HEAD`.',
   },

@@ -53,7 +53,7 @@ test.concurrent('a grant that is not understood lets nobody in, also after a res
   await site.startAgents(['a']);
   const [bob, eve] = [await site.grant('bob', 'operator'), await site.grant('eve', 'viewer')];
   await follow(site, {
-    [subjects.accessEvent('bob')]: { clusters: ['staging'] },
+    [subjects.accessEvent('bob')]: { zones: ['east'] },
     [subjects.accessEvent('eve')]: { type: 'access.expired' },
     [subjects.accessEvent('a')]: { ttl: '1h' },
   });
@@ -62,7 +62,7 @@ test.concurrent('a grant that is not understood lets nobody in, also after a res
 
   const list = await succeeds(site, 'access', 'list');
   expect(list.stdout).toMatch(/^bob +\? +held: from a later Quorate/m);
-  expect(list.stderr).toContain('unknown field "clusters"');
+  expect(list.stderr).toContain('unknown field "zones"');
   expect((await succeeds(site, 'hosts')).stderr).toContain('access is held for a: a later Quorate');
   const doctor = await site.cli('doctor');
   expect([doctor.code, doctor.stdout]).toEqual([
@@ -104,7 +104,7 @@ test.concurrent("the only operator gets a new file in the server's folder", asyn
   await site.startServer();
   const old = join(site.dir, 'old.json');
   await copyFile(site.credentials('operator'), old);
-  await follow(site, { [subjects.accessEvent('operator')]: { clusters: ['staging'] } });
+  await follow(site, { [subjects.accessEvent('operator')]: { zones: ['east'] } });
   await until('the limited file is refused', () => isRefused(site, old));
   await succeeds(site, 'access', 'list');
 });

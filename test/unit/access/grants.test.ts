@@ -9,6 +9,7 @@ import { parseCallerSubject } from '../../../shared/bus/nats/callers.ts';
 import { ROLES } from '../../../shared/contracts/access.ts';
 import { readEntry } from '../../../shared/contracts/log.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
+import { authorize } from '../../../shared/domain/access/authorize.ts';
 import {
   decideAccess,
   missingOperator,
@@ -16,13 +17,12 @@ import {
   toAccessEvent,
   toGrant,
 } from '../../../shared/domain/access/grants.ts';
-import { checkPermission } from '../../../shared/domain/access/permit.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
 const whoMay = (subject: string) =>
-  ROLES.filter((role) => !checkPermission({ role, name: 'a' }, subject)).join();
+  ROLES.filter((role) => !authorize({ role, name: 'a' }, { kind: 'subject', subject })).join();
 
 test.for([
   ['quorate.cmd.prod.anything', 'operator'],

@@ -7,9 +7,9 @@ import { derivePassword } from '../../../services/access/passwords.ts';
 import { ReadmitCommand } from '../../../shared/contracts/access.ts';
 import { flattenEntry, readEntry } from '../../../shared/contracts/log.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
+import { identifyCaller } from '../../../shared/domain/access/callers.ts';
 import { grantFile } from '../../../shared/domain/access/files.ts';
 import {
-  checkCaller,
   decideAccess,
   missingOperator,
   supersedes,
@@ -25,15 +25,15 @@ const secret = new Secret('one');
 
 /** Changes by which a later release's event may differ from a grant of this one. */
 const LATER = [
-  { clusters: ['prod'] },
+  { zones: ['prod'] },
   { ttl: '1h' },
-  { role: 'app', clusters: ['prod'] },
-  { role: 'app' },
+  { role: 'auditor', zones: ['prod'] },
+  { role: 'auditor' },
   { type: 'access.expired' },
   { type: 'access.expired', number: undefined, role: undefined, by: undefined },
   { type: 'access.suspended', number: 1 },
   { type: 'access.revoked', held: 'frozen' },
-  { type: 'access.revoked', held: 'restored', clusters: ['prod'] },
+  { type: 'access.revoked', held: 'restored', zones: ['prod'] },
   { file: { series: 'v1', number: 1, key: 'k' } },
   { v: 2 },
   { v: 2, type: 'access.revoked' },
@@ -101,7 +101,7 @@ class Server {
   }
 
   letsIn(name: string) {
-    return !checkCaller(this.grants.get(name), this.grants);
+    return identifyCaller(this.grants.get(name), this.grants, 0).ok;
   }
 }
 
@@ -123,15 +123,15 @@ test.for(LATER)('a later event with %j holds its name until an operator overrule
 test('a revocation with a field that is not known is a revocation', () => {
   const server = new Server();
   server.send('grant', 'bob', { role: 'viewer' });
-  server.later('bob', { type: 'access.revoked', role: 'app', why: 'left' });
+  server.later('bob', { type: 'access.revoked', role: 'auditor', why: 'left' });
   expect(server.grants.get('bob')).toMatchObject({ revoked: true });
   expect(server.grants.get('bob').held).toBeUndefined();
 });
 
 test('readers are given a later grant whole', () => {
   const server = new Server();
-  server.later('bob', { role: 'app', clusters: ['prod'] });
-  expect(flattenEntry(server.log.at(-1))).toMatchObject([{ name: 'bob', role: 'app', clusters: ['prod'] }]);
+  server.later('bob', { role: 'auditor', zones: ['prod'] });
+  expect(flattenEntry(server.log.at(-1))).toMatchObject([{ name: 'bob', role: 'auditor', zones: ['prod'] }]);
 });
 
 const name = fc.constantFrom('operator', 'bob', 'a');
@@ -192,13 +192,13 @@ test('whatever is added to an access event, it lets nobody in', () => {
 test("a later release's list of grants opens, and lets in only those whom this one understands", () => {
   const [operator] = new Server().grants.values();
   const others = [
-    { name: 'bob', clusters: ['prod'] },
-    { name: 'app', role: 'app' },
+    { name: 'bob', zones: ['prod'] },
+    { name: 'app', role: 'auditor' },
   ];
   const grants = [operator, ...others.map((it) => ({ ...operator, ...it }))];
   expect(parseGrants(JSON.stringify({ v: 1, grants }))).toMatchObject([
     operator,
-    { name: 'bob', revoked: true, held: 'newer', unknown: 'unknown field "clusters"' },
-    { name: 'app', revoked: true, held: 'newer', unknown: 'unknown role "app"' },
+    { name: 'bob', revoked: true, held: 'newer', unknown: 'unknown field "zones"' },
+    { name: 'app', revoked: true, held: 'newer', unknown: 'unknown role "auditor"' },
   ]);
 });

@@ -32,6 +32,7 @@ function bench() {
   const timers = new Set<{ at: number; fire: () => void }>();
   const clock = {
     now: () => state.now,
+    wall: () => new Date(state.now),
     after(ms, fire) {
       const timer = { at: state.now + ms, fire };
       timers.add(timer);

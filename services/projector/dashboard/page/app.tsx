@@ -37,7 +37,7 @@ export function App() {
   return (
     <MomentContext.Provider value={moment}>
       <Masthead route={route} link={link}>
-        {feed.signedIn && <SignOut onDone={() => connection.signedOut()} />}
+        {feed.signedIn && <SignOut person={feed.signedIn.person} onDone={() => connection.signedOut()} />}
       </Masthead>
       <Banner {...feed} />
       <main class={moment.tense} tabIndex={-1}>

@@ -72,14 +72,30 @@ const scheme = () => ({ 'quorate-scheme': location.protocol.slice(0, -1) });
 
 const nothing = () => undefined;
 
-/** Asks whether this browser is signed in. Where it needs no token, the answer is false and not a refusal. */
-export const hasSession = (): Promise<Answer<boolean>> =>
+export interface BrowserSession {
+  /** Null if the browser signed in with the token. */
+  person: string | null;
+}
+
+/** Asks for this browser's session. Where it needs no token, the answer is undefined and not a refusal. */
+export const hasSession = (): Promise<Answer<BrowserSession | undefined>> =>
   send(SESSION, { signal: AbortSignal.timeout(SESSION_TIMEOUT_MS) }, ({ headers }) =>
-    headers.has('quorate-session'),
+    headers.has('quorate-session') ? { person: headers.get('quorate-person') } : undefined,
   );
 
-export const signIn = (token: string): Promise<Answer<undefined>> =>
-  send(SESSION, { headers: { ...scheme(), authorization: `Bearer ${token}` } }, nothing);
+/** Whether a password would be safe on its whole way: from the browser to any proxy, and from there to the server. */
+export async function acceptsCredentials(): Promise<boolean> {
+  if (!window.isSecureContext) return false;
+  const init = { headers: scheme(), signal: AbortSignal.timeout(SESSION_TIMEOUT_MS) };
+  return fetch(SESSION, init).then(
+    ({ headers }) => headers.has('quorate-credentials'),
+    () => false,
+  );
+}
+
+/** `authorization` is the header's value, with the token or with a person's credentials. */
+export const signIn = (authorization: string): Promise<Answer<undefined>> =>
+  send(SESSION, { headers: { ...scheme(), authorization } }, nothing);
 
 export const signOut = (): Promise<Answer<undefined>> =>
   send(SESSION, { method: 'DELETE', headers: scheme() }, nothing);

@@ -2,7 +2,15 @@ import { useEffect, useMemo, useState } from 'preact/hooks';
 import type { FleetUpdate } from '../../../../../shared/contracts/queries.ts';
 import { applyUpdate, type Fleet } from '../model/fleet.ts';
 import { parseEscaped } from '../model/text.ts';
-import { type Answer, type Failure, hasSession, isTransient, send, whenUnauthorized } from './api.ts';
+import {
+  type Answer,
+  type BrowserSession,
+  type Failure,
+  hasSession,
+  isTransient,
+  send,
+  whenUnauthorized,
+} from './api.ts';
 
 const STREAM = 'v1/views/stream';
 
@@ -28,8 +36,8 @@ export interface FeedState {
   link: LinkStatus;
   /** Why the link is `refused` or `locked`. */
   refusal?: Failure;
-  /** Whether the browser has a session that it can end. */
-  signedIn?: boolean;
+  /** Set if the browser has a session that it can end. */
+  signedIn?: BrowserSession;
   fleet?: Fleet;
   /** The last sequence of the log at the latest update. */
   seq: number;
@@ -37,7 +45,7 @@ export interface FeedState {
   lastUpdate?: { serverAt: number; localAt: number };
 }
 
-const FORGOTTEN: Partial<FeedState> = { signedIn: false, fleet: undefined, lastUpdate: undefined };
+const FORGOTTEN: Partial<FeedState> = { signedIn: undefined, fleet: undefined, lastUpdate: undefined };
 
 /** Status 0 means no answer, and a proxy answers 502 or 504 when the server behind it does not. */
 const isUnanswered = (status: number): boolean => [0, 502, 504].includes(status);
