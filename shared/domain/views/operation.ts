@@ -2,6 +2,8 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { OperationSummary, OperationView } from '../../contracts/views.ts';
 import { behindRestore } from '../../reasons/clusters.ts';
 import { withHold } from '../access/holds.ts';
+import type { Reader } from '../access/scope.ts';
+import { isConfined, isInScope } from '../access/scope.ts';
 import { outdatedAgents } from '../engine/capabilities.ts';
 import { goalHolds } from '../engine/goals.ts';
 import { type Plan, plan } from '../engine/plan.ts';
@@ -167,15 +169,18 @@ export function operationView(
   id: string,
   input: PlannerInput,
   recalled: ReadonlyMap<string, Operation> = new Map(),
+  reader?: Reader,
 ): OperationView | undefined {
   const { fleet } = input;
   const names = [...fleet.clustersWithOperation(id).map(({ name }) => name), ...recalled.keys()].sort();
-  const parts = names.flatMap((name) => {
-    const cluster = fleet.clusters.get(name);
-    const operation =
-      cluster && (recalled.get(name) ?? allOperations(cluster).findLast((it) => it.id === id));
-    return operation ? clusterOperationView(operation, assess(cluster, input)) : [];
-  });
+  const parts = names
+    .filter((name) => isInScope(reader, name))
+    .flatMap((name) => {
+      const cluster = fleet.clusters.get(name);
+      const operation =
+        cluster && (recalled.get(name) ?? allOperations(cluster).findLast((it) => it.id === id));
+      return operation ? clusterOperationView(operation, assess(cluster, input)) : [];
+    });
   const rank = ['failed', 'superseded', 'blocked', 'running', 'done'];
   const [slowest] = parts.toSorted((a, b) => rank.indexOf(a.state) - rank.indexOf(b.state));
   if (slowest) {
@@ -188,7 +193,7 @@ export function operationView(
     };
   }
   const command = fleet.hostCommand(id);
-  if (!command) return undefined;
+  if (!command || isConfined(reader)) return undefined;
   const { kind, by, at: startedAt } = command;
   return { id, kind, state: 'done', by, startedAt, waitingFor: [], clusters: [], members: [], notes: [] };
 }
