@@ -244,7 +244,7 @@ export class Quorate {
 
   /** Returns options for `new Etcd3(…)`: the endpoints, and a new certificate whose key stays in this process. */
   etcdOptions(cluster: string, options: EtcdCertificateOptions = {}): Promise<EtcdOptions> {
-    return buildEtcdOptions(this, cluster, options);
+    return buildEtcdOptions(this, cluster, { ...options, name: options.name ?? this.#channel.bus.appName });
   }
 
   /** Yields the events of the log in order. */
