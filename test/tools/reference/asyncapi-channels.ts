@@ -7,11 +7,14 @@ import {
   ReadmitCommand,
   Readmitted,
 } from '../../../shared/contracts/access.ts';
+import { AuditEvent } from '../../../shared/contracts/audit.ts';
 import { Accepted } from '../../../shared/contracts/commands.ts';
 import { Reason, Refused } from '../../../shared/contracts/errors.ts';
 import { Decision, HostEvent, MemberEvent } from '../../../shared/contracts/events.ts';
 import {
   ClusterQuery,
+  EventPageShape,
+  EventsQuery,
   ListQuery,
   PastClusterView,
   ViewQuery,
@@ -127,6 +130,20 @@ export const CHANNELS: Record<string, Channel[]> = {
       WaitQuery,
       answer(ClusterView),
     ),
+    request(
+      'query-events',
+      subjects.queryEvents,
+      'A page of the events that the caller may read',
+      EventsQuery,
+      answer(EventPageShape),
+    ),
+    request(
+      'query-cluster-events',
+      subjects.queryClusterEvents('{cluster}'),
+      'A page of a cluster’s events',
+      EventsQuery,
+      answer(EventPageShape),
+    ),
   ],
   events: [
     stored(
@@ -143,6 +160,7 @@ export const CHANNELS: Record<string, Channel[]> = {
       HostEvent,
     ),
     stored('access', subjects.accessEvent('{name}'), 'Access was granted or revoked', AccessEvent),
+    stored('audit', subjects.auditEvent('{name}'), 'Somebody was given something secret', AuditEvent),
   ],
   access: [
     ...commands('access', ACCESS_COMMANDS, (verb) => subjects.access('{name}', verb), AccessChanged),
