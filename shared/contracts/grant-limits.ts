@@ -6,17 +6,17 @@ import { quote } from './parse.ts';
 const PATTERN = /^(?:[a-z0-9][a-z0-9_-]{0,62}\*?|\*)$/;
 const TEN_YEARS_MS = 10 * 365 * 24 * 60 * 60 * 1000;
 
-/** Clusters as a person gives them: names, and beginnings of names that end in `*`. */
+/** A cluster's name as a person gives it, or the beginning of one followed by `*`. */
+export const ClusterPattern = z
+  .string()
+  .toLowerCase()
+  .regex(PATTERN, {
+    error: ({ input }) =>
+      `${quote(String(input))} is neither a cluster's name nor the beginning of one followed by "*"`,
+  });
+
 export const ClusterPatterns = z
-  .array(
-    z
-      .string()
-      .toLowerCase()
-      .regex(PATTERN, {
-        error: ({ input }) =>
-          `${quote(String(input))} is neither a cluster's name nor the beginning of one followed by "*"`,
-      }),
-  )
+  .array(ClusterPattern)
   .min(1, 'name at least one cluster')
   .refine(
     (patterns) => patterns.join().length <= LIMITS.grantClusterChars,

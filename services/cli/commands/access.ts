@@ -11,12 +11,7 @@ import {
   type Reason,
   UsageError,
 } from '../../../shared/contracts/errors.ts';
-import {
-  ClusterPatterns,
-  GrantTtlMs,
-  hasExpired,
-  hasLimits,
-} from '../../../shared/contracts/grant-limits.ts';
+import { ClusterPattern, GrantTtlMs, hasExpired, hasLimits } from '../../../shared/contracts/grant-limits.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import { heldForNewer } from '../../../shared/domain/access/newer.ts';
 import { describeLimits } from '../../../shared/reasons/rights.ts';
@@ -37,12 +32,7 @@ interface GrantFlags extends ClientFlags {
 }
 
 const clusterPatterns = (text: string, earlier?: string[]): string[] =>
-  parsedBy(
-    z
-      .string()
-      .transform((it) => commaList(it, earlier))
-      .pipe(ClusterPatterns),
-  )(text);
+  commaList(text, earlier).map(parsedBy(ClusterPattern));
 
 function grantLifetime(text: string): number {
   const ms = parseDuration(text);
@@ -150,17 +140,21 @@ const grantRow = (grant: Grant): string[] => [
   grantState(grant),
   grant.at,
   escapeControls(grant.by),
-  grant.held === 'newer' ? '?' : (grant.clusters?.join() ?? '-'),
-  grant.expiresAt ?? '-',
 ];
+
+/** The columns for limits appear only if some grant has any. */
+function grantTable(grants: Grant[]): string[] {
+  const limits = (...cells: string[]) => (grants.some(hasLimits) ? cells : []);
+  return table([
+    ['NAME', 'ROLE', 'STATE', 'SINCE', 'BY', ...limits('CLUSTERS', 'EXPIRES')],
+    ...grants.map((it) => [...grantRow(it), ...limits(it.clusters?.join() ?? '-', it.expiresAt ?? '-')]),
+  ]);
+}
 
 async function list(flags: ClientFlags): Promise<void> {
   const grants = await withClient(flags, (quorate, signal) => quorate.access.list({ signal }));
   if (flags.json) printJson(grants);
-  else
-    print(
-      ...table([['NAME', 'ROLE', 'STATE', 'SINCE', 'BY', 'CLUSTERS', 'EXPIRES'], ...grants.map(grantRow)]),
-    );
+  else print(...grantTable(grants));
   const newer = heldForNewer(grants);
   if (newer) printWarnings([newer]);
 }

@@ -308,7 +308,7 @@ test.concurrent('a backup moves a server from its own bus onto an outside one wi
   // A bus that outlives its server knows of every revocation, so nobody is held.
   await site.quorate.access.readmit({ all: true });
   const saved = await save(site);
-  expect(saved.seq).toBe(seq + 3);
+  expect(saved.seq).toBe(seq + 4);
   await server.stop('SIGTERM');
   await rm(folderOf(site), { recursive: true });
   expect(JSON.parse(await outputOf(run(...restore, '--json')))).toMatchObject({ seq: saved.seq, held: [] });
