@@ -313,7 +313,7 @@ must_still_run() {
 }
 
 ask_bus() (
-  export QUORATE_NATS="$nats" QUORATE_CREDENTIALS="$login"
+  export QUORATE_NATS="$nats" QUORATE_CREDENTIALS="$login" QUORATE_DIR="$dir"
   as_service quorate hosts "$@"
 )
 is_up() {

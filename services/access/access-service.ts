@@ -32,7 +32,7 @@ import { parseAccessCommand, QUEUE } from './requests.ts';
 
 export interface AccessServiceOptions {
   dir: string;
-  secret: Secret;
+  secret(): Secret;
   site: BusAddress;
   /** The grants that were read from `dir`. */
   grants: Grants;
@@ -66,7 +66,7 @@ export function startAccessService(
   bus: Bus,
   options: AccessServiceOptions,
   runtime: Runtime,
-): Service & { grantStore: GrantStore } {
+): Service & { grantStore: GrantStore; audit: Audit; enforceAgain(): Promise<void> } {
   const { dir, secret, site, enforcer } = options;
   const { clock, random, log, signal } = runtime;
   const grantStore = new GrantStore(bus, options.grants, runtime);
@@ -91,7 +91,7 @@ export function startAccessService(
     const { revision } = grantStore;
     if (revision !== enforced) {
       const grants = sortGrants(grantStore.grants);
-      await writeGrants(dir, grants, secret, site);
+      await writeGrants(dir, grants, secret(), site);
       const startedAt = clock.now();
       if (typeof enforcer === 'function')
         enforcerWarnings = await enforcer(withExpiredRevoked(grants, nowMs()));
@@ -150,7 +150,7 @@ export function startAccessService(
         log.info({ by }, `handed out the credentials of the ${grant.role} ${grant.name} again`);
       return {
         ...outcome,
-        credentials: grant.revoked ? undefined : buildCredentials(secret, grant, site),
+        credentials: grant.revoked ? undefined : buildCredentials(secret(), grant, site),
         cutsCaller: changed && enforcer !== 'a person' && caller?.name === grant.name,
         warnings,
       };
@@ -231,8 +231,18 @@ export function startAccessService(
 
   const unsubscribe =
     enforcer === 'another server' ? undefined : bus.subscribe(subjects.accessRequests, serve, QUEUE);
+  /** Puts the same grants into force again, as after a change of the secret. */
+  async function enforceAgain(): Promise<void> {
+    const revision = ++grantStore.revision;
+    grantStore.changed.notify();
+    if (await grantStore.changed.until(() => enforced >= revision, TIMING.reconfigureMs, signal)) return;
+    throw new BusError(lastError ?? 'the bus has not reloaded');
+  }
+
   return {
     grantStore,
+    audit,
+    enforceAgain,
     ready: grantStore.changed.until(() => enforced >= 0, Infinity, signal),
     stopped: Promise.all([
       grantStore.run(options.createsLog ? () => bus.log.create() : undefined),

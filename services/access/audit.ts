@@ -14,10 +14,10 @@ const BATCH = 25;
 /** Records who is given a credentials file, and who lets one in again. `command` is the request's idempotency key. */
 export class Audit {
   readonly #bus: Bus;
-  readonly #secret: Secret;
+  readonly #secret: () => Secret;
   readonly #runtime: Runtime;
 
-  constructor(bus: Bus, secret: Secret, runtime: Runtime) {
+  constructor(bus: Bus, secret: () => Secret, runtime: Runtime) {
     this.#bus = bus;
     this.#secret = secret;
     this.#runtime = runtime;
@@ -45,10 +45,24 @@ export class Audit {
       await Promise.all(grants.slice(from, from + BATCH).map(record));
   }
 
+  async recordNewSecret(secret: string, by: string): Promise<void> {
+    const id = this.#secret().derive('audit', 'secret.replaced', secret).toString('hex').slice(0, 24);
+    const at = this.#runtime.clock.wall().toISOString();
+    await this.#append({
+      v: LOG_VERSION,
+      id,
+      at,
+      type: 'secret.replaced',
+      name: CONTROLLER_NAME,
+      by,
+      secret,
+    });
+  }
+
   /** A repeated request gets the same id. Nobody can guess it, since an earlier entry with it would suppress this one. */
   #buildFields(type: string, { name, role, number }: Grant, by: string, command: string | undefined) {
     const { clock, random } = this.#runtime;
-    const key = this.#secret.derive('audit', type, name, String(number), by, command ?? random.id());
+    const key = this.#secret().derive('audit', type, name, String(number), by, command ?? random.id());
     return {
       v: LOG_VERSION,
       id: key.toString('hex').slice(0, 24),

@@ -38,8 +38,8 @@ const Holder = z.object({ role: Role, name: StoredName });
 export function parseRefusedLogin(body: string, secret: Secret, grants: Grants): ProvenFile | undefined {
   const login = parseBody(RefusedLogin, body);
   if (!login.ok) return undefined;
-  const [role, ...name] = login.value.client.user.split('.');
-  const holder = Holder.safeParse({ role, name: name.join('.') }).data;
+  const [role, name] = login.value.client.user.split('.');
+  const holder = Holder.safeParse({ role, name }).data;
   const proof = parseProof(login.value.client.name);
   if (!holder || !proof) return undefined;
   return identifyFile(secret, holder, proof, grants.get(holder.name));
@@ -48,7 +48,7 @@ export function parseRefusedLogin(body: string, secret: Secret, grants: Grants):
 interface ReadmissionDeps {
   bus: Bus;
   grantStore: GrantStore;
-  secret: Secret;
+  secret(): Secret;
   audit: Audit;
   stamp(by: string): Stamp;
   /** Runs a task while no other task changes the grants. */
@@ -76,7 +76,7 @@ export class Readmission {
     this.#connectedAt = runtime.clock.now();
     this.close = stopAll(
       bus.subscribe(subjects.loginRefused('*'), ({ body }) => {
-        const file = parseRefusedLogin(body, secret, grantStore.grants);
+        const file = parseRefusedLogin(body, secret(), grantStore.grants);
         if (file) this.#onRefusedFile(file);
       }),
       bus.onConnect(() => {
@@ -137,7 +137,7 @@ export class Readmission {
     const by = caller?.name ?? CONTROLLER_NAME;
     const files: ProvenFile[] = [];
     for (const { proof, ...holder } of command.files) {
-      const file = identifyFile(secret, holder, proof, grantStore.grants.get(holder.name));
+      const file = identifyFile(secret(), holder, proof, grantStore.grants.get(holder.name));
       if (!file) return refuse(notIssued(holder.name));
       files.push(file);
     }

@@ -1,4 +1,5 @@
 import type { Bus } from '../../shared/bus/bus.ts';
+import { stopAll } from '../../shared/bus/bus.ts';
 import { type AccessCommand, AccessCommands } from '../../shared/contracts/access.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { Name } from '../../shared/contracts/names.ts';
@@ -25,15 +26,19 @@ export function parseAccessCommand(subject: string, text: string): Parsed<Access
 
 /** Refuses all access requests. On a bus that cannot tell its clients apart, nothing would enforce a grant. */
 export const refuseAccessRequests = (bus: Bus): (() => void) =>
-  bus.subscribe(
-    subjects.accessRequests,
-    (message) =>
-      message.reply(
-        refuse({
-          code: 'bus-open',
-          message: "this bus does not use Quorate's accounts: whoever is on it may do everything",
-          hint: '"quorate server" secures its own bus. For another, see "A NATS server of your own" in docs/deployment.md.',
-        }),
+  stopAll(
+    ...[subjects.accessRequests, subjects.secretRequests].map((subject) =>
+      bus.subscribe(
+        subject,
+        (message) =>
+          message.reply(
+            refuse({
+              code: 'bus-open',
+              message: "this bus does not use Quorate's accounts: whoever is on it may do everything",
+              hint: '"quorate server" secures its own bus. For another, see "A NATS server of your own" in docs/deployment.md.',
+            }),
+          ),
+        QUEUE,
       ),
-    QUEUE,
+    ),
   );

@@ -30,6 +30,7 @@ import { remove } from './commands/remove.ts';
 import { replace } from './commands/replace.ts';
 import { restart } from './commands/restart.ts';
 import { restore } from './commands/restore.ts';
+import { secret } from './commands/secret.ts';
 import { server } from './commands/server.ts';
 import { snapshot } from './commands/snapshot.ts';
 import { status } from './commands/status.ts';
@@ -44,7 +45,7 @@ const COMMANDS: Record<string, ((program: Command) => unknown)[]> = {
   'Change:': [apply, form, add, remove, replace, pause, resume, drain, undrain, adopt, release, destroy],
   'Maintain:': [restart, upgrade, downgrade, defrag, moveLeader, cancel],
   'Save and restore:': [snapshot, restore, recover],
-  'Secure:': [access, cert, login],
+  'Secure:': [access, cert, secret, login],
   'Look:': [status, hosts, events, endpoints, env, wait, check, doctor],
 };
 

@@ -6,6 +6,7 @@ import type { Authorities, CaRef, Pki } from '../../shared/contracts/pki.ts';
 import type { DecisionContext } from '../../shared/domain/engine/request.ts';
 import { checkMachine } from '../../shared/domain/hosts/admission.ts';
 import { applicationTrust, memberTrust } from '../../shared/domain/model/pki.ts';
+import type { Requester } from '../../shared/operations/certificates/commands.ts';
 import {
   confirmCertificate,
   forgetCertificate,
@@ -26,7 +27,7 @@ const NO_KEY = refuse({
 /** Returns the events that a command would append, and the certificate to sign once they are in the log. */
 function decideCertificateCommand(
   { verb, target, body }: CertificateCommand,
-  by: string,
+  requester: Requester,
   context: DecisionContext,
   signer: Signer,
 ) {
@@ -34,7 +35,12 @@ function decideCertificateCommand(
   if (verb === 'cert-confirm') return confirmCertificate(target, body, context);
   const key = signer.keyIdOf(body.publicKey);
   if (key === undefined) return NO_KEY;
-  return issueCertificate(target, body, { key, by, serial: signer.newSerial(context.input.wall) }, context);
+  return issueCertificate(
+    target,
+    body,
+    { ...requester, key, serial: signer.newSerial(context.input.wall) },
+    context,
+  );
 }
 
 /** Joins the certificates of several CAs into one PEM text. */
@@ -70,13 +76,18 @@ export async function describeMemberTrust(signer: Signer, cluster: string, pki: 
 export async function attemptCertificateCommand(
   writer: DecisionWriter,
   command: CertificateCommand,
-  by: string,
+  requester: Requester,
 ): Promise<Reply | 'conflict'> {
   const { signer } = writer;
   const context = writer.context();
-  const change = decideCertificateCommand(command, by, context, signer);
+  const change = decideCertificateCommand(command, requester, context, signer);
   if (!change.ok) return change;
-  const reply = await recordAtOnce(writer, change, { by, dryRun: command.body.dryRun }, context);
+  const reply = await recordAtOnce(
+    writer,
+    change,
+    { by: requester.by, dryRun: command.body.dryRun },
+    context,
+  );
   const { order, cluster } = change;
   if (reply === 'conflict' || !reply.changed || !order || !cluster.spec.pki) return reply;
   const [certificate, ca] = await Promise.all([

@@ -47,9 +47,10 @@ export async function runClusterCommand(
   writer: DecisionWriter,
   command: ClusterCommand,
   origin: CommandOrigin,
+  longestTtlMs = Infinity,
 ): Promise<Reply> {
   if (command.verb === 'cert-issue' || command.verb === 'cert-confirm' || command.verb === 'cert-forget')
-    return retryOnConflict(() => attemptCertificateCommand(writer, command, origin.by));
+    return retryOnConflict(() => attemptCertificateCommand(writer, command, { by: origin.by, longestTtlMs }));
   if (command.verb === 'login-set' || command.verb === 'login-remove' || command.verb === 'login-reencrypt')
     return runLoginCommand(writer, command, origin);
   if (command.verb === 'export') return retryOnConflict(() => attemptExport(writer, command, origin.by));

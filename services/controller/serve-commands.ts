@@ -127,9 +127,7 @@ export function serveCommands(
     const key = command.verb === 'cert-issue' ? writer.signer.keyIdOf(command.body.publicKey) : undefined;
     const objection = authorize(caller, { kind: 'command', command, cluster, key, nowMs });
     if (objection) return refuse(objection);
-    if (command.verb !== 'cert-issue') return runClusterCommand(writer, command, origin);
-    const ttlMs = Math.min(command.body.ttlMs, longestCertificateMs(caller, nowMs));
-    return runClusterCommand(writer, { ...command, body: { ...command.body, ttlMs } }, origin);
+    return runClusterCommand(writer, command, origin, longestCertificateMs(caller, nowMs));
   }
 
   async function onHost({ subject, body, caller }: Message): Promise<Reply> {

@@ -6,12 +6,14 @@ import { type Answer, ClusterQuery, ListQuery, ViewQuery } from '../../shared/co
 import type { ClusterView, OperationView } from '../../shared/contracts/views.ts';
 import { redact } from '../../shared/domain/access/redact.ts';
 import type { Reader } from '../../shared/domain/access/scope.ts';
+import { isInScope } from '../../shared/domain/access/scope.ts';
 import { unknownCluster } from '../../shared/domain/engine/unknown-names.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
 import type { Fleet } from '../../shared/domain/model/fleet.ts';
 import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';
 import { clusterView, isVisible } from '../../shared/domain/views/cluster.ts';
 import { confineCluster } from '../../shared/domain/views/confine.ts';
+import { findExposedGrants, findExposures } from '../../shared/domain/views/exposures.ts';
 import type { History } from './history/history.ts';
 import { type Page, pageOfClusters, pageOfHosts } from './lists.ts';
 
@@ -22,6 +24,9 @@ export interface Lookup {
   /** Returns the cluster on which the answer depends, if it depends on only one. */
   cluster(fleet: Fleet): string | undefined;
 }
+
+/** This many fit in one answer. The rest appear as these are dealt with. */
+const MAX_EXPOSURES = 1000;
 
 const found = <T>(data: T): Answer<T> => ({ ok: true, data });
 
@@ -61,6 +66,17 @@ function listLookup(
   return { ok: true, value: { query: query.value, answer, cluster: () => undefined } };
 }
 
+function exposuresLookup(body: string): Parsed<Lookup> {
+  const query = parseBody(ViewQuery, body);
+  if (!query.ok) return query;
+  const answer: Lookup['answer'] = (input, _, caller) => {
+    const clusters = [...input.fleet.clusters.values()].filter(({ name }) => isInScope(caller, name));
+    const ofClusters = clusters.flatMap((cluster) => findExposures(assess(cluster, input)));
+    return found([...findExposedGrants(input.fleet, caller), ...ofClusters].slice(0, MAX_EXPOSURES));
+  };
+  return { ok: true, value: { query: query.value, answer, cluster: () => undefined } };
+}
+
 function clusterLookup(token: string, body: string): Parsed<Lookup> {
   const name = parseValue(Name, token, 'cluster');
   if (!name.ok) return name;
@@ -94,11 +110,12 @@ function operationLookup(token: string, body: string): Parsed<Lookup> {
 export function parseLookup(kind: string, rest: string, body: string): Parsed<Lookup> {
   if (kind === 'clusters' && rest === '') return listLookup(pageOfClusters, body);
   if (kind === 'hosts' && rest === '') return listLookup(pageOfHosts, body);
+  if (kind === 'exposures' && rest === '') return exposuresLookup(body);
   if (kind === 'cluster') return clusterLookup(rest, body);
   if (kind === 'operation') return operationLookup(rest, body);
   return refuse({
     code: 'unknown-query',
     message: `subject: ${quote(rest ? `${kind}.${rest}` : kind)} is not a query`,
-    hint: 'After "quorate.query." comes clusters, hosts, events, cluster.NAME, events.NAME, operation.ID or wait.NAME.',
+    hint: 'After "quorate.query." comes clusters, hosts, events, exposures, cluster.NAME, events.NAME, operation.ID or wait.NAME.',
   });
 }

@@ -101,21 +101,15 @@ export class ControlPlane extends ServiceGroup {
   async startController(
     dir: string,
     locate: () => Promise<Destination>,
-    secret: Secret,
+    secret: () => Secret,
     snapshots: { dir: string; hook?: string | undefined },
     replicas?: number,
   ): Promise<Service> {
     const bus = this.openBus(locate, 'controller', replicas);
     return this.start({ service: 'controller' }, async (runtime) =>
-      startController(
-        bus,
-        runtime,
-        createSigner(() => secret),
-        new FileStore(snapshots, runtime),
-        {
-          checkpoints: await CheckpointFile.forService(dir, 'controller'),
-        },
-      ),
+      startController(bus, runtime, createSigner(secret), new FileStore(snapshots, runtime), {
+        checkpoints: await CheckpointFile.forService(dir, 'controller'),
+      }),
     );
   }
 

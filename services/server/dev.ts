@@ -126,7 +126,8 @@ export async function runDev(flags: Flags): Promise<void> {
     const nats = bus.url;
     const locate = async () => ({ url: nats });
     await services.monitorStorage(dir, locate, bus);
-    const controller = await services.startController(dir, locate, await openServerSecret(dir), {
+    const secret = await openServerSecret(dir);
+    const controller = await services.startController(dir, locate, () => secret, {
       dir: join(dir, 'snapshots'),
     });
     const { ready, httpServer } = await services.startProjector(dir, locate, http);

@@ -66,8 +66,8 @@ export const LIMITS = {
   reportRate: { perSecond: 100, burst: 1000 },
   /** Characters of one host's reports that are read. Twenty members make up to 200,000 a second. */
   reportVolume: { perSecond: 2 * 1024 ** 2, burst: 16 * 1024 ** 2 },
-  /** Characters that a report has for its host, and for each member. In a cluster of seven, one takes about 2,500. */
-  observationChars: 32 * 1024,
+  /** Characters that a report has for its host, and for each member. A member usually takes 2,500, and its revocation list up to 200,000. */
+  observationChars: 256 * 1024,
 } as const;
 
 /** How much of a shared resource one caller may hold at a time, at one server. */

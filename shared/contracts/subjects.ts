@@ -14,6 +14,8 @@ export const subjects = {
   accessList: 'quorate.access.list',
   accessReadmit: 'quorate.access.readmit',
   accessRequests: 'quorate.access.>',
+  secret: (verb: 'rotate' | 'cancel' | 'status' | 'renew') => `quorate.secret.${verb}`,
+  secretRequests: 'quorate.secret.*',
 
   decision: (cluster: string) => `quorate.evt.cluster.${cluster}`,
   memberEvent: (cluster: string, host: string, stage: Stage | '*') =>
@@ -33,6 +35,7 @@ export const subjects = {
   queryCluster: (cluster: string) => `quorate.query.cluster.${cluster}`,
   queryClusters: 'quorate.query.clusters',
   queryHosts: 'quorate.query.hosts',
+  queryExposures: 'quorate.query.exposures',
   queryOperation: (id: string) => `quorate.query.operation.${id}`,
   queryWait: (cluster: string) => `quorate.query.wait.${cluster}`,
   queryEvents: 'quorate.query.events',
@@ -56,6 +59,7 @@ export const subjects = {
   login: (host: string) => `quorate.agent.${host}.login`,
   admission: (host: string) => `quorate.agent.${host}.admission`,
   checkUp: (host: string) => `quorate.agent.${host}.any.check-up`,
+  renewCredentials: (host: string) => `quorate.agent.${host}.any.renew-credentials`,
   // These go to one agent process, since several may claim the same host name.
   assign: (host: string, boot: string) => `quorate.agent.${host}.${boot}.assign`,
   probe: (host: string, boot: string) => `quorate.agent.${host}.${boot}.probe`,
@@ -66,6 +70,8 @@ export const subjects = {
     `quorate.agent.${host}.${boot}.check-login-${member}`,
   rollCall: 'quorate.roll-call',
   snapshotStatuses: 'quorate.shelves',
+  /** The server that drives a rotation of the secret tells the others of it here, and is asked by them. */
+  amongServers: (topic: 'rotation' | 'applied' | `request.${string}`) => `quorate.servers.${topic}`,
   /** Servers that share an HTTP token tell each other here which browsers have signed out. */
   sessions: 'quorate.sessions',
 

@@ -17,7 +17,7 @@ export async function readSecretText(dir: string, file?: string): Promise<string
   if (!known) return undefined;
   const path = file ?? known.secretFile ?? join(dir, 'secret');
   const text = (await readText(path))?.trim();
-  if (text !== undefined && new Secret(text).id === known.secret) return text;
+  if (text !== undefined && new Secret(text).succeeds(known.secret)) return text;
   throw new QuorateError({
     code: 'wrong-secret',
     message: `${path} ${text === undefined ? 'does not exist' : `is not the secret of the server in ${dir}`}`,
@@ -54,8 +54,11 @@ export async function openServerSecret(
     return secret;
   }
   const secret = await readSecret(path);
-  if (secret?.id === known.secret) {
-    if (secretFile !== known.secretFile) await writeJson(record, { ...known, secretFile });
+  if (secret?.succeeds(known.secret)) {
+    // Once a rotation has ended, the secret before it is refused like any other.
+    const { id } = secret.retiring ?? secret;
+    if (secretFile !== known.secretFile || id !== known.secret)
+      await writeJson(record, { ...known, secret: id, secretFile });
     return secret;
   }
   throw new QuorateError({

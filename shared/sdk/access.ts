@@ -1,15 +1,18 @@
 import * as z from 'zod';
+import { onOutage } from '../bus/bus.ts';
 import { computeProof } from '../bus/login-proof.ts';
 import { AccessChanged, type Credentials, Grant, Readmitted, type Role } from '../contracts/access.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
+import { Exposure } from '../contracts/views.ts';
 import { sleep } from '../runtime/clock.ts';
 import type { Channel, ChannelRequestOptions } from './channel.ts';
 import { requireName } from './channel.ts';
 import type { CallOptions } from './options.ts';
 
 const Listed = z.object({ ok: z.literal(true), data: z.array(Grant) });
+const Exposures = z.object({ ok: z.literal(true), data: z.array(Exposure) });
 const POLL_MS = 10;
 
 /** A bus that is reloading may drop the answer, so the request is repeated at short intervals. */
@@ -77,6 +80,16 @@ export class Access {
   /** Lists every name that was ever granted access, including revoked ones, within the caller's clusters. */
   async list({ signal }: CallOptions = {}): Promise<Grant[]> {
     return (await this.#channel.request('server', subjects.accessList, () => ({}), Listed, { signal })).data;
+  }
+
+  /** Lists what revoked callers have left behind, and has not been dealt with. It reflects every revocation so far. */
+  async exposures({ signal }: CallOptions = {}): Promise<Exposure[]> {
+    const minSeq = await this.#channel.bus.log.lastSeq().catch(onOutage(() => 0));
+    return (
+      await this.#channel.request('projector', subjects.queryExposures, () => ({ minSeq }), Exposures, {
+        signal,
+      })
+    ).data;
   }
 
   /** Sends a command under an id, which makes it safe to repeat while the bus reloads. */

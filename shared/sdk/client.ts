@@ -27,6 +27,7 @@ import type {
   Receipt,
   WaitOptions,
 } from './options.ts';
+import { ServerSecret } from './secret.ts';
 import { Snapshots } from './snapshots.ts';
 
 /** How long a projector holds each long-poll request. If the projector dies, the wait is delayed by this much. */
@@ -53,6 +54,7 @@ const operationSubject = (id: string): string =>
  */
 export class Quorate {
   readonly access: Access;
+  readonly secret: ServerSecret;
   readonly snapshots: Snapshots;
   readonly #channel: Channel;
   readonly #closing = newAbortController();
@@ -62,6 +64,7 @@ export class Quorate {
   constructor(bus: Bus, clock: Clock = systemClock, random: Random = systemRandom) {
     this.#channel = new Channel(bus, clock, random, this.#closing.signal);
     this.access = new Access(this.#channel);
+    this.secret = new ServerSecret(this.#channel);
     this.snapshots = new Snapshots(this.#channel, this);
   }
 

@@ -6,9 +6,12 @@ export type { Health, MemberEvent, Stage } from '../contracts/events.ts';
 export type { Handover } from '../contracts/handover.ts';
 export type { LoggedEvent } from '../contracts/log.ts';
 export type { PastClusterView } from '../contracts/queries.ts';
+export type { SecretStatus } from '../contracts/secret-rotation.ts';
 export type { Schedule, Snapshot } from '../contracts/snapshots.ts';
 export type {
+  CaView,
   ClusterView,
+  Exposure,
   HostView,
   MemberHealth,
   MemberView,
@@ -30,5 +33,6 @@ export type {
   Receipt,
   WaitOptions,
 } from './options.ts';
+export type { RotateSecretOptions, ServerSecret } from './secret.ts';
 export { verifySnapshotFile } from './snapshot-files.ts';
 export type { SnapshotGetOptions, Snapshots, TransferOptions } from './snapshots.ts';

@@ -4,6 +4,7 @@ import { type Destination, parseHostPorts } from '../bus/nats/login.ts';
 import { QuorateError } from '../contracts/errors.ts';
 import { readCredentials } from './credentials.ts';
 import { type LocalServer, listLocalServers } from './local-servers.ts';
+import { withHostRenewal } from './renewed-credentials.ts';
 
 export interface BusChoice {
   /** The bus's URL. Defaults to `QUORATE_NATS`, the URL in the credentials, or the local `dev` or `server`. */
@@ -56,6 +57,7 @@ function findCredentialsFile(dir: string, url: string, role: 'operator' | 'serve
 export async function locateBus(
   choice: BusChoice,
   role: 'operator' | 'server' | 'host',
+  agentDir?: string,
 ): Promise<() => Promise<Destination>> {
   let named = choice.nats || process.env.QUORATE_NATS;
   let file = choice.credentials || process.env.QUORATE_CREDENTIALS;
@@ -69,7 +71,7 @@ export async function locateBus(
   }
   const path = file;
   return async () => {
-    const credentials = await readCredentials(path);
+    const credentials = await withHostRenewal(await readCredentials(path), agentDir);
     const url = named || credentials.urls?.join(',');
     if (!url) throw noBus(`no bus was named, and ${path} names none`);
     return { url, credentials, file: path };

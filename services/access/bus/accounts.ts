@@ -6,6 +6,7 @@ import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
 import { isConfined } from '../../../shared/domain/access/scope.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { derivePassword } from '../passwords.ts';
+import type { BusSecrets } from '../secret/store.ts';
 
 // Permissions do not keep the users of one account apart, because a user can choose a reply subject that makes a
 // responder publish where the user may not. So each user has an account of its own, in which a reply can reach only
@@ -28,15 +29,24 @@ const BROADCASTS = [subjects.events, subjects.refused('*')];
 /** Clients need these to reach the bus and to trust it. */
 export type BusAddress = Pick<Credentials, 'urls' | 'ca'>;
 
-const deriveLogin = (secret: Secret, grant: Grant) => ({
-  user: `${grant.role}.${grant.name}`,
+/** A user has only one password, so the passwords from two secrets can work at once only under two user names. */
+const userSuffix = ({ id, ancestors }: Secret): string => (ancestors.length > 0 ? `.${id}` : '');
+
+export const deriveLogin = (secret: Secret, grant: Grant) => ({
+  user: `${grant.role}.${grant.name}${userSuffix(secret)}`,
   password: derivePassword(secret, grant),
 });
 
 export const serverLogin = (secret: Secret) => ({
-  user: 'quorate-server',
+  user: `quorate-server${userSuffix(secret)}`,
   password: secret.derive('bus password', 'server').toString('hex'),
 });
+
+/** Whether a server's credentials come from this secret, or from one that it has replaced. */
+export function isServerLoginOf(secret: Secret, { user = '', password }: Credentials): boolean {
+  const [, id = secret.ancestors[0] ?? ''] = user.split('.');
+  return serverLogin(secret).password === password || secret.ancestors.includes(id);
+}
 
 export function buildCredentials(secret: Secret, grant: Grant, { urls, ca }: BusAddress): Credentials {
   return { v: 1, urls, name: grant.name, role: grant.role, ...deriveLogin(secret, grant), ca };
@@ -69,6 +79,7 @@ function buildImports(grant: Grant): object[] {
     subjects.commands,
     subjects.hostCommands,
     subjects.accessRequests,
+    subjects.secretRequests,
     subjects.queries,
     subjects.snapshotRequests,
   ];
@@ -104,7 +115,7 @@ function buildImports(grant: Grant): object[] {
  * user, and tells the control plane of each connection that ends or is refused. Set `reachNodes` for a NATS cluster
  * that serves only Quorate: its nodes are then also queried and reloaded through the system account.
  */
-export function accountsConfig(secret: Secret, grants: Grant[], { reachNodes = false } = {}): string {
+export function accountsConfig(secrets: BusSecrets, grants: Grant[], { reachNodes = false } = {}): string {
   const systemName = reachNodes ? SYSTEM : DEFAULT_SYSTEM;
   const nodeServices = reachNodes
     ? [{ service: JETSTREAM_STATUS, response_type: 'stream' }, { service: RELOAD }]
@@ -114,7 +125,7 @@ export function accountsConfig(secret: Secret, grants: Grant[], { reachNodes = f
     reachNodes ? [{ service: { account: SYSTEM, subject }, to }] : [];
   const controlPlane = {
     jetstream: 'enabled',
-    users: [serverLogin(secret)],
+    users: secrets.servers.map(serverLogin),
     imports: [
       ...importFromSystem(JETSTREAM_STATUS, ASK_NODES),
       ...importFromSystem(RELOAD, reloadNode('*')),
@@ -140,7 +151,9 @@ export function accountsConfig(secret: Secret, grants: Grant[], { reachNodes = f
       .filter(({ revoked }) => !revoked)
       .map((grant) =>
         line(`${CONTROL_PLANE}_${grant.role}_${grant.name}`, {
-          users: [deriveLogin(secret, grant)],
+          users: [secrets.active, secrets.retiringFor(grant)].flatMap((secret) =>
+            secret ? deriveLogin(secret, grant) : [],
+          ),
           limits: buildLimits(grant),
           imports: [
             ...buildImports(grant),

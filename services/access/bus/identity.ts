@@ -6,49 +6,57 @@ import { Address, hostPort, isWildcard } from '../../../shared/contracts/address
 import type { Listen } from '../../../shared/contracts/listen.ts';
 import { Issuer, type Subject } from '../../../shared/pki/issuer.ts';
 import { derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
+import { isIssuedBy, parseCertificates } from '../../../shared/pki/pem.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { isDiskFull, makeFolder, readText, replaceFile } from '../../../shared/runtime/files.ts';
 import { outwardAddresses } from '../../../shared/runtime/network.ts';
+import { updateFile } from '../../../shared/runtime/update-file.ts';
+import type { BusSecrets } from '../secret/store.ts';
 import type { BusAddress } from './accounts.ts';
 
 /** The bus's key is on the same machine as the secret, so a shorter lifetime would protect nothing. */
 const LIFETIME_MS = 100 * 365 * 24 * 60 * 60_000;
 
-/** Returns a new key and its certificate for a nats-server as one PEM text, and the certificate of the bus's CA. */
+const busIssuer = (secret: Secret): Promise<Issuer> =>
+  Issuer.derive(secret.derive('bus authority'), BUS_AUTHORITY);
+
+/** Returns a new key and its certificate for a nats-server, as one PEM text. */
 export async function issueBusIdentity(
   secret: Secret,
   names: string[],
   uses: Subject['uses'],
-): Promise<{ identity: string; ca: string }> {
-  const issuer = await Issuer.derive(secret.derive('bus authority'), BUS_AUTHORITY);
+): Promise<string> {
   const key = newKey();
   // The NATS client for Node checks the certificate against "localhost" whenever it dials an IP address.
   const subject = { publicKey: derivePublicKey(key), holder: 'bus', names: [...names, 'localhost'], uses };
-  const certificate = await issuer.sign(subject, new Date(), LIFETIME_MS);
-  return { identity: `${certificate}${key}`, ca: issuer.certificate };
+  return `${await (await busIssuer(secret)).sign(subject, new Date(), LIFETIME_MS)}${key}`;
 }
 
-function isSignedBy(pem: string, ca: string): boolean {
+/** Returns the first certificate in a PEM text that a secret's CA for the bus has signed, which may be that CA's own. */
+export async function findSignedBy(secret: Secret, pem: string): Promise<X509Certificate | undefined> {
+  const ca = new X509Certificate((await busIssuer(secret)).certificate);
   try {
-    return new X509Certificate(pem).verify(new X509Certificate(ca).publicKey);
+    return parseCertificates(pem).find((certificate) => isIssuedBy(certificate, ca));
   } catch {
-    return false;
+    // A damaged file is written anew.
+    return undefined;
   }
 }
 
-/** A CA's certificate differs each time that it is derived. Keeping the first one keeps credentials files stable. */
-async function keepFirstCaCertificate(dir: string, certificate: string): Promise<string> {
-  const path = join(dir, 'bus-ca.pem');
-  const kept = await readText(path);
-  if (kept && isSignedBy(kept, certificate)) return kept;
-  await replaceFile(path, certificate);
-  return certificate;
+/**
+ * Returns the certificates of these secrets' CAs for the bus. One differs each time that it is derived, so those in
+ * `known` are kept, which keeps credentials files stable.
+ */
+export async function describeBusCas(secrets: Secret[], known = ''): Promise<string> {
+  const describe = async (secret: Secret) =>
+    (await findSignedBy(secret, known))?.toString() ?? (await busIssuer(secret)).certificate;
+  return (await Promise.all(secrets.map(describe))).join('');
 }
 
 /** Issues a certificate to the server's own bus. It returns the `tls` block for nats-server, and the bus's address. */
 export async function identifyBus(
   dir: string,
-  secret: Secret,
+  secrets: BusSecrets,
   { address, port }: Listen,
   advertised: string[],
 ): Promise<{ site: BusAddress; tlsConfig: string }> {
@@ -59,19 +67,22 @@ export async function identifyBus(
   const machine = isWildcard(address)
     ? [Address.safeParse(hostname()).data ?? [], '127.0.0.1', '::1'].flat()
     : [];
-  const { identity, ca } = await issueBusIdentity(secret, [...advertised, ...own, ...machine], ['server']);
+  const identity = await issueBusIdentity(secrets.identity, [...advertised, ...own, ...machine], ['server']);
   const path = join(dir, 'nats', 'identity.pem');
   await makeFolder(join(dir, 'nats'));
   await replaceFile(path, identity).catch(async (error) => {
     // On a full disk the certificate from the last start will do, since Quorate's clients accept this bus under any
     // name.
     const kept = isDiskFull(error) && (await readText(path));
-    if (!kept || !isSignedBy(kept, ca)) throw error;
+    if (!kept || !(await findSignedBy(secrets.identity, kept))) throw error;
   });
+  const caPath = join(dir, 'bus-ca.pem');
+  const ca = await describeBusCas(secrets.trusted, await readText(caPath));
+  await updateFile(caPath, ca);
   return {
     site: {
       urls: (advertised.length > 0 ? advertised : own).map((name) => `tls://${hostPort(name, port)}`),
-      ca: await keepFirstCaCertificate(dir, ca),
+      ca,
     },
     // After a restart all hosts begin their handshakes at once, which takes longer than the default timeout of 2
     // seconds.

@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
@@ -10,20 +11,23 @@ import type { Grant } from '../../../shared/contracts/access.ts';
 import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import type { Secret } from '../../../shared/pki/secret.ts';
+import type { Subject } from '../../../shared/pki/issuer.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import { createFile, makeFolder, readJson, replaceFile, writeJson } from '../../../shared/runtime/files.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { updateFile } from '../../../shared/runtime/update-file.ts';
+import type { BusSecrets, SecretStore } from '../secret/store.ts';
 import { accountsConfig } from './accounts.ts';
-import { issueBusIdentity } from './identity.ts';
+import { describeBusCas, findSignedBy, issueBusIdentity } from './identity.ts';
 
 const LAYOUT = 'nats-cluster.conf';
 /** Nodes are checked this often, in case one was frozen or cut off when access changed. */
 const RECHECK_MS = 5000;
 const POLL_MS = 50;
+/** A node is a client of the others on its routes. */
+const NODE_USES: Subject['uses'] = ['server', 'client'];
 
 /** This records the folder from which the NATS node on a server's machine reads its configuration. */
 const NodeFolder = z.object({ v: z.literal(1), path: z.string(), id: z.string() });
@@ -36,18 +40,18 @@ export const readNodeFolder = (dir: string) => readJson(recordPath(dir), NodeFol
 /** The count grows with every grant, rotation and revocation. */
 const countAccessChanges = (grants: Grant[]) => grants.reduce((sum, { number }) => sum + number, 0);
 
-function renderNodeConfig({ path, id }: NodeFolder, secret: Secret, grants: Grant[]): string {
+function renderNodeConfig({ path, id }: NodeFolder, secrets: BusSecrets, grants: Grant[]): string {
   return [
     '# Written by Quorate, and again at each change of access. It holds passwords.',
     `QUORATE_IDENTITY: ${JSON.stringify(join(path, 'identity.pem'))}`,
     `QUORATE_CA: ${JSON.stringify(join(path, 'ca.pem'))}`,
-    `server_tags: ${JSON.stringify([`${TAGS.folder}${id}`, `${TAGS.grants}${countAccessChanges(grants)}`])}`,
-    accountsConfig(secret, grants, { reachNodes: true }),
+    `server_tags: ${JSON.stringify([`${TAGS.folder}${id}`, `${TAGS.grants}${countAccessChanges(grants)}`, `${TAGS.secrets}${secrets.version}`])}`,
+    accountsConfig(secrets, grants, { reachNodes: true }),
   ].join('\n');
 }
 
-export const writeNodeConfig = (folder: NodeFolder, secret: Secret, grants: Grant[]): Promise<void> =>
-  updateFile(join(folder.path, 'quorate.conf'), renderNodeConfig(folder, secret, grants), {
+export const writeNodeConfig = (folder: NodeFolder, secrets: BusSecrets, grants: Grant[]): Promise<void> =>
+  updateFile(join(folder.path, 'quorate.conf'), renderNodeConfig(folder, secrets, grants), {
     draft: `${process.pid}.draft`,
   });
 
@@ -55,13 +59,14 @@ export const writeNodeConfig = (folder: NodeFolder, secret: Secret, grants: Gran
 export async function prepareNodeFolder(
   dir: string,
   path: string,
-  secret: Secret,
+  secrets: BusSecrets,
   urls: string[],
   aliases: string[],
 ): Promise<{ folder: NodeFolder; ca: string; layout: string }> {
   const hosts = urls.flatMap(parseHosts);
-  // A node is a client of the others on its routes.
-  const { identity, ca } = await issueBusIdentity(secret, [...hosts, ...aliases], ['server', 'client']);
+
+  const identity = await issueBusIdentity(secrets.identity, [...hosts, ...aliases], NODE_USES);
+  const ca = await describeBusCas(secrets.trusted);
   const root = dirname(createRequire(import.meta.url).resolve('quorate/package.json'));
   await makeFolder(path);
   await replaceFile(join(path, 'identity.pem'), identity);
@@ -76,6 +81,21 @@ export async function prepareNodeFolder(
   return { folder, ca, layout: join(path, LAYOUT) };
 }
 
+/** Gives a node the certificate and the CAs that its secrets now call for. The certificate keeps its names. */
+export async function renewNodeIdentity(
+  { path }: NodeFolder,
+  secrets: BusSecrets,
+  ca: string,
+): Promise<void> {
+  const file = join(path, 'identity.pem');
+  const identity = await readFile(file, 'utf8');
+  await updateFile(join(path, 'ca.pem'), ca);
+  if (await findSignedBy(secrets.identity, identity)) return;
+  const altNames = new X509Certificate(identity).subjectAltName?.split(', ') ?? [];
+  const names = altNames.map((name) => name.replace(/^(DNS|IP Address):/, ''));
+  await replaceFile(file, await issueBusIdentity(secrets.identity, names, NODE_USES));
+}
+
 /**
  * Keeps the node that reads `folder` up to date with the grants. Each server does this for the node on its own
  * machine.
@@ -83,7 +103,7 @@ export async function prepareNodeFolder(
 export function syncNodeFolder(
   bus: NatsBus,
   folder: NodeFolder,
-  secret: Secret,
+  store: SecretStore,
   { clock, log, signal }: Runtime,
 ) {
   const mutex = new KeyedMutex();
@@ -104,10 +124,14 @@ export function syncNodeFolder(
 
   /** Resolves with a warning if some node still lacks these grants, as when its own server is down. */
   async function enforce(grants: Grant[]): Promise<Reason[]> {
-    await writeNodeConfig(folder, secret, grants);
+    const secrets = store.onBus;
+    await writeNodeConfig(folder, secrets, grants);
     written = countAccessChanges(grants);
     isReloadDue = true;
     const nodes = await askNodes(bus);
+    // A rotation of the secret must not go on while this node still runs by an earlier phase.
+    if (store.secret.retiring && !nodes.some(isOwn))
+      throw new BusError("this server's NATS node does not answer");
     for (const node of nodes.filter(isOwn)) await reload(node);
     for (const deadline = clock.now() + TIMING.requestTimeoutMs; ; await sleep(clock, POLL_MS, signal)) {
       const stale = (await askNodes(bus, nodes.length || undefined)).filter(
@@ -121,7 +145,9 @@ export function syncNodeFolder(
   async function recheck(): Promise<void> {
     for (; !signal.aborted; await sleep(clock, RECHECK_MS, signal)) {
       const stale = (await askNodes(bus)).filter(
-        (node) => isOwn(node) && (isReloadDue || node.grants < (written ?? 0)),
+        (node) =>
+          isOwn(node) &&
+          (isReloadDue || node.grants < (written ?? 0) || node.secrets !== store.onBus.version),
       );
       for (const node of stale) {
         await mutex

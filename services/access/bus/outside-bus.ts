@@ -8,7 +8,6 @@ import { ListenAddress } from '../../../shared/contracts/listen.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
 import { withExpiredRevoked } from '../../../shared/domain/access/callers.ts';
 import { missingOperator } from '../../../shared/domain/access/grants.ts';
-import { openServerSecret } from '../../../shared/pki/secret-file.ts';
 import { readText, writeJson } from '../../../shared/runtime/files.ts';
 import { lockFolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
@@ -16,6 +15,7 @@ import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { CREDENTIALS_FILES } from '../../../shared/sdk/locate-bus.ts';
 import { print, printJson, printToStderr, shellQuote } from '../../../shared/terminal/print.ts';
 import { readGrants, sortGrants, writeGrants } from '../folder.ts';
+import { SecretStore } from '../secret/store.ts';
 import { accountsConfig, serverLogin } from './accounts.ts';
 import { prepareNodeFolder, writeNodeConfig } from './node-folder.ts';
 
@@ -70,11 +70,12 @@ export async function printAccounts(flags: Flags): Promise<void> {
   if (flags.out) checkDialable(urls);
   const site = { urls, ca: flags.ca === undefined ? earlier?.ca : await readCa(flags.ca) };
 
-  const secret = await openServerSecret(dir, flags.secretFile);
+  const secrets = (await SecretStore.open(dir, flags.secretFile)).onBus;
+  const secret = secrets.active;
   // Taking the lock fails while that server still runs its own bus, whose operator would otherwise lose access.
   if (known?.managed) await (await lockFolder(dir))();
   const node =
-    flags.out && (await prepareNodeFolder(dir, resolve(flags.out), secret, urls, flags.alias ?? []));
+    flags.out && (await prepareNodeFolder(dir, resolve(flags.out), secrets, urls, flags.alias ?? []));
   if (node) site.ca = node.ca;
   const grants = await readGrants(dir);
   const operator = missingOperator(grants, {
@@ -89,7 +90,7 @@ export async function printAccounts(flags: Flags): Promise<void> {
 
   const inForce = withExpiredRevoked(sortGrants(grants), Date.now());
   if (node) {
-    await writeNodeConfig(node.folder, secret, inForce);
+    await writeNodeConfig(node.folder, secrets, inForce);
     if (flags.json) return printJson({ ok: true, natsConfig: node.layout, credentials: path });
     return print(
       `Start this machine's node with: nats-server --config ${shellQuote(node.layout)}`,
@@ -97,7 +98,7 @@ export async function printAccounts(flags: Flags): Promise<void> {
       `Every other machine needs a copy of ${shellQuote(resolve(flags.secretFile ?? join(dir, 'secret')))} before it runs this command.`,
     );
   }
-  const config = `# Written by "quorate access config". It holds passwords.\n${accountsConfig(secret, inForce)}`;
+  const config = `# Written by "quorate access config". It holds passwords.\n${accountsConfig(secrets, inForce)}`;
   if (flags.json) printJson({ ok: true, config, credentials: path });
   else process.stdout.write(config);
   if (!site.ca && !urls.every((url) => url.startsWith('tls:')))

@@ -4,23 +4,17 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import * as z from 'zod';
 import { type Grant, type Hold, ROLES, type Role } from '../../../shared/contracts/access.ts';
 import { parseDuration } from '../../../shared/contracts/duration.ts';
-import {
-  errnoCode,
-  errorMessage,
-  QuorateError,
-  type Reason,
-  UsageError,
-} from '../../../shared/contracts/errors.ts';
+import { errnoCode, errorMessage, QuorateError, UsageError } from '../../../shared/contracts/errors.ts';
 import { ClusterPattern, GrantTtlMs, hasExpired, hasLimits } from '../../../shared/contracts/grant-limits.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import { heldForNewer } from '../../../shared/domain/access/newer.ts';
 import { describeLimits } from '../../../shared/reasons/rights.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
-import { listSome } from '../../../shared/runtime/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
 import { addresses, type ClientFlags, clientCommand, commaList, parsedBy, path } from '../flags.ts';
 import { withClient } from '../session.ts';
+import { revoke } from './access-revoke.ts';
 import { readmit } from './readmit.ts';
 
 interface GrantFlags extends ClientFlags {
@@ -84,41 +78,6 @@ async function grant(name: string, flags: GrantFlags): Promise<void> {
     );
 }
 
-const hostInUseWarning = (host: string, cluster: string): Reason => ({
-  code: 'host-in-use',
-  host,
-  message: `${host} still has a member of ${cluster}, which goes on running; its agent will show as silent`,
-  hint: `To take it out: quorate replace ${cluster} ${host} NEW`,
-});
-
-const grantedByRevokedWarning = (operator: string, names: string[]): Reason => ({
-  code: 'granted-by-revoked',
-  message: `${operator} granted ${listSome(names)}, and may have kept a copy of each file`,
-  hint: 'Unless you trust them with those, replace each: quorate access grant NAME --role ROLE --rotate --out FILE',
-});
-
-async function revoke(name: string, flags: ClientFlags): Promise<void> {
-  const { changed, grant, warnings } = await withClient(flags, async (quorate, signal) => {
-    const revoked = await quorate.access.revoke(name, { signal });
-    // The revocation has happened by this point, so a failed query only costs a warning.
-    const hosts = revoked.grant.role === 'host' ? await quorate.hosts({ signal }).catch(() => []) : [];
-    const clusters = hosts.find((host) => host.name === name)?.clusters ?? [];
-    const revokedOtherOperator = revoked.grant.role === 'operator' && !revoked.cutsCaller;
-    const allGrants = revokedOtherOperator ? await quorate.access.list({ signal }).catch(() => []) : [];
-    const grantedNames = allGrants
-      .filter((it) => it.by === name && !it.revoked && !it.file)
-      .map((it) => it.name);
-    const warnings = [
-      ...clusters.map((it) => hostInUseWarning(name, it)),
-      ...(grantedNames.length > 0 ? [grantedByRevokedWarning(name, grantedNames)] : []),
-    ];
-    return { ...revoked, warnings: [...revoked.warnings, ...warnings] };
-  });
-  printWarnings(warnings);
-  if (flags.json) printJson({ ok: true, changed, grant, warnings });
-  else print(`The ${grant.role} ${name} ${changed ? 'is revoked' : 'was revoked already'}.`);
-}
-
 const HOLD_LABELS: Record<Hold, string> = {
   restored: 'held: from the backup',
   seen: 'held: has tried to connect',
@@ -178,10 +137,7 @@ export function access(program: Command): void {
     .requiredOption('--out <file>', 'where to write them, or - for stdout', path)
     .option('--rotate', 'replace its credentials, and cut off whoever uses the old ones')
     .action(grant);
-  clientCommand(parent, 'revoke')
-    .description('end the access of a host or a person, and cut its connections')
-    .argument('<name>', 'as "access list" shows it', parsedBy(Name))
-    .action(revoke);
+  revoke(parent);
   readmit(parent);
   clientCommand(parent, 'list').description('list who has access, and who had').action(list);
   parent

@@ -11,6 +11,7 @@ import { type BusChoice, locateBus } from '../../../shared/sdk/locate-bus.ts';
 import { createLogger } from '../../../shared/service/logger.ts';
 import { ServiceGroup } from '../../../shared/service/service-group.ts';
 import { readIdentity } from '../../agent/host/agent-folder.ts';
+import { followSecretRotations } from '../../agent/host/credentials.ts';
 import type { AgentOptions } from '../../agent/host/options.ts';
 import { runAgent } from '../../agent/host/run.ts';
 import { stopMembers } from '../../agent/host/stop.ts';
@@ -90,7 +91,7 @@ export async function runAgentCommand(flags: Flags): Promise<void> {
   const credentials = flags.credentials ? await readCredentials(flags.credentials) : undefined;
   checkCredentialsOwner(flags.host, { credentials, file: flags.credentials });
   const options = await resolveAgentOptions({ ...flags, host: flags.host ?? credentials?.name });
-  const find = await locateBus(flags, 'host');
+  const find = await locateBus(flags, 'host', options.dir);
   const locate = async () => {
     const destination = await find();
     checkCredentialsOwner(options.host, destination);
@@ -101,6 +102,10 @@ export async function runAgentCommand(flags: Flags): Promise<void> {
     const bus = services.openBus(locate, 'agent');
     await services.startAll([
       [{ service: 'agent', host: options.host }, (runtime) => runAgent(options, bus, runtime)],
+      [
+        { service: 'agent', host: options.host },
+        (runtime) => followSecretRotations(options, bus, locate, runtime),
+      ],
     ]);
     await services.ended();
   });

@@ -1,7 +1,8 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { HolderName } from '../../../shared/contracts/certificates.ts';
-import { escapeControls, print, printJson, table } from '../../../shared/terminal/print.ts';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
 import { type CaFlags, readCaFiles, withCaOptions } from '../ca-files.ts';
 import { ensureCertificateFiles } from '../certificate-files.ts';
 import { changeCluster } from '../change.ts';
@@ -16,6 +17,7 @@ import {
   path,
 } from '../flags.ts';
 import { caLine } from '../output/ca.ts';
+import { locateOwn, renewOwnCredentials } from '../own-credentials.ts';
 import { whoAmI, withClient } from '../session.ts';
 
 interface IssueFlags extends ClientFlags {
@@ -26,9 +28,20 @@ interface IssueFlags extends ClientFlags {
 
 async function issue(cluster: string, name: string, flags: IssueFlags): Promise<void> {
   const request = { name, folder: resolve(flags.out), ttlMs: flags.ttl, cn: flags.cn, transient: false };
-  const files = await withClient(flags, async (quorate, signal) =>
-    ensureCertificateFiles(quorate, await quorate.cluster(cluster, { signal }), request, signal),
-  );
+  const files = await withClient(flags, async (quorate, signal) => {
+    const ensured = await ensureCertificateFiles(
+      quorate,
+      await quorate.cluster(cluster, { signal }),
+      request,
+      signal,
+    );
+    // An app's daily run is also how it follows a rotation of the server's secret. The certificate matters more.
+    if ((await locateOwn(flags)).credentials?.role === 'app')
+      await renewOwnCredentials(quorate, flags, signal).catch((error) =>
+        error instanceof QuorateError ? printWarnings([error.toJSON()]) : Promise.reject(error),
+      );
+    return ensured;
+  });
   if (flags.json) return printJson({ ok: true, ...files });
   const { changed, ca, cert, key, expiresAt, renewsAt } = files;
   print(

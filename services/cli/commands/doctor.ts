@@ -14,6 +14,7 @@ import {
   printJson,
   table,
 } from '../../../shared/terminal/print.ts';
+import { examineAccess } from '../doctor/access.ts';
 import { examineBus } from '../doctor/bus.ts';
 import { examineClusters } from '../doctor/clusters.ts';
 import { distinctReasons } from '../doctor/findings.ts';
@@ -69,6 +70,7 @@ async function examineOwnClusters(quorate: Quorate, signal: AbortSignal): Promis
   const summary = 'confined to some clusters, so the hosts and the control plane are not checked';
   return [
     { area: 'control-plane', name: 'access', summary, problems: [], notes: [] },
+    ...(await examineAccess(quorate, signal)),
     ...(await examineClusters(await quorate.clusters({ signal }), quorate, signal)),
   ];
 }
@@ -85,6 +87,7 @@ async function collectFindings(flags: ClientFlags): Promise<Finding[]> {
     );
     return [
       ...findings,
+      ...(await examineAccess(quorate, signal)),
       ...(await examineHosts(views.hosts, bus, signal)),
       ...(await examineClusters(views.clusters, controllerAnswers ? quorate : undefined, signal)),
     ];

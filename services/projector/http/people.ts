@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { type Caller, type Grant, ROLES } from '../../../shared/contracts/access.ts';
 import { type Reason, type Refusal, refuse } from '../../../shared/contracts/errors.ts';
@@ -11,7 +12,7 @@ import { isSame } from './token.ts';
 export interface GrantSource {
   /** Returns undefined until the server has read the log, which may hold a revocation. */
   grants(): Grants | undefined;
-  password(grant: Grant): string;
+  login(grant: Grant): BasicLogin;
 }
 
 /** One grant of one name. A rotation, a revocation or a hold makes another, and so ends all that relies on this one. */
@@ -55,22 +56,29 @@ export class People {
   }
 
   verify({ user, password }: BasicLogin): { ok: true; person: Person } | Refusal {
-    const name = user.slice(user.indexOf('.') + 1);
+    const [, name = ''] = user.split('.');
     const grants = this.#source?.grants();
     if (this.#source && !grants) return refuse(grantUnread('this caller'));
     const grant = grants?.get(name);
-    const expected = grant && user === `${grant.role}.${name}` ? this.#source?.password(grant) : undefined;
-    const matches = isSame(password, expected ?? '') && expected !== undefined;
-    return grant && matches ? { ok: true, person: { name, grant: grant.id } } : refuse(REFUSED);
+    const expected = grant && this.#source?.login(grant);
+    const matches = isSame(password, expected?.password ?? '') && user === expected?.user;
+    return grant && matches ? { ok: true, person: { name, grant: this.#stamp(grant) } } : refuse(REFUSED);
   }
 
   /** Returns a person's rights at this moment, or why they have none. */
-  identify({ name, grant: id }: Person): { ok: true; caller: Caller } | Refusal {
+  identify({ name, grant: stamp }: Person): { ok: true; caller: Caller } | Refusal {
     const grants = this.#source?.grants();
     if (this.#source && !grants) return refuse(grantUnread(name));
     const grant = grants?.get(name);
-    if (!grant || grant.revoked || grant.id !== id) return refuse(REFUSED);
+    if (!grant || grant.revoked || this.#stamp(grant) !== stamp) return refuse(REFUSED);
     const expiry = checkExpiry(grant, this.#clock.wall().getTime());
     return expiry ? refuse(expiry) : { ok: true, caller: toCaller(grant) };
+  }
+
+  /** A rotation of the secret changes the user name, and must end sessions as well. */
+  #stamp(grant: Grant): string {
+    return createHash('sha256')
+      .update(`${grant.id} ${this.#source?.login(grant).user}`)
+      .digest('hex');
   }
 }

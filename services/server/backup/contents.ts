@@ -6,12 +6,14 @@ import { parseBody } from '../../../shared/contracts/parse.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
 import { readText } from '../../../shared/runtime/files.ts';
 import { CREDENTIALS_FILES } from '../../../shared/sdk/locate-bus.ts';
+import { ROTATION_FILE } from '../../access/secret/store.ts';
 import { seal, unreadable, unseal } from './envelope.ts';
 
 /** The files that a backup holds besides the log and the secret. A restore accepts no others from it. */
 export const FILES = [
   'grants.json',
   'bus-ca.pem',
+  ROTATION_FILE,
   CREDENTIALS_FILES.operator,
   CREDENTIALS_FILES.server,
 ] as const;

@@ -28,6 +28,7 @@ import {
   shellQuote,
 } from '../../../shared/terminal/print.ts';
 import { accountsConfig, serverLogin } from '../../access/bus/accounts.ts';
+import { onlySecret, ROTATION_FILE } from '../../access/secret/store.ts';
 import { ControlPlane } from '../control-plane.ts';
 import { chooseServerBus } from './bus.ts';
 import { type Backup, openBackup, readPassphrase } from './contents.ts';
@@ -61,7 +62,8 @@ async function checkFolder(dir: string, secretFile: string, backup: Backup): Pro
     });
   }
   const present = await readSecret(secretFile);
-  if (present && present.id !== new Secret(backup.secret).id) {
+  // A secret that has replaced the backup's is the one that the hosts and the clusters depend on by now.
+  if (present && !present.succeeds(new Secret(backup.secret).id)) {
     throw new QuorateError({
       code: 'wrong-secret',
       message: `${secretFile} holds another secret than the backup`,
@@ -75,7 +77,7 @@ async function restoreFiles(dir: string, secretFile: string, backup: Backup): Pr
   await makeFolder(dirname(secretFile));
   if (!(await readSecret(secretFile))) await createFile(secretFile, `${backup.secret}\n`);
   // The saved grants and the saved operator's file are not copied, since they may have been revoked after the backup.
-  for (const name of ['bus-ca.pem', CREDENTIALS_FILES.server] as const) {
+  for (const name of ['bus-ca.pem', ROTATION_FILE, CREDENTIALS_FILES.server] as const) {
     const text = backup.files[name];
     if (text !== undefined) await createFile(join(dir, name), text);
   }
@@ -98,7 +100,7 @@ async function startPrivateBus(
   binary: string,
 ): Promise<NatsBus> {
   const listen = { address: DEFAULT_LISTEN.address, port: await findFreePort() };
-  const { url } = await services.startBus(binary, dir, listen, accountsConfig(secret, []));
+  const { url } = await services.startBus(binary, dir, listen, accountsConfig(onlySecret(secret), []));
   const credentials: Credentials = { v: 1, role: 'server', ...serverLogin(secret) };
   return NatsBus.connect({ locate: async () => ({ url, credentials }), name: 'quorate restore' });
 }

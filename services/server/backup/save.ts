@@ -73,7 +73,8 @@ async function checkTarget(path: string, { secret, lastSeq }: Manifest, encrypte
       hint: 'Save under another name, or move that file away. It was not changed.',
     });
   if (!label) throw refuse('exists, and is not a backup');
-  if (label.secret !== new Secret(secret).id) throw refuse('is the backup of a server with another secret');
+  if (!new Secret(secret).succeeds(label.secret))
+    throw refuse('is the backup of a server with another secret');
   if (label.lastSeq > lastSeq)
     throw refuse(`holds ${entries(label.lastSeq)} of the log, and this server only ${lastSeq}`);
   if (label.encrypted && !encrypted) throw refuse('is encrypted, and no --passphrase-file was given');

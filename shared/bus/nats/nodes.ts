@@ -10,7 +10,11 @@ export const ASK_NODES = 'quorate.nodes.ask';
 export const reloadNode = (id: string): string => `quorate.nodes.reload.${id}`;
 
 /** A node reports these tags from its configuration, which shows which file it has loaded, and which version. */
-export const TAGS = { folder: 'quorate-folder:', grants: 'quorate-grants:' } as const;
+export const TAGS = {
+  folder: 'quorate-folder:',
+  grants: 'quorate-grants:',
+  secrets: 'quorate-secrets:',
+} as const;
 
 const Answer = z.object({
   server: z.object({ id: z.string(), name: z.string(), tags: z.array(z.string()).default([]) }),
@@ -25,6 +29,8 @@ export interface BusNode {
   folder: string | undefined;
   /** How many changes of access are in force on the node. */
   grants: number;
+  /** Which secrets the node's passwords and certificates come from. */
+  secrets: string | undefined;
 }
 
 /** Returns the nodes that answer, sorted by name. */
@@ -36,7 +42,16 @@ export async function askNodes(bus: NatsBus, expected?: number): Promise<BusNode
     const { id, name, tags } = answer.value.server;
     const tag = (prefix: string) => tags.find((it) => it.startsWith(prefix))?.slice(prefix.length);
     const syncs = answer.value.data.config.sync_always;
-    return [{ id, name, syncs, folder: tag(TAGS.folder), grants: Number(tag(TAGS.grants) ?? 0) }];
+    return [
+      {
+        id,
+        name,
+        syncs,
+        folder: tag(TAGS.folder),
+        secrets: tag(TAGS.secrets),
+        grants: Number(tag(TAGS.grants) ?? 0),
+      },
+    ];
   });
   return nodes.sort((a, b) => a.name.localeCompare(b.name));
 }

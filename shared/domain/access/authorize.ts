@@ -6,7 +6,7 @@ import { quote } from '../../contracts/parse.ts';
 import { STREAM } from '../../contracts/subjects.ts';
 import { forbidden } from '../../reasons/rights.ts';
 import type { Cluster } from '../model/state.ts';
-import { type CommandRequest, checkCommandBody } from './command-rights.ts';
+import { APP_VERBS, type CommandRequest, checkCommandBody } from './command-rights.ts';
 import {
   endsWithin,
   hasClustersWithin,
@@ -73,7 +73,8 @@ function mayQuery(caller: Caller, kind: string, rest: string[]): boolean {
   if (caller.role === 'app' && kind !== 'cluster') return false;
   // The answers to these are reduced to the caller's clusters.
   const isFiltered =
-    ['clusters', 'hosts', 'operation'].includes(kind) || (kind === 'events' && rest.length === 0);
+    ['clusters', 'hosts', 'operation', 'exposures'].includes(kind) ||
+    (kind === 'events' && rest.length === 0);
   if (isFiltered || !isConfined(caller)) return true;
   return ['cluster', 'wait', 'events'].includes(kind) && isOwnCluster(caller, rest.join('.'));
 }
@@ -84,13 +85,15 @@ function maySend(caller: Caller, subject: string): boolean {
   const runsHosts = role === 'operator' && !isConfined(caller);
   switch (area) {
     case 'cmd': {
-      const hasVerb = role === 'operator' || (role === 'app' && rest.at(-1) === 'cert-issue');
+      const hasVerb = role === 'operator' || (role === 'app' && APP_VERBS.includes(rest.at(-1) ?? ''));
       return hasVerb && isOwnCluster(caller, [first, ...rest.slice(0, -1)].join('.'));
     }
     case 'host':
       return runsHosts;
     case 'access':
       return role === 'operator';
+    case 'secret':
+      return rest.length === 0 && (first === 'renew' || (role === 'operator' && !hasLimits(caller)));
     case 'query':
       return mayQuery(caller, first, rest);
     case 'snapshot': {

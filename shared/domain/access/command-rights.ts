@@ -20,6 +20,8 @@ interface Body {
   transient?: boolean | undefined;
   set?: Settings | undefined;
   metricsPort?: number | undefined;
+  caCert?: string | undefined;
+  trustCa?: string | undefined;
   snapshots?: ScheduleChange | undefined;
 }
 
@@ -31,6 +33,9 @@ export interface CommandRequest {
   key?: string | undefined;
   nowMs: number;
 }
+
+/** An app gets its certificate, and says that it has stored it. */
+export const APP_VERBS = ['cert-issue', 'cert-confirm'];
 
 const ASK = 'An operator without --clusters can do that for you.';
 
@@ -106,13 +111,13 @@ function checkAppCommand(
   { command, cluster, key, nowMs }: CommandRequest,
 ): Reason | undefined {
   const { name = '', transient } = command.body;
-  if (command.verb !== 'cert-issue') return forbidden(caller, `send ${quote(command.verb)}`);
+  if (!APP_VERBS.includes(command.verb)) return forbidden(caller, `send ${quote(command.verb)}`);
   if (name !== caller.name || name === ROOT_USER)
     return forbidden(caller, `get a certificate for ${quote(name)}`);
   const others = (cluster?.certificates ?? []).filter(
     (it) => it.name === name && it.key !== key && !it.transient && Date.parse(it.expiresAt) > nowMs,
   );
-  if (transient || others.length < LIMITS.appKeys) return undefined;
+  if (command.verb !== 'cert-issue' || transient || others.length < LIMITS.appKeys) return undefined;
   const advice =
     'Keep the key between renewals, or have an operator run "quorate cert forget" on unused ones.';
   return forbidden(caller, `have certificates for more than ${LIMITS.appKeys} keys`, advice);
@@ -120,13 +125,13 @@ function checkAppCommand(
 
 function checkOutlivesGrant(
   caller: Caller,
-  { command: { verb }, nowMs }: CommandRequest,
+  { command: { verb, body }, nowMs }: CommandRequest,
 ): Reason | undefined {
   if (caller.expiresAt === undefined) return undefined;
-  if (verb === 'export')
+  if (verb === 'export' || (body.caCert ?? body.trustCa) !== undefined)
     return forbidden(
       caller,
-      'export CA keys, which would outlive its grant',
+      `${verb === 'export' ? 'export CA keys' : 'add a CA'}, which would outlive its grant`,
       'Ask an operator whose grant does not expire.',
     );
   if (verb === 'cert-issue' && longestCertificateMs(caller, nowMs) < CERTIFICATE_MS.shortest)

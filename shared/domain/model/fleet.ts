@@ -1,4 +1,4 @@
-import type { Grant } from '../../contracts/access.ts';
+import type { AccessEvent, Grant, Role } from '../../contracts/access.ts';
 import type { HostEvent } from '../../contracts/events.ts';
 import { type Entry, type Reading, readEntry } from '../../contracts/log.ts';
 import { subjects } from '../../contracts/subjects.ts';
@@ -26,6 +26,7 @@ export type FleetPart =
       discards: SavedSkippedEntries;
       heldHosts: string[];
       revocations: [name: string, seq: number][];
+      grantors: [name: string, Grantor][];
       downloads: SavedDownloads;
       laterAccess: [name: string, unknown: string][];
       laterHostEvents: [host: string, LaterHostEvent][];
@@ -49,6 +50,8 @@ export class Fleet {
   laterHostEvents = new Map<string, LaterHostEvent>();
   /** For each name whose access was ever revoked: the sequence number of the last revocation. A hold is none. */
   revocations = new Map<string, number>();
+  /** Who last gave a file to each name that has access. A name that rotates its own file keeps its grantor. */
+  grantors = new Map<string, Grantor>();
   downloads = new Downloads();
   /** The sequence number of the last entry that was applied. */
   seq = 0;
@@ -70,6 +73,11 @@ export class Fleet {
   /** Whether the entry at `seq` was junk, a duplicate, or missing. */
   isSkipped(seq: number): boolean {
     return this.#skipped.has(seq);
+  }
+
+  /** Whether a name's access has been revoked, and not granted again. */
+  isRevoked(name: string): boolean {
+    return this.revocations.has(name) && !this.grantors.has(name);
   }
 
   hostEvenIfForgotten(name: string): Host | undefined {
@@ -112,6 +120,7 @@ export class Fleet {
         discards: this.#skipped.save(),
         heldHosts: [...this.heldHosts],
         revocations: [...this.revocations],
+        grantors: [...this.grantors],
         downloads: this.downloads.save(),
         laterAccess: [...this.laterAccess],
         laterHostEvents: [...this.laterHostEvents],
@@ -131,6 +140,7 @@ export class Fleet {
       this.#skipped = new SkippedEntries(part.discards);
       this.heldHosts = new Set(part.heldHosts);
       this.revocations = new Map(part.revocations);
+      this.grantors = new Map(part.grantors);
       this.downloads = new Downloads(part.downloads);
       this.laterAccess = new Map(part.laterAccess);
       this.laterHostEvents = new Map(part.laterHostEvents);
@@ -194,12 +204,9 @@ export class Fleet {
         return this.#applyHostEvent(reading.event);
       case 'later-host':
         return this.#applyLaterHostEvent(reading);
-      case 'access': {
-        const { type, name, held, file } = reading.event;
-        // A revocation that names a file only repeats an earlier one, after a restore of the server.
-        if (type === 'access.revoked' && !held && !file) this.revocations.set(name, this.seq);
+      case 'access':
+        this.#noteGrantor(reading.event);
         return this.#noteAccess(reading.event);
-      }
       case 'audit':
         this.downloads.noteAudit(reading.event);
         return STALE;
@@ -231,6 +238,16 @@ export class Fleet {
     if (number !== undefined && number !== before + 1) return outOfSequence(`event ${number}`);
     this.laterHostEvents.set(host, { seq: this.seq, type, events: number ?? before });
     return { kind: 'host', name: host };
+  }
+
+  #noteGrantor({ type, name, role, clusters, by, held, file }: AccessEvent): void {
+    if (type === 'access.granted') {
+      const isSameHolder = this.grantors.has(name) && (file !== undefined || by === name);
+      if (!isSameHolder) this.grantors.set(name, { role, by, seq: this.seq, ...(clusters && { clusters }) });
+    } else if (!held && !file) {
+      this.grantors.delete(name);
+      this.revocations.set(name, this.seq);
+    }
   }
 
   #noteAccess(grant: Omit<Grant, 'revoked'>): Change {
@@ -290,4 +307,12 @@ export interface LaterHostEvent {
   type: string;
   /** The host's count of events, this one included. */
   events: number;
+}
+
+interface Grantor {
+  /** The role and the clusters that were granted. */
+  role: Role;
+  clusters?: string[];
+  by: string;
+  seq: number;
 }

@@ -3,17 +3,23 @@
 import type { Pki } from '../../contracts/pki.ts';
 import type { Exposure } from '../../contracts/views.ts';
 import { checkOwnList } from '../../operations/revoke/command.ts';
+import { findCause } from '../../operations/revoke/plan.ts';
 import {
   caKeysExposed,
   certificateLeftBehind,
   certificatesUnlisted,
+  credentialsLeftBehind,
   memberOfRevokedHost,
+  revocationOwed,
   revocationUnchecked,
   snapshotDownloaded,
 } from '../../operations/revoke/reasons.ts';
 import { validCertificates } from '../../operations/revoke/revocation.ts';
+import type { Reader } from '../access/scope.ts';
+import { hasClustersWithin } from '../access/scope.ts';
 import type { Assessment } from '../health/assessment.ts';
-import { isOfRevokedCaller, isValidAt } from '../model/issued.ts';
+import type { Fleet } from '../model/fleet.ts';
+import { isOfRevokedCaller, isPersonal, isValidAt } from '../model/issued.ts';
 import { isTrusted } from '../model/pki.ts';
 import { isWanted } from '../model/state.ts';
 
@@ -22,14 +28,27 @@ function leftCertificates(pki: Pki, assessment: Assessment): Exposure[] {
   const { cluster, input } = assessment;
   const { revocations } = input.fleet;
   const valid = validCertificates(assessment, pki).filter(
-    (it) => it.member === undefined && isTrusted(pki, it.ca),
+    (it) => it.member === undefined && isTrusted(pki, it.ca) && !isPersonal(it),
   );
   const left = valid.filter((it) => isOfRevokedCaller(it, revocations));
-  const vouched = new Set(valid.filter((it) => !left.includes(it)).map(({ name, key }) => `${name} ${key}`));
+  const vouched = new Set(
+    cluster.issued
+      .filter((it) => !isOfRevokedCaller(it, revocations))
+      .map(({ name, key }) => `${name} ${key}`),
+  );
   const latest = new Map(left.map((it) => [`${it.name} ${it.key}`, it]));
   return [...latest].flatMap(([holder, it]) =>
     vouched.has(holder) ? [] : { ...certificateLeftBehind(cluster.name, it), name: it.by },
   );
+}
+
+/** These last only a moment, unless no controller runs, the cluster is halted or its revocation list is full. */
+function owedRevocations(pki: Pki, assessment: Assessment): Exposure[] {
+  const owed = validCertificates(assessment, pki).filter(
+    (it) => findCause(it, pki, assessment) === 'access-revoked',
+  );
+  const callers = new Set(owed.map(({ by, name }) => by ?? name));
+  return [...callers].map((name) => ({ ...revocationOwed(assessment.cluster.name, name), name }));
 }
 
 function unlistedCertificates(pki: Pki, { cluster, input }: Assessment): Exposure[] {
@@ -73,21 +92,27 @@ export function findExposures(assessment: Assessment): Exposure[] {
   const { cluster, members, input } = assessment;
   const { pki } = cluster.spec;
   if (cluster.destroyed) return [];
-  const ofRevokedHosts = members.filter(
-    (it) =>
-      isWanted(it) &&
-      it.presence !== 'online' &&
-      (it.history.at(-1)?.seq ?? 0) < (input.fleet.revocations.get(it.host) ?? 0),
-  );
+  const ofRevokedHosts = members.filter((it) => isWanted(it) && input.fleet.isRevoked(it.host));
   return [
     ...ofRevokedHosts.map(({ host }) => ({ ...memberOfRevokedHost(cluster.name, host), name: host })),
     ...(pki
-      ? [
-          ...leftCertificates(pki, assessment),
-          ...unlistedCertificates(pki, assessment),
-          ...uncheckedRevocations(pki, assessment),
-        ]
+      ? [owedRevocations, leftCertificates, unlistedCertificates, uncheckedRevocations].flatMap((find) =>
+          find(pki, assessment),
+        )
       : []),
     ...downloads(assessment),
   ];
+}
+
+/** Returns the credentials files that work, and that a revoked caller has granted or downloaded. */
+export function findExposedGrants(fleet: Fleet, reader: Reader): Exposure[] {
+  const visible = [...fleet.grantors].filter(([, grant]) => hasClustersWithin(reader, grant));
+  return visible.flatMap(([name, { role, by, seq }]) => {
+    const hasGranted = isOfRevokedCaller({ by, seq }, fleet.revocations);
+    const holders = new Set([
+      ...(hasGranted ? [by] : []),
+      ...fleet.downloads.ofCredentials(name).filter((it) => fleet.isRevoked(it)),
+    ]);
+    return [...holders].map((holder) => ({ ...credentialsLeftBehind(holder, role, name), name: holder }));
+  });
 }

@@ -67,11 +67,17 @@ function checkRoom(
   return own.length >= PKI_LIMITS.ofCaller ? tooManyValid(cluster.name, name, own.length) : undefined;
 }
 
+export interface Requester {
+  by: string;
+  /** A certificate must not outlive the grant of the caller that gets it. */
+  longestTtlMs?: number;
+}
+
 /** An application's certificate can only be a client's, so it can pose neither as a peer nor as a server. */
 export function issueCertificate(
   target: string,
   body: CertIssueBody,
-  { key, serial, by }: { key: string; serial: string; by: string },
+  { key, serial, by, longestTtlMs = Infinity }: Requester & { key: string; serial: string },
   context: DecisionContext,
 ): Change {
   const secured = checkCanSign(target, context);
@@ -81,7 +87,11 @@ export function issueCertificate(
   const now = context.input.wall;
   const [authorities] = applicationTrust(pki);
   const ca = { kind: 'client', of: authorities } as const;
-  const expiresAt = leafExpiry(ca, now, Math.min(ttlMs, applicationDeadlineMs(authorities) - now.getTime()));
+  const expiresAt = leafExpiry(
+    ca,
+    now,
+    Math.min(ttlMs, longestTtlMs, applicationDeadlineMs(authorities) - now.getTime()),
+  );
   const objection =
     checkKey(key, pki) ??
     (isValidAt({ expiresAt }, now) ? checkRoom(body, key, by, cluster, now) : caTooOld(target));

@@ -82,7 +82,9 @@ export const nextReload: StepRule = (membership) => {
   // A rollout restarts the members anyway.
   if (rollout || members.some((it) => isMidMove(it) || (it.interrupted && it.own))) return undefined;
   const [member] = members
-    .filter(({ incarnation }) => reloads.due.includes(incarnation))
+    .filter(
+      ({ incarnation, host }) => reloads.due.includes(incarnation) && !reloads.revokedHosts.includes(host),
+    )
     .sort((a, b) => rank(a, membership) - rank(b, membership));
   return member && !checkReload(member, membership) ? reloadAction(member, membership) : undefined;
 };

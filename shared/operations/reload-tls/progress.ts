@@ -16,6 +16,10 @@ import { restartPending, revocationPending } from './reasons.ts';
 export const concernedMembers = ({ members }: Assessment): ObservedMember[] =>
   members.filter((member) => member.role !== 'none' && (isWanted(member) || member.presence !== 'silent'));
 
+/** A revoked host's last report counts for some seconds more, but its agent will fetch nothing. */
+export const isAbsent = ({ host, presence }: ObservedMember, { input }: Assessment): boolean =>
+  presence === 'silent' || input.fleet.isRevoked(host);
+
 /** Returns why a member does not run with the current TLS files yet. */
 export function explainTlsLag(member: ObservedMember, pki: Pki, assessment: Assessment): Reason | undefined {
   const { cluster, input } = assessment;
@@ -47,9 +51,9 @@ export function explainUncertified(
   const { pki } = assessment.cluster.spec;
   if (!pki) return [];
   const isAwaited = (member: ObservedMember) => {
-    const { presence, own } = member;
+    const { own } = member;
     const checksList = isInstalled(pki, own?.tls) && own?.tls?.started !== undefined;
-    return presence !== 'silent' && (!checksList || willReload(member, assessment, allowDowntime));
+    return !isAbsent(member, assessment) && (!checksList || willReload(member, assessment, allowDowntime));
   };
   return concernedMembers(assessment)
     .filter(isAwaited)
@@ -67,8 +71,8 @@ export function deferredReloads(assessment: Assessment): Reason[] {
 
 /** Returns what the goal `certified` has not waited for. */
 export const certifiedNotes = (assessment: Assessment): Reason[] => [
-  ...concernedMembers(assessment).flatMap(({ host, presence }) =>
-    presence === 'silent' ? revocationPending(host) : [],
+  ...concernedMembers(assessment).flatMap((it) =>
+    isAbsent(it, assessment) ? revocationPending(it.host) : [],
   ),
   ...deferredReloads(assessment),
 ];

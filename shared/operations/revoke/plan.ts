@@ -18,7 +18,11 @@ function hasNewerKey(certificate: IssuedCertificate, pki: Pki, { cluster, member
   );
 }
 
-function findCause(certificate: IssuedCertificate, pki: Pki, assessment: Assessment): Revocation['cause'] {
+export function findCause(
+  certificate: IssuedCertificate,
+  pki: Pki,
+  assessment: Assessment,
+): Revocation['cause'] {
   const { cluster, input } = assessment;
   const { member } = certificate;
   const isRevoked = isOfRevokedCaller(certificate, input.fleet.revocations);

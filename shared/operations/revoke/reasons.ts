@@ -68,3 +68,15 @@ export const revocationUnchecked = (cluster: string, hosts: string[]): Reason =>
   message: `etcd on ${listSome(hosts)} was started by an earlier release, and still accepts the revoked certificates of ${cluster}`,
   hint: `Upgrade the agents, and then: quorate restart ${cluster}`,
 });
+
+export const revocationOwed = (cluster: string, name: string): Reason => ({
+  code: 'revocation-owed',
+  message: `the certificates of ${name} for ${cluster} have yet to be revoked`,
+  hint: `A controller does that within a second. If this lasts, see "quorate status ${cluster}", or: ${rotateHint(cluster)}`,
+});
+
+export const credentialsLeftBehind = (holder: string, role: string, name: string): Reason => ({
+  code: 'granted-by-revoked',
+  message: `${holder}, whose access was revoked, granted or downloaded the credentials of the ${role} ${name}`,
+  hint: `End them with "quorate access revoke ${name}", or replace them: quorate access grant ${name} --role ${role} --rotate --out FILE`,
+});

@@ -27,18 +27,16 @@ export const roomOnList = ({ revoked = [] }: Pki, now: Date): number =>
 
 /**
  * Whether revoking a certificate would cost the quorum. A voter whose peer certificate is revoked is cut off until its
- * agent fetches a new one, which a silent agent does not.
+ * agent fetches a new one, which a silent or a revoked agent does not.
  */
 export function endangersQuorum({ use, member }: IssuedCertificate, { members, input }: Assessment): boolean {
   const voters = members.filter(({ role }) => role === 'voter');
   const holder = voters.find(({ incarnation }) => incarnation === member);
-  if (use !== 'peer' || !holder || holder.presence === 'online') return false;
+  if (use !== 'peer' || !holder) return false;
+  if (holder.presence === 'online' && !input.fleet.isRevoked(holder.host)) return false;
   const others = voters.filter(
-    ({ host, health, presence, drain }) =>
-      host !== holder.host &&
-      health === 'up' &&
-      !drain &&
-      (presence === 'online' || !input.fleet.revocations.has(host)),
+    ({ host, health, drain }) =>
+      host !== holder.host && health === 'up' && !drain && !input.fleet.isRevoked(host),
   );
   return others.length < quorumSize(voters.length);
 }

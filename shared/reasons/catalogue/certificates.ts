@@ -17,6 +17,7 @@ export const CERTIFICATES_REASONS = {
       'A member has to be restarted to end its connections or to read new CAs, and the cluster cannot spare it yet.',
     'revocation-pending':
       "A member's agent is silent, so that member may not know of a revocation or a new CA yet.",
+    'revocation-owed': "A revoked caller's certificates are about to be revoked.",
     'revocation-unchecked': "A member does not read Quorate's revocation list.",
     'revocation-list-full':
       'The cluster has 1,000 revoked certificates that have not expired. Rotate its CA.',
@@ -33,5 +34,10 @@ export const CERTIFICATES_REASONS = {
     'snapshot-downloaded':
       'A caller whose access was revoked has downloaded a snapshot. Only `access revoke` shows this.',
     'host-revoked': 'A host whose access was revoked still has a member.',
+    'secret-rotation-waiting':
+      'A rotation of the secret waits for a server, a host, an app or a cluster, which the message names.',
+    'secret-not-rotatable':
+      'The secret cannot be rotated from here: Quorate does not configure this bus, or cannot write the file.',
+    'credentials-replaced': 'The secret has been rotated, and these names need their new credentials files.',
   },
 } as const;

@@ -91,7 +91,11 @@ test('a host that was broken into is useless once it is revoked and replaced', a
   await connected.put('before').value('1');
 
   const revoked = await cliJson(site, 'access', 'revoke', 'c');
-  expect(revoked.leftBehind).toMatchObject([{ code: 'host-revoked', host: 'c' }]);
+  expect(revoked.leftBehind.map(({ code }) => code)).toEqual([
+    'host-revoked',
+    'restart-pending',
+    'restart-pending',
+  ]);
   await expectRefused(clientUrls, stolen.admin);
 
   await cliJson(site, 'replace', 'prod', 'c', 'd');

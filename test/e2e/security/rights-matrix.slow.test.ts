@@ -54,6 +54,7 @@ const PATTERNS = [
   'commands',
   'hostCommands',
   'accessRequests',
+  'secretRequests',
   'events',
   'queries',
   'snapshotRequests',
@@ -66,13 +67,20 @@ const PATTERNS = [
 const SUBJECT_CASES: Record<string, Case[]> = {
   command: Object.keys(CLUSTER_COMMANDS).flatMap((verb) =>
     onClusters((it) => subjects.command(it, verb), 'operators', {
-      own: verb === 'cert-issue' ? ['billing'] : [],
+      own: ['cert-issue', 'cert-confirm'].includes(verb) ? ['billing'] : [],
     }),
   ),
   hostCommand: Object.keys(HOST_COMMANDS).map((verb) => [subjects.hostCommand('h', verb), FLEET.operators]),
   access: Object.keys(AccessCommands).map((verb) => [subjects.access('x', verb), OWN.operators]),
   accessList: [[subjects.accessList, OWN.operators]],
   accessReadmit: [[subjects.accessReadmit, OWN.operators]],
+  secret: [
+    ...['rotate', 'cancel', 'status'].map((verb): Case => [subjects.secret(verb), ['olga']]),
+    [subjects.secret('renew'), NAMES],
+  ],
+  renewCredentials: nobody(subjects.renewCredentials('other')),
+  amongServers: nobody(...['rotation', 'applied', 'request.1'].map(subjects.amongServers)),
+  queryExposures: [[subjects.queryExposures, OWN.readers]],
   queryCluster: onClusters(subjects.queryCluster, 'readers', { own: ['billing'] }),
   queryWait: onClusters(subjects.queryWait, 'readers', { any: ['h'] }),
   queryClusterEvents: onClusters(subjects.queryClusterEvents, 'readers'),

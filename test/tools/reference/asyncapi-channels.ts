@@ -20,6 +20,12 @@ import {
   ViewQuery,
   WaitQuery,
 } from '../../../shared/contracts/queries.ts';
+import {
+  Renewed,
+  RenewRequest,
+  RotateSecretCommand,
+  SecretStatus,
+} from '../../../shared/contracts/secret-rotation.ts';
 import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
 import {
   CHUNK_MARK,
@@ -32,7 +38,7 @@ import {
   UploadEnded,
   UploadRequest,
 } from '../../../shared/contracts/transfer.ts';
-import { ClusterView, HostView, OperationView } from '../../../shared/contracts/views.ts';
+import { ClusterView, Exposure, HostView, OperationView } from '../../../shared/contracts/views.ts';
 import type { CommandDefinition } from '../../../shared/operations/command-definition.ts';
 import { CLUSTER_COMMANDS, HOST_COMMANDS } from '../../../shared/operations/index.ts';
 
@@ -117,6 +123,13 @@ export const CHANNELS: Record<string, Channel[]> = {
     request('query-clusters', subjects.queryClusters, 'All clusters', ListQuery, page(ClusterView)),
     request('query-hosts', subjects.queryHosts, 'All hosts', ListQuery, page(HostView)),
     request(
+      'query-exposures',
+      subjects.queryExposures,
+      'What revoked callers have left behind',
+      ViewQuery,
+      answer(z.array(Exposure)),
+    ),
+    request(
       'query-operation',
       subjects.queryOperation('{operation}'),
       'An operation',
@@ -171,6 +184,34 @@ export const CHANNELS: Record<string, Channel[]> = {
       'Let names that are held in again',
       ReadmitCommand,
       Readmitted,
+    ),
+    request(
+      'secret-rotate',
+      subjects.secret('rotate'),
+      "Rotate the server's secret",
+      RotateSecretCommand,
+      SecretStatus,
+    ),
+    request(
+      'secret-status',
+      subjects.secret('status'),
+      'The latest rotation of the secret',
+      z.object({}),
+      SecretStatus,
+    ),
+    request(
+      'secret-cancel',
+      subjects.secret('cancel'),
+      'Call off a rotation of the secret',
+      z.object({}),
+      SecretStatus,
+    ),
+    request(
+      'secret-renew',
+      subjects.secret('renew'),
+      "Fetch or confirm the caller's new credentials",
+      RenewRequest,
+      Renewed,
     ),
   ],
   snapshots: [

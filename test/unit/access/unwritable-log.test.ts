@@ -22,7 +22,7 @@ function withFullDisk() {
 
 test('while the log takes no events, only the control plane gets a credentials file', async () => {
   const deps = withFullDisk();
-  const audit = new Audit(deps.bus, new Secret('one'), deps);
+  const audit = new Audit(deps.bus, () => new Secret('one'), deps);
   const grant = { name: 'operator', role: 'operator', number: 1 };
   await expect(audit.recordDownload(grant, olga, undefined)).rejects.toThrow('the disk is full');
   await audit.recordDownload(grant, undefined, undefined);
