@@ -1,6 +1,7 @@
 export const CERTIFICATES_REASONS = {
   title: 'Revocation and CAs',
-  intro: '[The security guide](security.md) has the procedures.',
+  intro:
+    '[Revocation and CAs](certificates.md) explains these, and [the security guide](security.md#procedures) has the procedures.',
   codes: {
     'ca-unusable': 'The files of a CA cannot be used. The message says why.',
     'ca-supplied': 'The cluster has a CA that you supplied, and the rotation names no CA to follow it.',

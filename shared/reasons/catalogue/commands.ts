@@ -40,16 +40,17 @@ export const REFUSALS_REASONS = {
     'several-clusters':
       'The hosts hold more than one etcd cluster under this name. Choose one with `adopt --keep`.',
     'no-endpoints': 'The cluster has no endpoints yet, because no member has become a voter.',
-    'tls-off': 'The cluster was formed with `--tls off`, so it has no certificates.',
+    'tls-off':
+      'The cluster runs without TLS, so it has no certificates. `restart --tls on` [turns it on](certificates.md#changing-names-and-turning-tls-on).',
     'unknown-certificate': 'The cluster tracks no certificate with that name or key. See `cert list`.',
     'too-many-certificates':
-      'The cluster already tracks 500 application certificates. Drop unused ones with `cert forget`.',
+      'The cluster already tracks 500 application certificates, so drop unused ones with `cert forget`. An app with 500 unexpired certificates, or a member with 192, gets no more until some expire or are revoked.',
     'file-in-the-way':
       'The command would overwrite a file that is not its own, or found a file where it needs a folder.',
     'not-formed': 'The cluster has not started yet.',
     'cannot-lead': 'The host of a `move-leader` is a witness, is not a voter yet, or is not known to be up.',
     'cannot-cancel':
-      'Only a membership change is open, and `cancel` does not end those. Undo it with the opposite command.',
+      'What is open cannot be called off. Undo a membership change with the opposite command. A rotation, or the switch to TLS, has to finish once it has passed its early phases.',
     'beyond-log':
       'The requested point lies after the end of the log, or the log no longer holds the event at which a stream was to resume.',
     'before-cluster': "The requested point lies before the cluster's first event.",

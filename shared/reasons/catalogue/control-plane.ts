@@ -29,7 +29,7 @@ export const ACCESS_REASONS = {
     'credentials-needed':
       'The bus asks for [credentials](access.md#the-credentials-file), and none were given.',
     'credentials-refused':
-      "The credentials are wrong, rotated, revoked or expired, and `quorate access list` shows which. An agent also refuses to start with another host's credentials.",
+      "The credentials are wrong, rotated, revoked or expired, and `quorate access list` shows which. A file from before a rotation of the secret is refused too. An agent also refuses to start with another host's credentials.",
     'credentials-unreadable': 'The file is missing, or is not a credentials file.',
     'bus-untrusted':
       'The bus offers no TLS, or its certificate is not from the CA in the credentials file. No password was sent.',
@@ -48,8 +48,8 @@ export const ACCESS_REASONS = {
     'file-unseen':
       '`access readmit` is letting in a host whose agent has not shown which file it has. If that file was rotated after the backup, pass the new one as `--file`.',
     'granted-by-revoked':
-      'The revoked operator granted these names, and may still have their files. Rotate them.',
-    'bus-open': 'This bus has no roles, so there is nothing to grant.',
+      'A revoked operator granted this name or downloaded its file, and may still have that file. Rotate or revoke the name.',
+    'bus-open': 'This bus has no roles, so there is nothing to grant, and the secret cannot be rotated.',
     'bus-not-reloaded':
       'The change is recorded, but a NATS server has not loaded it. Reload [your own NATS server](deployment.md#a-nats-server-of-your-own), or start the Quorate server of [that node](deployment.md#when-a-server-or-a-node-fails).',
   },
@@ -100,7 +100,7 @@ export const STARTING_REASONS = {
       'nats-server did not start, usually because its port is taken. From an `access` command, it means that nats-server has not reloaded yet.',
     'cannot-listen': "The address in `--http` is not this machine's, or this user may not bind its port.",
     'wrong-secret':
-      '`--secret-file` is missing, or is not the secret that this folder, these credentials or this cluster were made with.',
+      '`--secret-file` is missing, or is not the secret that this folder, these credentials or this cluster were made with. The secret from before a finished rotation is wrong too.',
     'bus-not-clustered': '`--replicas` was given, but the NATS server is not part of a cluster.',
     'replicas-unsafe':
       'A replicated log [needs nats-server 2.11 or later](deployment.md#the-number-of-replicas), and a node is older.',

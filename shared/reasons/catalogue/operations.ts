@@ -58,7 +58,8 @@ export const SNAPSHOTS_REASONS = {
       'The file has no SHA-256 at its end, like a `db` copied from a data folder. It cannot be verified, and may lack writes.',
     'unknown-snapshot': 'No snapshot is stored under that id. See `snapshot list`.',
     'upload-abandoned': 'The server gave up on an upload that had gone silent. Send the file again.',
-    'file-unwritable': 'The path in `--out` cannot be written.',
+    'file-unwritable':
+      'The path in `--out` cannot be written, or a rotation of the secret cannot replace the credentials file.',
     'snapshots-failing': 'Two attempts in a row have failed, or the snapshot folder cannot be read.',
     'snapshots-overdue': 'A scheduled snapshot is late by 15 minutes, or by one interval if that is shorter.',
     'snapshots-unknown':
