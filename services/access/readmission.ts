@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Bus, BusError, stopAll } from '../../shared/bus/bus.ts';
 import { parseProof } from '../../shared/bus/login-proof.ts';
 import type { Caller } from '../../shared/contracts/access.ts';

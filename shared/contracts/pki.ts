@@ -1,6 +1,6 @@
 // A cluster's certificate authorities (CAs), its revoked certificates, and the changes to them that are under way.
 
-import { z } from 'zod';
+import * as z from 'zod';
 import { Address } from './address.ts';
 import { Count, Id, Timestamp } from './names.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Credentials } from './access.ts';
 import { Reason } from './errors.ts';
 import { LIMITS } from './limits.ts';
@@ -56,6 +56,8 @@ export const SecretStatus = z.object({
   secret: z.string(),
   /** The phase of the latest rotation. Null if there has been none. */
   phase: SecretPhase.nullable(),
+  /** The id of the secret that the latest rotation has made. It differs from `secret` only after a cancellation. */
+  rotatesTo: z.string().nullable(),
   waitingFor: z.array(Reason),
   warnings: z.array(Reason),
 });

@@ -7,10 +7,10 @@ const waiting = (message: string, hint: string): Reason => ({
   hint,
 });
 
-export const serversBehind = (count: number, failures: string[]): Reason =>
+export const serversBehind = (count: number, failures: string[], newSecret: string | undefined): Reason =>
   waiting(
     `${count === 1 ? 'a server has' : `${count} servers have`} yet to apply this phase${failures.length > 0 ? `: ${failures.join('; ')}` : ''}`,
-    'Every server and every NATS node must run. If one does not, start it.',
+    `Every server and every NATS node must run.${newSecret ? ` Copy ${newSecret} over the secret of each other server.` : ''}`,
   );
 
 export const hostsBehind = (hosts: string[]): Reason =>
@@ -51,3 +51,9 @@ export const SECRET_IN_USE: Reason = {
   message: 'the new secret is in use already, so its rotation can no longer be called off',
   hint: 'Let it finish. "quorate secret status" says what it waits for.',
 };
+
+export const keptUnderOldSecret = (what: string, clusters: string[], hint: string): Reason => ({
+  code: 'old-secret-opens',
+  message: `with the old secret and a copy of the log, anyone can still read ${what} of ${listSome(clusters)}`,
+  hint: `If that secret has leaked, ${hint}`,
+});

@@ -2,7 +2,7 @@
 
 import { chown, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { computeProof } from '../bus/login-proof.ts';
 import { Credentials } from '../contracts/access.ts';
 import { readJson, replaceFile, writeJson } from '../runtime/files.ts';

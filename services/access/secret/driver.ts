@@ -51,6 +51,11 @@ export class RotationDriver {
     this.#phaseSince = runtime.clock.now();
   }
 
+  /** The id of the server that drives the rotation, if one is under way. */
+  get driverId(): string | undefined {
+    return [this.#deps.store.rotation, this.#servers.announced].find(isUnderWay)?.driver;
+  }
+
   /** Runs a change of the record while the driver makes none, and then has the driver act on it. */
   async change<T>(task: () => Promise<T>): Promise<T> {
     const result = await this.#mutex.run('record', task);

@@ -1,19 +1,20 @@
 // Keeps all the servers of one bus in the same phase of a rotation. The driver repeats its record until each of the
 // others has said that it has applied it. Only the control plane's own account can use these subjects.
+// Whoever has the old secret can join that account, so the new one never travels here. Each server reads its own file.
 
-import { z } from 'zod';
+import { hostname } from 'node:os';
+import * as z from 'zod';
 import { type Bus, stopAll } from '../../../shared/bus/bus.ts';
 import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
-import { isUnderWay, SecretRotation } from '../../../shared/contracts/secret-rotation.ts';
+import { SecretRotation } from '../../../shared/contracts/secret-rotation.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { Secret } from '../../../shared/pki/secret.ts';
+import { readSecret, type Secret } from '../../../shared/pki/secret.ts';
 import { serversBehind } from '../../../shared/reasons/secret.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import type { SecretStore } from './store.ts';
 
-const Announcement = z.object({ secret: z.string(), rotation: SecretRotation });
 const Applied = z.object({
   server: z.string(),
   record: z.string().optional(),
@@ -41,6 +42,8 @@ export class Servers {
   readonly #others = new Map<string, z.infer<typeof Applied> & { at: number }>();
   /** The record that this server has applied as a follower. */
   #applied: string | undefined;
+  #failure: string | undefined;
+  #heard: { rotation: SecretRotation; at: number } | undefined;
   #isApplying = false;
   #announcedSince: { secret: string; at: number } | undefined;
 
@@ -59,11 +62,17 @@ export class Servers {
     );
   }
 
+  /** The record that another server is announcing, which this one may be unable to apply. */
+  get announced(): SecretRotation | undefined {
+    const heard = this.#heard;
+    return heard && this.#runtime.clock.now() - heard.at < TIMING.silenceMs ? heard.rotation : undefined;
+  }
+
   /** Tells the other servers of the driver's record, and returns why they cannot be counted on to have applied it. */
   announce(rotation: SecretRotation): Reason[] {
-    const { bus, store, count } = this.#deps;
+    const { bus, count, store } = this.#deps;
     const now = this.#runtime.clock.now();
-    bus.publish(subjects.amongServers('rotation'), { secret: store.secret.reveal(), rotation });
+    bus.publish(subjects.amongServers('rotation'), rotation);
     if (this.#announcedSince?.secret !== rotation.secret || !bus.connected)
       this.#announcedSince = { secret: rotation.secret, at: now };
     const live = [...this.#others.values()].filter(({ at }) => now - at < TIMING.silenceMs);
@@ -75,42 +84,47 @@ export class Servers {
           serversBehind(
             expected - upToDate,
             live.flatMap(({ failure }) => failure ?? []),
+            rotation.phase === 'share' ? `${store.path} on ${hostname()}` : undefined,
           ),
         ]
       : [];
   }
 
-  /** Whether a record follows from what this server has. Of two rotations that began at once, the higher id wins. */
-  #isNext(secret: Secret, rotation: SecretRotation): boolean {
-    const { secret: own, rotation: known } = this.#deps.store;
-    if (known?.secret === rotation.secret) return rotation.number >= known.number;
-    if (own.id === rotation.secret) return true;
-    const base = own.retiring && (known?.phase ?? 'share') === 'share' ? own.retiring : own;
-    const yields = base === own || rotation.secret > own.id || rotation.phase !== 'share';
-    return isUnderWay(rotation) && secret.retiring?.id === base.id && yields;
+  /** Applies the driver's record, or throws why that is not possible yet. */
+  async #apply(rotation: SecretRotation): Promise<void> {
+    const { apply, store } = this.#deps;
+    const { secret: own, rotation: known } = store;
+    if (known?.secret === rotation.secret && known.number > rotation.number)
+      throw new Error('it knows of a later phase');
+    const secret = [own, await readSecret(store.path)].find((it) => it?.id === rotation.secret);
+    // A server that never had the new secret has nothing to undo.
+    if (!secret && rotation.phase === 'cancelled')
+      return known?.secret === rotation.secret ? apply(own, rotation) : undefined;
+    if (!secret?.succeeds((own.retiring ?? own).id))
+      throw new Error(`${store.path} on ${hostname()} needs a copy of the new secret`);
+    await apply(secret, rotation);
   }
 
   async #follow(body: string): Promise<void> {
-    const { bus, id, apply, store } = this.#deps;
-    const announcement = parseBody(Announcement, body, Infinity);
-    if (!announcement.ok || announcement.value.rotation.driver === id) return;
-    const { rotation } = announcement.value;
-    const secret = new Secret(announcement.value.secret);
-    const answer = (failure?: string) =>
-      bus.publish(subjects.amongServers('applied'), { server: id, record: this.#applied, failure });
-    // A server that never stored the new secret has nothing to undo.
-    if (rotation.phase === 'cancelled' && store.secret.id === secret.id) this.#applied = recordId(rotation);
-    if (this.#isApplying || this.#applied === recordId(rotation)) return answer();
-    if (!this.#isNext(secret, rotation)) return answer('its secret is not the one that is being replaced');
-    this.#isApplying = true;
-    try {
-      await apply(secret, rotation);
-      this.#applied = recordId(rotation);
-      answer();
-    } catch (error) {
-      answer(errorMessage(error));
-    } finally {
+    const { bus, id } = this.#deps;
+    const announced = parseBody(SecretRotation, body, Infinity);
+    if (!announced.ok || announced.value.driver === id) return;
+    const rotation = announced.value;
+    this.#heard = { rotation, at: this.#runtime.clock.now() };
+    if (!this.#isApplying && this.#applied !== recordId(rotation)) {
+      this.#isApplying = true;
+      try {
+        await this.#apply(rotation);
+        [this.#applied, this.#failure] = [recordId(rotation), undefined];
+      } catch (error) {
+        this.#failure = errorMessage(error);
+      }
       this.#isApplying = false;
     }
+    bus.publish(subjects.amongServers('applied'), {
+      server: id,
+      record: this.#applied,
+      failure: this.#failure,
+    });
   }
 }

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { BusError, type Message, stopAll } from '../../../shared/bus/bus.ts';
 import { computeProof } from '../../../shared/bus/login-proof.ts';
 import { errnoCode, errorMessage, type Refusal, refuse } from '../../../shared/contracts/errors.ts';
@@ -50,6 +50,7 @@ export function runSecretService(deps: SecretServiceDeps, runtime: Runtime): Pro
       changed,
       secret: secret.id,
       phase: rotation?.phase ?? null,
+      rotatesTo: rotation?.secret ?? null,
       waitingFor: driver.waitingFor,
       warnings,
     };
@@ -136,14 +137,10 @@ export function runSecretService(deps: SecretServiceDeps, runtime: Runtime): Pro
 
   async function answerOrForward({ subject, body, caller }: Message): Promise<unknown> {
     const request = { verb: subject.split('.').at(-1) ?? '', body, by: caller?.name };
-    const { rotation } = store;
-    if (!rotation || !isUnderWay(rotation) || rotation.driver === id) return answer(request);
+    const { driverId = id } = driver;
+    if (driverId === id) return answer(request);
     return JSON.parse(
-      await bus.request(
-        subjects.amongServers(`request.${rotation.driver}`),
-        request,
-        TIMING.requestTimeoutMs,
-      ),
+      await bus.request(subjects.amongServers(`request.${driverId}`), request, TIMING.requestTimeoutMs),
     );
   }
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { type CertifyRequest, MemberCertificates } from '../../../shared/contracts/certificates.ts';
 import { type Reason, Refused } from '../../../shared/contracts/errors.ts';

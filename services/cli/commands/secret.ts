@@ -1,6 +1,9 @@
 import type { Command } from 'commander';
+import type { Reason } from '../../../shared/contracts/errors.ts';
 import { hasCode, QuorateError } from '../../../shared/contracts/errors.ts';
 import { isUnderWay, type SecretStatus } from '../../../shared/contracts/secret-rotation.ts';
+import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { keptUnderOldSecret } from '../../../shared/reasons/secret.ts';
 import { sleep, systemClock } from '../../../shared/runtime/clock.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import {
@@ -22,18 +25,26 @@ const isFinished = ({ phase, waitingFor }: SecretStatus): boolean =>
   !phase || (!isUnderWay({ phase }) && waitingFor.length === 0);
 
 /** Follows a rotation, and keeps the caller's own file working. With `--no-wait`, it returns as soon as that is safe. */
-async function follow(quorate: Quorate, flags: ChangeFlags, signal: AbortSignal): Promise<SecretStatus> {
+async function follow(
+  quorate: Quorate,
+  begun: SecretStatus,
+  flags: ChangeFlags,
+  signal: AbortSignal,
+): Promise<SecretStatus> {
   const deadline = systemClock.now() + flags.timeout;
   const shown = new Set<string>();
   let answeredAt = systemClock.now();
   for (;;) {
     try {
-      const status = await quorate.secret.status({ signal });
+      const answer = await quorate.secret.status({ signal });
+      // A server that has only just started may not have heard of this rotation.
+      const status = answer.rotatesTo === begun.rotatesTo ? answer : begun;
       if (status.phase !== 'share') await renewOwnCredentials(quorate, flags, signal);
       answeredAt = systemClock.now();
       if (isFinished(status) || (!flags.wait && status.phase !== 'share')) return status;
-      for (const { message } of status.waitingFor) {
-        if (!shown.has(message) && !flags.json) printToStderr(`${status.phase}: ${escapeControls(message)}`);
+      for (const { message, hint = '' } of status.waitingFor) {
+        if (!shown.has(message) && !flags.json)
+          printToStderr(`${status.phase}: ${escapeControls(message)}\n  ${escapeControls(hint)}`);
         shown.add(message);
       }
       if (systemClock.now() > deadline) {
@@ -63,9 +74,37 @@ function report(status: SecretStatus, flags: ClientFlags, line: string): void {
   else print(line);
 }
 
+/** A rotation encrypts a supplied CA and a login anew, but only their owner can replace them. */
+async function warnOfKept(quorate: Quorate, signal: AbortSignal): Promise<Reason[]> {
+  const views = await quorate.clusters({ signal });
+  const warn = (what: string, kept: ClusterView[], hint: string) =>
+    kept.length > 0
+      ? [
+          keptUnderOldSecret(
+            what,
+            kept.map(({ name }) => name),
+            hint,
+          ),
+        ]
+      : [];
+  return [
+    ...warn(
+      'the key of the supplied CA',
+      views.filter(({ ca }) => ca?.supplied),
+      'replace the CA: quorate cert rotate-ca CLUSTER --ca-cert FILE --ca-key FILE',
+    ),
+    ...warn(
+      'the login',
+      views.filter(({ login }) => login),
+      'change the password in etcd, and then: quorate login set CLUSTER',
+    ),
+  ];
+}
+
 async function rotate(flags: ChangeFlags & { force?: boolean }): Promise<void> {
   await checkOwnWritable(flags);
   await withClient(flags, async (quorate, signal) => {
+    const kept = await warnOfKept(quorate, signal);
     const begun = await quorate.secret.rotate({
       force: flags.force,
       dryRun: flags.dryRun,
@@ -78,7 +117,9 @@ async function rotate(flags: ChangeFlags & { force?: boolean }): Promise<void> {
         flags,
         'Hosts and apps would get new credentials, and every cluster new CAs. This was a dry run: nothing was changed.',
       );
-    const status = { ...(await follow(quorate, flags, signal)), changed: begun.changed };
+
+    const followed = await follow(quorate, begun, flags, signal);
+    const status = { ...followed, changed: begun.changed, warnings: [...followed.warnings, ...kept] };
     if (status.phase === 'cancelled')
       throw new QuorateError({
         code: 'cancelled',

@@ -23,7 +23,7 @@ import { isOfRevokedCaller, isPersonal, isValidAt } from '../model/issued.ts';
 import { isTrusted } from '../model/pki.ts';
 import { isWanted } from '../model/state.ts';
 
-/** A certificate stops counting once a caller with access has renewed it, and so has vouched for its key. */
+/** The caller may have kept the key, so a renewal does not help. The certificate counts until it is revoked or expires. */
 function leftCertificates(pki: Pki, assessment: Assessment): Exposure[] {
   const { cluster, input } = assessment;
   const { revocations } = input.fleet;
@@ -31,15 +31,8 @@ function leftCertificates(pki: Pki, assessment: Assessment): Exposure[] {
     (it) => it.member === undefined && isTrusted(pki, it.ca) && !isPersonal(it),
   );
   const left = valid.filter((it) => isOfRevokedCaller(it, revocations));
-  const vouched = new Set(
-    cluster.issued
-      .filter((it) => !isOfRevokedCaller(it, revocations))
-      .map(({ name, key }) => `${name} ${key}`),
-  );
   const latest = new Map(left.map((it) => [`${it.name} ${it.key}`, it]));
-  return [...latest].flatMap(([holder, it]) =>
-    vouched.has(holder) ? [] : { ...certificateLeftBehind(cluster.name, it), name: it.by },
-  );
+  return [...latest.values()].map((it) => ({ ...certificateLeftBehind(cluster.name, it), name: it.by }));
 }
 
 /** These last only a moment, unless no controller runs, the cluster is halted or its revocation list is full. */

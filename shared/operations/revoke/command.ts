@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { HolderName, MAX_TTL_MS } from '../../contracts/certificates.ts';
 import { AllowDowntime, commonFields } from '../../contracts/commands.ts';
 import { type Reason, refuse } from '../../contracts/errors.ts';
@@ -55,9 +55,13 @@ function selectCertificates({ name, key, serial }: RevokeBody, pki: Pki, assessm
   );
   const kept = meant.filter((it) => endangersQuorum(it, assessment));
   const certificates: RevokedCertificate[] = meant.filter((it) => !kept.includes(it)).map(toRevoked);
-  // Nobody knows when such a certificate expires, so it stays on the list for as long as any of Quorate's can last.
-  if (serial && meant.length === 0 && !isRevoked(pki, serial))
-    certificates.push({ serial, name, expiresAt: toTheSecond(input.wall.getTime() + MAX_TTL_MS) });
+  if (serial && meant.length === 0 && !isRevoked(pki, serial)) {
+    // Nobody knows when such a certificate expires, so it stays on the list for as long as any of Quorate's can last.
+    const expiresAt = toTheSecond(input.wall.getTime() + MAX_TTL_MS);
+    // The first release logged an application's key, though not its serial. That key must not be certified again.
+    const tracked = cluster.certificates.find((it) => it.name === name && it.serial === undefined);
+    certificates.push({ serial, name, expiresAt, ...(tracked && { key: tracked.key }) });
+  }
   const unlisted = cluster.unlisted.findLast(
     (it) => !serial && (it.name ?? name) === name && isValidAt(it, input.wall) && isTrusted(pki, it.ca),
   );

@@ -40,7 +40,7 @@ export const oldCertificatesValid = (cluster: string, untilMs: number): Reason =
 export const transientsEnd = (cluster: string, names: string[]): Reason => ({
   code: 'transient-certificates-end',
   message: `the rotation does not wait for the certificates that "quorate env" and etcdOptions have given to ${listSome(names)}`,
-  hint: `They stop working when it ends. Run "quorate env ${cluster}" again, and have those programs call etcdOptions again.`,
+  hint: `They stop working once the members have new certificates. Run "quorate env ${cluster}" again, and have those programs call etcdOptions again.`,
 });
 
 export const clocksInDoubt = (cluster: string): Reason => ({

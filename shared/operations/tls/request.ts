@@ -1,6 +1,6 @@
 // The part of `restart` that turns TLS on, or changes the names in the members' certificates.
 
-import { z } from 'zod';
+import * as z from 'zod';
 import { Address } from '../../contracts/address.ts';
 import { YEAR_MS } from '../../contracts/certificates.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';

@@ -37,6 +37,7 @@ export const CERTIFICATES_REASONS = {
     'host-revoked': 'A host whose access was revoked still has a member.',
     'secret-rotation-waiting':
       'A rotation of the secret waits for a server, a host, an app or a cluster, which the message names.',
+    'old-secret-opens': 'A supplied CA or a login was also stored under the secret that has been replaced.',
     'secret-not-rotatable':
       'The secret cannot be rotated from here: Quorate does not configure this bus, or cannot write the file.',
     'credentials-replaced': 'The secret has been rotated, and these names need their new credentials files.',

@@ -138,3 +138,42 @@ test('a member that leaves loses its certificates, and nobody is restarted for t
   );
   expect([await site.etcdPids('a'), await site.etcdPids('b')]).toEqual(pids);
 });
+
+test('a person who leaves keeps nothing that works, once doctor is content', async ({ site }) => {
+  await site.startServer();
+  await site.startAgents(HOSTS);
+  const { endpoints } = await site.form('prod', HOSTS);
+  const asMia = ['--credentials', await site.grant('mia', 'operator')];
+  const own = steal(site, (await issue(site, 'prod', 'root', '--ttl', '1000d', ...asMia)).files);
+  const ofApp = steal(site, (await issue(site, 'prod', 'billing', ...asMia)).files);
+  await cliJson(
+    site,
+    'access',
+    'grant',
+    'second',
+    '--role',
+    'operator',
+    '--out',
+    site.credentials('second'),
+    ...asMia,
+  );
+  await (await site.connectAs('mia')).send('prod', 'export', {});
+  const problems = async () => {
+    const { findings } = JSON.parse((await site.cli('doctor', '--json')).stdout);
+    return findings.flatMap(({ problems }) => problems.map(({ code }) => code)).sort();
+  };
+
+  const { leftBehind } = await cliJson(site, 'access', 'revoke', 'mia');
+  const left = ['ca-keys-exposed', 'certificate-left-behind', 'granted-by-revoked'];
+  expect([...new Set(leftBehind.map(({ code }) => code))].sort()).toEqual(left);
+  await expectRefused(endpoints, own);
+  await expectAccepted(endpoints, ofApp);
+  expect([...new Set(await problems())]).toEqual(left);
+
+  await cliJson(site, 'access', 'revoke', 'second');
+  await cliJson(site, 'cert', 'rotate-ca', 'prod', '--force');
+  await expectRefused(endpoints, ofApp);
+  for (const name of ['mia', 'second'])
+    expect((await site.cli('status', '--credentials', site.credentials(name))).stderr).toContain('revoked');
+  expect(await problems()).toEqual([]);
+});

@@ -2,7 +2,7 @@
 
 import { createHash, X509Certificate } from 'node:crypto';
 import { serverLogin } from '../../../services/access/bus/accounts.ts';
-import { issueBusIdentity } from '../../../services/access/bus/identity.ts';
+import { describeBusCas } from '../../../services/access/bus/identity.ts';
 import { derivePassword } from '../../../services/access/passwords.ts';
 import { computeProof } from '../../../shared/bus/login-proof.ts';
 import { commandOrigin } from '../../../shared/domain/engine/decide.ts';
@@ -113,7 +113,7 @@ export async function derivedValues() {
     serverLogin: serverLogin(secret),
     hostPassword: derivePassword(secret, grant),
     loginProof: computeProof(derivePassword(secret, grant)),
-    busAuthority: authorityDigest((await issueBusIdentity(secret, [], ['server'])).ca),
+    busAuthority: authorityDigest(await describeBusCas([secret])),
     clientAuthority: await etcdAuthority('client'),
     peerAuthority: await etcdAuthority('peer'),
   };

@@ -77,6 +77,7 @@ describe('cert revoke', () => {
     });
     scene.send('cert-revoke', { name: 'old', serial: 'serial=01:AB' });
     expect(scene.cluster.spec.pki.revoked).toMatchObject([{ serial: '01ab' }]);
+    expect(scene.view.certificates).toEqual([]);
   });
 
   test('reads a serial however it is printed', () => {
@@ -143,7 +144,7 @@ describe('a revoked caller', () => {
     scene.issue('billing', { by: 'billing' });
     scene.send('cert-revoke', { name: 'search' });
     scene.run();
-    expect(codes(scene.view.exposures)).toEqual(['ca-keys-exposed']);
+    expect(codes(scene.view.exposures)).toEqual(['certificate-left-behind', 'ca-keys-exposed']);
     scene.send('cert-rotate-ca', { force: true });
     scene.run();
     expect([scene.view.exposures, revokedIn(scene)]).toEqual([[], []]);

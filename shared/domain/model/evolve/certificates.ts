@@ -59,7 +59,9 @@ function afterRevocation(
   const next = {
     ...cluster,
     issued: cluster.issued.filter(stays),
-    certificates: cluster.certificates.filter(stays),
+    certificates: cluster.certificates.filter((tracked) =>
+      tracked.serial === undefined ? !certificates.some(({ key }) => key === tracked.key) : stays(tracked),
+    ),
   };
   return withPki(
     next,
