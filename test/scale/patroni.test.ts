@@ -6,12 +6,13 @@ import { etcdRelease } from '../support/etcd-versions.ts';
 import { HOW_TO_GET_IT, PATRONI_VERSION, patroniNode, patroniScript, postgres } from '../support/patroni.ts';
 import { kill } from '../support/process.ts';
 import { offering } from '../support/rollout.ts';
+import { renewalAwaited } from '../support/rotation.ts';
 import { test } from '../support/test.ts';
 import { until } from '../support/until.ts';
 
 const block = (name: string) => example('docs/patroni.md', name);
 
-test('Patroni keeps its primary, and that its writes, through a replace and two upgrades', {
+test('Patroni keeps its primary, and that its writes, through a replace, two upgrades and rotations of the CA', {
   timeout: 900_000,
 }, async ({ site, skip }) => {
   if (!postgres) skip(HOW_TO_GET_IT);
@@ -74,6 +75,21 @@ test('Patroni keeps its primary, and that its writes, through a replace and two 
     expect(await keyOf('leader')).toMatchObject({ value: lock.value, create_revision: lock.create_revision });
   }
 
+  async function rotateCa() {
+    const rotation = inFolder(site.dir, block('rotate'));
+    for (const { folder } of [primary, replica]) {
+      await renewalAwaited(site, 'pg', 'patroni');
+      await outputOf(inFolder(folder, block('renew')));
+    }
+    await outputOf(rotation);
+    await expectUndisturbed();
+    for (const { folder } of [primary, replica]) {
+      await outputOf(inFolder(folder, block('renew')));
+      expect((await readFile(join(folder, 'etcd/ca.crt'), 'utf8')).match(/BEGIN/g)).toHaveLength(1);
+    }
+  }
+
+  await rotateCa();
   const { leader } = await view();
   await run(block('replace').replace(/\ba\b/, leader));
   expect((await view()).hosts).not.toContain(leader);
@@ -83,6 +99,7 @@ test('Patroni keeps its primary, and that its writes, through a replace and two 
     expect((await view()).members.map((member) => member.version)).toEqual(Array(3).fill(version));
     await expectUndisturbed();
   }
+  await rotateCa();
 
   await session.stop();
   const rows = `${lastRow()}`;

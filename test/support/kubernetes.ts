@@ -25,11 +25,11 @@ const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';
 
 /**
  * Returns a client for a kube-apiserver on loopback, and the flags to start that server with, apart from those for
- * etcd.
+ * etcd. Its own files go in `folder`.
  */
-export async function apiserverOn(site: Site) {
+export async function apiserverOn(site: Site, folder = site.dir) {
   const [port, token] = [site.ports.take(), randomUUID()];
-  const [key, tokens] = ['service-accounts.key', 'tokens.csv'].map((name) => join(site.dir, name));
+  const [key, tokens] = ['service-accounts.key', 'tokens.csv'].map((name) => join(folder, name));
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   await writeFile(key, privateKey.export({ type: 'sec1', format: 'pem' }));
   await writeFile(tokens, `${token},test,test,system:masters\n`);
@@ -58,7 +58,7 @@ export async function apiserverOn(site: Site) {
       '--advertise-address=127.0.0.1',
       `--secure-port=${port}`,
       '--endpoint-reconciler-type=none',
-      `--cert-dir=${join(site.dir, 'apiserver')}`,
+      `--cert-dir=${join(folder, 'apiserver')}`,
       `--token-auth-file=${tokens}`,
       `--service-account-key-file=${key}`,
       `--service-account-signing-key-file=${key}`,
@@ -70,7 +70,7 @@ export async function apiserverOn(site: Site) {
     names: () => namesAt(CONFIG_MAPS),
     /** Reads from the apiserver's watch cache, without asking etcd. */
     cachedNames: () => namesAt(`${CONFIG_MAPS}?resourceVersion=0`),
-    watch: async () => createInterface({ input: await open(`${CONFIG_MAPS}?watch=1`) }),
+    watch: () => open(`${CONFIG_MAPS}?watch=1`),
   };
 }
 
@@ -81,7 +81,8 @@ export async function startLoad(api: Awaited<ReturnType<typeof apiserverOn>>) {
   let tally = { requests: 0, failures: [] as string[], longestMs: 0 };
   let writing = true;
 
-  const watch = await api.watch();
+  const response = await api.watch();
+  const watch = createInterface({ input: response });
   watch.on('line', (line) => watched.add(JSON.parse(line).object.metadata.name));
   // The watch breaks when the apiserver ends. An earlier break shows up as objects that the watch never sees.
   watch.on('error', Boolean);
@@ -114,6 +115,9 @@ export async function startLoad(api: Awaited<ReturnType<typeof apiserverOn>>) {
     async stop() {
       writing = false;
       await writers;
+      // An open watch would hold up the apiserver's shutdown.
+      watch.close();
+      response.destroy();
     },
   };
 }
