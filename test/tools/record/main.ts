@@ -9,6 +9,8 @@ import { openAgentFolder } from '../../../services/agent/host/agent-folder.ts';
 import { saveKnownVolume } from '../../../services/agent/host/mounts/known-volume.ts';
 import { type AgentOptions, agentPaths } from '../../../services/agent/host/options.ts';
 import { FileStore } from '../../../services/controller/snapshots/stores/files.ts';
+import { AccessEvent } from '../../../shared/contracts/access.ts';
+import { AuditEvent } from '../../../shared/contracts/audit.ts';
 import { ClusterEvent, HostEvent, STAGES } from '../../../shared/contracts/events.ts';
 import { flattenEntry } from '../../../shared/contracts/log.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
@@ -46,7 +48,10 @@ await writeFile(join(folder, 'log.jsonl'), entries.map((entry) => `${JSON.string
 const recorded = new Set<string>(entries.flatMap(flattenEntry).map(({ type }) => type));
 const missing = [
   ...STAGES.map((stage) => `member.${stage}`),
-  ...[...ClusterEvent.options, ...HostEvent.options].map(({ shape }) => shape.type.value),
+  ...[...ClusterEvent.options, ...HostEvent.options, ...AuditEvent.options].map(
+    ({ shape }) => shape.type.value,
+  ),
+  ...AccessEvent.shape.type.options,
 ].filter((type) => !recorded.has(type));
 console.log(`${entries.length} entries with ${recorded.size} types of event, and ${records.length} records`);
 if (missing.length > 0) console.error(`The story brings about none of these: ${missing.join(', ')}`);

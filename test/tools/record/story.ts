@@ -1,12 +1,18 @@
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { MemoryBus } from '../../sim/fakes/bus.ts';
+import { Process } from '../../sim/fakes/process.ts';
 import { NEW, OLD, REJECTED_FLAG } from '../../sim/fakes/programs.ts';
-import { MODEL_KEY } from '../../sim/fakes/signer.ts';
+import { MODEL_KEY, modelKey } from '../../sim/fakes/signer.ts';
 import { importSnapshot } from '../../sim/maintenance.ts';
 import { createJudgedWorld } from '../../sim/simulate.ts';
+import { recordAccess } from './access.ts';
 
 /** Simulates a fleet so that every type of event occurs. The agent of host `a` has the id `agentOfA`. */
 export async function simulateAllEvents(agentOfA: string) {
-  const { world } = createJudgedWorld(1, ['a', 'b', 'c', 'd'], ['prod', 'old', 'free']);
+  const { world } = createJudgedWorld(1, ['a', 'b', 'c', 'd'], ['prod', 'old', 'free', 'safe']);
   const { time, quorate, broker, hosts } = world;
+  const clock = new Process('story', time);
+  const bus = new MemoryBus(broker, clock);
   const pass = (ms = 10_000) => time.run(ms);
   const sendAndWait = async (command: Promise<unknown>) => {
     await time.drive(command);
@@ -55,6 +61,28 @@ export async function simulateAllEvents(agentOfA: string) {
   await sendAndWait(quorate.send('free', 'export', {}));
   await sendAndWait(quorate.send('free', 'release', { exportSeq: world.broker.entries.length }));
 
+  // A third cluster gets TLS, another name and new CAs, and revokes an application's certificate.
+  await sendAndWait(quorate.send('safe', 'form', { hosts: ['a', 'b', 'c'], tls: 'off' }));
+  await time.drive(quorate.send('safe', 'restart', { tls: 'on' }));
+  await sendAndWait(quorate.send('safe', 'restart', { tls: 'on', allowDowntime: true }));
+  await pass(60_000);
+  await sendAndWait(quorate.send('safe', 'restart', { san: ['safe.example.com'] }));
+  const renew = async (name: string) => {
+    const body = { name, publicKey: modelKey(name), willConfirm: true };
+    const { issued } = await time.drive(quorate.send('safe', 'cert-issue', body));
+    const { serial } = JSON.parse(issued.certificate);
+    await sendAndWait(quorate.send('safe', 'cert-confirm', { name, serial }));
+  };
+  for (const name of ['billing', 'idle']) await renew(name);
+  await sendAndWait(quorate.send('safe', 'cert-rotate-ca', {}));
+  await pass(60_000);
+  await renew('billing');
+  await sendAndWait(quorate.send('safe', 'cert-rotate-ca', { force: true }));
+  await pass(60_000);
+  await sendAndWait(quorate.send('safe', 'cert-revoke', { name: 'billing' }));
+  await pass(60_000);
+  await sendAndWait(quorate.send('safe', 'destroy', await confirming('safe')));
+
   // The log loses a decision that the agents have seen.
   const kept = broker.entries.length;
   await sendAndWait(quorate.send('prod', 'add', { hosts: ['d'] }));
@@ -89,6 +117,11 @@ export async function simulateAllEvents(agentOfA: string) {
   await sendAndWait(quorate.send('prod', 'members', { hosts: ['a', 'c', 'd'], witnesses: ['d'] }));
   await sendAndWait(quorate.send('prod', 'snapshot-schedule', { keep: 48 }));
   await sendAndWait(quorate.send('prod', 'snapshot-save', {}));
+  const { id } = await time.drive(quorate.snapshots.find('prod'));
+  await sendAndWait(bus.request(subjects.snapshotRequest('prod', 'read'), { id, chunk: 0 }, 5000));
+  await sendAndWait(
+    recordAccess(bus, { clock, random: world.noise, log: console, signal: new AbortController().signal }),
+  );
   await sendAndWait(quorate.send('prod', 'restart', { set: { [REJECTED_FLAG]: '1' } }));
   await sendAndWait(quorate.send('prod', 'upgrade', { to: NEW }));
   await pass();
