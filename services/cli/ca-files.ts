@@ -55,7 +55,7 @@ export async function readCaFiles({ caCert, caKey, trustCa, caTtl }: CaFlags): P
       'To accept the certificates of a CA without its key, use --trust-ca.',
     );
   const trusted = await Promise.all((trustCa || []).map((file) => readPem('--trust-ca', file)));
-  const blank = trusted.findIndex((text) => !text.includes('-----BEGIN CERTIFICATE-----'));
+  const blank = trusted.findIndex((text) => !/-----BEGIN (TRUSTED )?CERTIFICATE-----/.test(text));
   if (trustCa && blank >= 0)
     throw new UsageError(
       `--trust-ca ${trustCa[blank]} holds no certificate in PEM`,

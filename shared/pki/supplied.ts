@@ -7,6 +7,7 @@ import { describeRestriction } from './issuer.ts';
 import { deriveCaId } from './keys.ts';
 import { isIssuedBy, isSelfSigned, parseCertificates } from './pem.ts';
 
+const KEY_BLOCK = /-----BEGIN ((?:RSA |EC )?PRIVATE KEY)-----([^-]*)-----END \1-----/;
 const CURVES = ['prime256v1', 'secp384r1', 'secp521r1'];
 
 const unusable = (message: string, hint: string): QuorateError =>
@@ -14,13 +15,27 @@ const unusable = (message: string, hint: string): QuorateError =>
 
 const nameOf = ({ subject = '' }: X509Certificate): string => quote(subject.replaceAll('\n', ', '));
 
+/** A PEM text that was copied out of JSON still has its line ends as escapes. */
+const unescapeLineEnds = (pem: string): string => pem.replace(/\\[rn]/g, '\n');
+
 function readCertificates(pem: string, what: string): X509Certificate[] {
+  if (pem.includes('-----BEGIN TRUSTED CERTIFICATE-----'))
+    throw unusable(
+      `${what} holds a "TRUSTED CERTIFICATE", which is a form of OpenSSL's own`,
+      'Convert that certificate with "openssl x509 -in FILE".',
+    );
   let certificates: X509Certificate[];
   try {
-    certificates = parseCertificates(pem);
+    certificates = parseCertificates(unescapeLineEnds(pem));
   } catch {
     throw unusable(`${what} holds a damaged certificate`, 'Copy the file again.');
   }
+  // Otherwise a file that was cut short would pass for one with fewer CAs.
+  if ((pem.match(/(BEGIN|END) CERTIFICATE(?! REQUEST)/g)?.length ?? 0) > 2 * certificates.length)
+    throw unusable(
+      `${what} holds an incomplete certificate`,
+      'Copy the file again, with the BEGIN and END lines of each certificate.',
+    );
   if (certificates.length > 0) return certificates;
   throw unusable(
     `${what} holds no certificate in PEM`,
@@ -29,19 +44,24 @@ function readCertificates(pem: string, what: string): X509Certificate[] {
 }
 
 function readKey(pem: string): KeyObject {
-  if (/-----BEGIN ENCRYPTED|^Proc-Type: 4,ENCRYPTED/m.test(pem))
+  if (/-----BEGIN ENCRYPTED|Proc-Type: 4,ENCRYPTED/.test(pem))
     throw unusable(
       "the CA's key is protected by a password",
       'Remove that with "openssl pkey -in FILE". Quorate stores the key encrypted.',
     );
-  let key: KeyObject;
-  try {
-    key = createPrivateKey(pem.replace(/^[ \t]+/gm, ''));
-  } catch {
+  if (!/(BEGIN|END) (RSA |EC )?PRIVATE KEY/.test(pem))
     throw unusable(
       "the CA's key file holds no private key in PEM",
-      'Check that the two files have not been swapped.',
+      'Check that the two files have not been swapped. To convert a key from DER: openssl pkey -inform der -in FILE.',
     );
+  let key: KeyObject;
+  try {
+    // OpenSSL is strict about white space, so it gets the block alone, written anew.
+    const [, label, base64 = ''] = KEY_BLOCK.exec(unescapeLineEnds(pem)) ?? [];
+    const body = Buffer.from(base64, 'base64').toString('base64');
+    key = createPrivateKey(`-----BEGIN ${label}-----\n${body}\n-----END ${label}-----\n`);
+  } catch {
+    throw unusable("the CA's key file holds a damaged or incomplete key", 'Copy the file again.');
   }
   const { namedCurve = '', modulusLength = 0 } = key.asymmetricKeyDetails ?? {};
   if (key.asymmetricKeyType === 'rsa' ? modulusLength >= 2048 : CURVES.includes(namedCurve)) return key;

@@ -7,7 +7,7 @@ import { afterAll, expect, test } from 'vitest';
 import { derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
 import { createSigner } from '../../../shared/pki/signer.ts';
-import { readSuppliedCa } from '../../../shared/pki/supplied.ts';
+import { readSuppliedCa, readTrustedCas } from '../../../shared/pki/supplied.ts';
 import { CLIENT_EXTENSIONS, opensslCertificate } from '../../support/certificates.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
@@ -65,9 +65,16 @@ test('a chain is read in any order, with any line endings, indentation or text a
     (it) => it.replaceAll('\n', '\r\n'),
     (it) => it.replace(/^/gm, '    '),
     (it) => `Bag Attributes\n${it.trim()}`,
+    (it) => it.replaceAll('\n', '\r'),
+    (it) => it.replaceAll('\n', '\n\n'),
+    (it) => it.replaceAll('\n', ' '),
+    (it) => it.replaceAll('-----BEGIN', '\ufeff-----BEGIN'),
+    (it) => JSON.stringify({ pem: it }),
   ];
-  for (const change of changes)
+  for (const change of changes) {
     expect(readSuppliedCa(change(root.cert + middle.cert), change(middle.key), now())).toEqual(clean);
+    expect(readTrustedCas(change(root.cert + middle.cert), now())).toBe(root.cert + middle.cert);
+  }
   expect(readSuppliedCa(middle.cert, middle.key, now()).hasRoot).toBe(false);
 });
 
@@ -91,6 +98,10 @@ test.for([
   ['holds no certificate', { cert: root.key, key: root.cert }],
   ['holds no private key', { ...root, key: root.cert }],
   ['damaged certificate', { ...root, cert: root.cert.replace(/\n.{64}\n.{64}/, '') }],
+  ['incomplete certificate', { ...middle, cert: middle.cert + root.cert.slice(0, -100) }],
+  ['incomplete certificate', { ...middle, cert: root.cert.slice(100) + middle.cert }],
+  ['TRUSTED CERTIFICATE', { ...middle, cert: middle.cert + root.cert.replaceAll(' CERT', ' TRUSTED CERT') }],
+  ['damaged or incomplete key', { ...root, key: root.key.slice(0, -100) }],
   ['is ed25519', make('edwards', { kind: 'ed25519' })],
   [
     'name constraints',
@@ -100,6 +111,12 @@ test.for([
 ])('a refusal says: %s', ([message, { cert, key, at }]) => {
   expect(() => readSuppliedCa(cert, key, at ?? now())).toThrow(
     expect.objectContaining({ code: 'ca-unusable', message: expect.stringContaining(message) }),
+  );
+});
+
+test('a file of trusted CAs that was cut short is refused', () => {
+  expect(() => readTrustedCas(root.cert + middle.cert.slice(0, -100), now())).toThrow(
+    'incomplete certificate',
   );
 });
 
