@@ -36,10 +36,10 @@ export const startsUnasked: Substitutes = {
 export const renewsOnlyTowardsTheFuture: Substitutes = {
   machine(real) {
     const newest = new Map<string, string>();
-    const install = async (assignment, issued) => {
+    const install = async (assignment, publicKey, issued) => {
       if (issued.signedAt < newest.get(assignment.member)) throw new BusError('it keeps the later one');
       newest.set(assignment.member, issued.signedAt);
-      await real.keyring.install(assignment, issued);
+      await real.keyring.install(assignment, publicKey, issued);
     };
     return { ...real, keyring: { ...real.keyring, install } };
   },

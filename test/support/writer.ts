@@ -26,15 +26,15 @@ export const etcdClient = (
 /** Starts a client that writes numbered keys until it is stopped. After a failure it moves on to the next endpoint. */
 export function startWriter(
   endpoints: string[],
-  // Some of the endpoints may be those of members that have yet to be added.
-  {
-    pauseMs = 20,
-    timeoutMs = 1000,
-    credentials = endpoints.map(readCredentials).find(Boolean),
-    auth = undefined,
-  } = {},
+
+  { pauseMs = 20, timeoutMs = 1000, credentials = undefined, auth = undefined } = {},
 ) {
-  const clients = endpoints.map((url) => etcdClient(url, timeoutMs, credentials, auth));
+  // Borrowed files are revoked when their member leaves, so each connection borrows anew. A member that has yet to be
+  // added has none.
+  const first = endpoints.map(readCredentials).find(Boolean);
+  const connect = (url: string, ms: number) =>
+    etcdClient(url, ms, credentials ?? readCredentials(url) ?? first, auth);
+  const clients = endpoints.map((url) => connect(url, timeoutMs));
   const prefix = `writer-${Math.random().toString(36).slice(2)}/`;
   const acknowledged: { key: string; at: number }[] = [];
   let writing = true;
@@ -44,7 +44,9 @@ export function startWriter(
         await clients[current % clients.length].put(`${prefix}${n}`).value(n);
         acknowledged.push({ key: `${prefix}${n}`, at: performance.now() });
       } catch {
-        current++;
+        const index = current++ % clients.length;
+        clients[index].close();
+        clients[index] = connect(endpoints[index], timeoutMs);
       }
       await delay(pauseMs);
     }
@@ -61,7 +63,7 @@ export function startWriter(
     /** Stops writing, and returns the acknowledged keys that this endpoint does not have. */
     async lostAt(endpoint: string) {
       await stop();
-      const reader = etcdClient(endpoint, 10_000, credentials, auth);
+      const reader = connect(endpoint, 10_000);
       const found = new Set(
         await reader
           .getAll()

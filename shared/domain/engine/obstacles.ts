@@ -9,6 +9,7 @@ import { changeNeedsQuorum, noVoterReports } from '../../reasons/quorum.ts';
 import { noSnapshotSource } from '../../reasons/snapshots.ts';
 import type { Assessment } from '../health/assessment.ts';
 import { explainMember } from '../health/explain.ts';
+import { awaitsReload } from '../health/reloads.ts';
 import { isInRolloutStep, quorumStatus } from '../health/verdict.ts';
 import { currentGeneration, isWanted, type RolloutState } from '../model/state.ts';
 import { goalHolds } from './goals.ts';
@@ -105,6 +106,14 @@ function goalObstacles(goal: Goal, assessment: Assessment): Reason[] {
   }
 }
 
+/** A pause stops neither snapshots nor the agents' fetching of new TLS files. */
+function isHeldByPause({ until }: Goal, { cluster, members }: Assessment): boolean {
+  const { pki } = cluster.spec;
+  return until === 'certified'
+    ? members.some((member) => pki && awaitsReload(member, pki))
+    : until !== 'saved';
+}
+
 /**
  * Returns all that is known to hold up these goals, in the cluster as their command leaves it. A dry run assumes that
  * every host does its part, and this says where one will not.
@@ -112,7 +121,8 @@ function goalObstacles(goal: Goal, assessment: Assessment): Reason[] {
 export function findObstacles(goals: Goal[], assessment: Assessment): Reason[] {
   const { cluster } = assessment;
   const unmet = goals.filter((goal) => !goalHolds(goal, currentGeneration(cluster), assessment));
-  const isHeld = cluster.paused && !cluster.destroyed && unmet.some(({ until }) => until !== 'saved');
+  const isHeld =
+    cluster.paused && !cluster.destroyed && unmet.some((goal) => isHeldByPause(goal, assessment));
   return [
     ...(isHeld ? [clusterPaused(cluster.name)] : []),
     ...unmet.flatMap((goal) => goalObstacles(goal, assessment)),

@@ -1,4 +1,4 @@
-import { readCredentials } from '../../support/etcd-credentials.ts';
+import type { readCredentials } from '../../support/etcd-credentials.ts';
 import { until } from '../../support/until.ts';
 import { etcdClient, startWriter } from '../../support/writer.ts';
 import { worst } from './statistics.ts';
@@ -18,7 +18,7 @@ type Credentials = ReturnType<typeof readCredentials>;
 export async function longestStall(
   endpoints: string[],
   work: (reload: (renewed: Credentials) => Promise<void>) => Promise<unknown>,
-  credentials: Credentials = endpoints.map(readCredentials).find(Boolean),
+  credentials?: Credentials,
 ): Promise<number> {
   const start = () => startWriter(endpoints, { pauseMs: 2, timeoutMs: WRITE_TIMEOUT_MS, credentials });
   const writers = [start()];

@@ -31,7 +31,7 @@ test('a certificate is valid at once however far ahead its signer is, and still 
     },
     30,
   );
-  const { identity } = await issueBusIdentity(new Secret('secret'), [], ['server']);
+  const identity = await issueBusIdentity(new Secret('secret'), [], ['server']);
   expect(new Date(new X509Certificate(identity).validFrom).toISOString()).toBe(VALID_FROM);
 });
 
