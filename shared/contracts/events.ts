@@ -167,6 +167,8 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('ca.rotation-started', {
     rotation: Id,
     next: Authorities,
+    /** The command has named the CAs in `next.clientTrust`, which otherwise are carried over. */
+    trustGiven: z.literal(true).optional(),
     phase: RotationPhase,
     ...RotationOptions.shape,
   }),

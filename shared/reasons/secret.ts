@@ -57,3 +57,10 @@ export const keptUnderOldSecret = (what: string, clusters: string[], hint: strin
   message: `with the old secret and a copy of the log, anyone can still read ${what} of ${listSome(clusters)}`,
   hint: `If that secret has leaked, ${hint}`,
 });
+
+export const ROTATION_UNRECORDED: Reason = {
+  code: 'secret-rotation-unrecorded',
+  message:
+    'the secret is from a rotation that this server has no record of, so the old secret is in use again',
+  hint: 'This happens when a backup is restored during a rotation. Finish it: quorate secret rotate --force',
+};

@@ -18,6 +18,7 @@ import { listCas } from '../../../shared/pki/inspect.ts';
 import {
   BUS_NOT_CONFIGURED,
   credentialsReplaced,
+  ROTATION_UNRECORDED,
   SECRET_IN_USE,
   secretFileUnwritable,
 } from '../../../shared/reasons/secret.ts';
@@ -44,7 +45,10 @@ export function runSecretService(deps: SecretServiceDeps, runtime: Runtime): Pro
 
   function status(changed = false, cutOff = store.rotation?.cutOff ?? []): SecretStatus {
     const { rotation, secret } = store;
-    const warnings = cutOff.length > 0 ? [credentialsReplaced(cutOff)] : [];
+    const warnings = [
+      ...(secret.retiring && !isUnderWay(rotation) ? [ROTATION_UNRECORDED] : []),
+      ...(cutOff.length > 0 ? [credentialsReplaced(cutOff)] : []),
+    ];
     return {
       ok: true,
       changed,

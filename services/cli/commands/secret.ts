@@ -144,7 +144,9 @@ async function showStatus(flags: ClientFlags): Promise<void> {
     : `Its rotation is in the phase "${status.phase}".`;
   if (!flags.json) printWarnings(status.waitingFor, 'note');
   report(
-    isFinished(status) ? { ...status, warnings: [] } : status,
+    isFinished(status)
+      ? { ...status, warnings: status.warnings.filter(({ code }) => code !== 'credentials-replaced') }
+      : status,
     flags,
     `The server has the secret ${status.secret}. ${state}`,
   );

@@ -11,14 +11,12 @@ export async function examineAccess(quorate: Quorate, signal: AbortSignal): Prom
   const exposures = await quorate.access.exposures({ signal }).catch(unlessRefused);
   if (!exposures) return [];
   const secret = await quorate.secret.status({ signal }).catch(unlessRefused);
-  const problems = exposures
-    .filter(({ code }) => code === 'granted-by-revoked')
-    .map(({ name: _, ...reason }) => reason);
+  const problems = [...exposures, ...(secret?.warnings ?? [])]
+    .filter(({ code }) => code === 'granted-by-revoked' || code === 'secret-rotation-unrecorded')
+    .map(({ code, message, hint }) => ({ code, message, hint }));
   const isRotating = secret?.phase && isUnderWay({ phase: secret.phase });
   if (problems.length === 0 && !isRotating) return [];
-  const summary = isRotating
-    ? 'the secret is being rotated'
-    : 'a revoked caller may have credentials that work';
+  const summary = isRotating ? 'the secret is being rotated' : 'some credentials work that should not';
   return [
     {
       area: 'control-plane',

@@ -28,6 +28,6 @@ export function findReloads({ cluster, members, input }: Assessment, assumeInsta
     open: pki && step && 'listenWithTls' in step.action ? step.action : undefined,
     listenWithTls: pki?.tlsSwitch?.phase === 'listen',
     allowDowntime: allowedByCommand || Boolean(pki?.rotation?.allowDowntime || pki?.tlsSwitch?.allowDowntime),
-    revokedHosts: members.map(({ host }) => host).filter((host) => input.fleet.isRevoked(host)),
+    revokedHosts: members.map(({ host }) => host).filter((host) => input.fleet.files.isRevoked(host)),
   };
 }

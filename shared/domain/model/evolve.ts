@@ -7,7 +7,7 @@ import {
   isRunningStage,
   type MemberEvent,
 } from '../../contracts/events.ts';
-import { evolveCertificates, withDownload } from './evolve/certificates.ts';
+import { evolveCertificates, withDownload, withGivenCas } from './evolve/certificates.ts';
 import {
   depart,
   type EventContext,
@@ -39,7 +39,12 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
     case 'cluster.adopted':
       return cluster;
     case 'cluster.exported':
-      return withDownload(cluster, 'ca-keys', context);
+      return withDownload(
+        cluster,
+        'ca-keys',
+        context,
+        cluster.spec.pki && [cluster.spec.pki.peerCa, cluster.spec.pki.clientCa],
+      );
     case 'snapshot.downloaded':
       return withDownload(cluster, 'snapshot', context);
     case 'cluster.bootstrapped':
@@ -210,7 +215,10 @@ export function applyDecision(
   const generation = decision.number + (start.adoption?.leap ?? 0);
   const { id, at, by, operation, command, events } = decision;
   const context = { id, at, by, operation, command, seq, generation };
-  const next = events.reduce((cluster, event) => evolve(cluster, event, context), start);
+  const next = events.reduce(
+    (cluster, event) => evolve(withGivenCas(cluster, event, context), event, context),
+    start,
+  );
   const recentDecisions = events.every(isRecordOnly)
     ? next.recentDecisions
     : [...next.recentDecisions, { id, generation }].slice(-DECISIONS_KEPT);

@@ -1,10 +1,12 @@
-import type { AccessEvent, Grant, Role } from '../../contracts/access.ts';
+import type { Grant } from '../../contracts/access.ts';
 import type { HostEvent } from '../../contracts/events.ts';
 import { type Entry, type Reading, readEntry } from '../../contracts/log.ts';
 import { subjects } from '../../contracts/subjects.ts';
 import { NameIndex } from '../../runtime/name-index.ts';
 import type { SavedDownloads } from '../access/downloads.ts';
 import { Downloads } from '../access/downloads.ts';
+import type { SavedFileHolders } from '../access/file-holders.ts';
+import { FileHolders } from '../access/file-holders.ts';
 import { applyDecision, applyHostEvent, applyMemberEvent } from './evolve.ts';
 import { type SavedSkippedEntries, SkippedEntries } from './skipped-entries.ts';
 import { allOperations, type Cluster, clusterHosts, type Host, type Member } from './state.ts';
@@ -25,8 +27,7 @@ export type FleetPart =
       lastSeqs: [subject: string, seq: number][];
       discards: SavedSkippedEntries;
       heldHosts: string[];
-      revocations: [name: string, seq: number][];
-      grantors: [name: string, Grantor][];
+      files: SavedFileHolders;
       downloads: SavedDownloads;
       laterAccess: [name: string, unknown: string][];
       laterHostEvents: [host: string, LaterHostEvent][];
@@ -48,10 +49,7 @@ export class Fleet {
    */
   laterAccess = new Map<string, string>();
   laterHostEvents = new Map<string, LaterHostEvent>();
-  /** For each name whose access was ever revoked: the sequence number of the last revocation. A hold is none. */
-  revocations = new Map<string, number>();
-  /** Who last gave a file to each name that has access. A name that rotates its own file keeps its grantor. */
-  grantors = new Map<string, Grantor>();
+  files = new FileHolders();
   downloads = new Downloads();
   /** The sequence number of the last entry that was applied. */
   seq = 0;
@@ -73,11 +71,6 @@ export class Fleet {
   /** Whether the entry at `seq` was junk, a duplicate, or missing. */
   isSkipped(seq: number): boolean {
     return this.#skipped.has(seq);
-  }
-
-  /** Whether a name's access has been revoked, and not granted again. */
-  isRevoked(name: string): boolean {
-    return this.revocations.has(name) && !this.grantors.has(name);
   }
 
   hostEvenIfForgotten(name: string): Host | undefined {
@@ -119,8 +112,7 @@ export class Fleet {
         lastSeqs: [...this.#lastSeqBySubject],
         discards: this.#skipped.save(),
         heldHosts: [...this.heldHosts],
-        revocations: [...this.revocations],
-        grantors: [...this.grantors],
+        files: this.files.save(),
         downloads: this.downloads.save(),
         laterAccess: [...this.laterAccess],
         laterHostEvents: [...this.laterHostEvents],
@@ -139,8 +131,7 @@ export class Fleet {
       this.#lastSeqBySubject = new Map(part.lastSeqs);
       this.#skipped = new SkippedEntries(part.discards);
       this.heldHosts = new Set(part.heldHosts);
-      this.revocations = new Map(part.revocations);
-      this.grantors = new Map(part.grantors);
+      this.files = new FileHolders(part.files);
       this.downloads = new Downloads(part.downloads);
       this.laterAccess = new Map(part.laterAccess);
       this.laterHostEvents = new Map(part.laterHostEvents);
@@ -205,10 +196,11 @@ export class Fleet {
       case 'later-host':
         return this.#applyLaterHostEvent(reading);
       case 'access':
-        this.#noteGrantor(reading.event);
+        this.files.noteAccess(reading.event, this.seq);
         return this.#noteAccess(reading.event);
       case 'audit':
         this.downloads.noteAudit(reading.event);
+        this.files.noteAudit(reading.event, this.seq);
         return STALE;
       case 'later-access':
         return this.#noteAccess(reading.grant);
@@ -240,19 +232,9 @@ export class Fleet {
     return { kind: 'host', name: host };
   }
 
-  #noteGrantor({ type, name, role, clusters, by, held, file }: AccessEvent): void {
-    if (type === 'access.granted') {
-      const isSameHolder = this.grantors.has(name) && (file !== undefined || by === name);
-      if (!isSameHolder) this.grantors.set(name, { role, by, seq: this.seq, ...(clusters && { clusters }) });
-    } else if (!held && !file) {
-      this.grantors.delete(name);
-      this.revocations.set(name, this.seq);
-    }
-  }
-
   #noteAccess(grant: Omit<Grant, 'revoked'>): Change {
     const { name, role, held, unknown = '' } = grant;
-    this.downloads.noteGrant(grant);
+
     this.heldHosts.delete(name);
     this.laterAccess.delete(name);
     if (held === 'newer') this.laterAccess.set(name, unknown);
@@ -307,12 +289,4 @@ export interface LaterHostEvent {
   type: string;
   /** The host's count of events, this one included. */
   events: number;
-}
-
-interface Grantor {
-  /** The role and the clusters that were granted. */
-  role: Role;
-  clusters?: string[];
-  by: string;
-  seq: number;
 }

@@ -56,6 +56,8 @@ const requestedCluster = (
   issued: [],
   unlisted: [],
   downloads: [],
+  trustGiven: [],
+  revokedKeys: [],
   step: undefined,
   newer: undefined,
   paused: false,

@@ -199,6 +199,10 @@ export interface Cluster {
   issued: IssuedCertificate[];
   unlisted: UnlistedCertificates[];
   downloads: Download[];
+  /** Who has last given each set of CAs for `clientTrust` that may still be in use. */
+  trustGiven: { pem: string; by: string; seq: number }[];
+  /** The ids of the latest revoked keys. They outlast the revocation list, which a new CA empties. */
+  revokedKeys: string[];
   /** When an application last got or confirmed a certificate. */
   renewedAt?: string | undefined;
   step?: Step;

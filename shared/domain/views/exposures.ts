@@ -13,26 +13,36 @@ import {
   revocationOwed,
   revocationUnchecked,
   snapshotDownloaded,
+  trustLeftBehind,
 } from '../../operations/revoke/reasons.ts';
 import { validCertificates } from '../../operations/revoke/revocation.ts';
 import type { Reader } from '../access/scope.ts';
 import { hasClustersWithin } from '../access/scope.ts';
 import type { Assessment } from '../health/assessment.ts';
 import type { Fleet } from '../model/fleet.ts';
-import { isOfRevokedCaller, isPersonal, isValidAt } from '../model/issued.ts';
+import { isOfRevokedCaller, isValidAt } from '../model/issued.ts';
 import { isTrusted } from '../model/pki.ts';
 import { isWanted } from '../model/state.ts';
 
 /** The caller may have kept the key, so a renewal does not help. The certificate counts until it is revoked or expires. */
 function leftCertificates(pki: Pki, assessment: Assessment): Exposure[] {
   const { cluster, input } = assessment;
-  const { revocations } = input.fleet;
-  const valid = validCertificates(assessment, pki).filter(
-    (it) => it.member === undefined && isTrusted(pki, it.ca) && !isPersonal(it),
-  );
-  const left = valid.filter((it) => isOfRevokedCaller(it, revocations));
+  const left = validCertificates(assessment, pki).flatMap((it) => {
+    const holder = it.member === undefined && isTrusted(pki, it.ca) && input.fleet.files.findRevoked(it);
+    return holder && !findCause(it, pki, assessment) ? { ...it, holder } : [];
+  });
   const latest = new Map(left.map((it) => [`${it.name} ${it.key}`, it]));
-  return [...latest.values()].map((it) => ({ ...certificateLeftBehind(cluster.name, it), name: it.by }));
+  return [...latest.values()].map((it) => ({ ...certificateLeftBehind(cluster.name, it), name: it.holder }));
+}
+
+function trustedCas(pki: Pki, { cluster, input }: Assessment): Exposure[] {
+  const inUse = cluster.trustGiven.filter(({ pem }) =>
+    [pki, pki.rotation?.other].some((it) => it?.clientTrust === pem),
+  );
+  return inUse.flatMap((it) => {
+    const name = input.fleet.files.findRevoked(it);
+    return name ? { ...trustLeftBehind(cluster.name, name), name } : [];
+  });
 }
 
 /** These last only a moment, unless no controller runs, the cluster is halted or its revocation list is full. */
@@ -48,7 +58,7 @@ function unlistedCertificates(pki: Pki, { cluster, input }: Assessment): Exposur
   return cluster.unlisted.flatMap((it): Exposure[] => {
     const { name = '', by, member, expiresAt } = it;
     if (!isValidAt(it, input.wall) || !isTrusted(pki, it.ca)) return [];
-    if (isOfRevokedCaller(it, input.fleet.revocations)) {
+    if (isOfRevokedCaller(it, input.fleet.files.revocations)) {
       const whose = member ? `the host ${name}` : `${name}, issued by ${by},`;
       return [{ ...certificatesUnlisted(cluster.name, whose, expiresAt), name: member ? name : by }];
     }
@@ -60,14 +70,14 @@ function unlistedCertificates(pki: Pki, { cluster, input }: Assessment): Exposur
 
 function downloads({ cluster, input }: Assessment): Exposure[] {
   const { pki } = cluster.spec;
-  return cluster.downloads
-    .filter((it) => isOfRevokedCaller(it, input.fleet.revocations))
-    .flatMap(({ what, by, cas }): Exposure[] => {
-      if (what === 'snapshot') return [{ ...snapshotDownloaded(cluster.name, by), name: by }];
-      return pki && cas.some((ca) => isTrusted(pki, ca))
-        ? [{ ...caKeysExposed(cluster.name, by), name: by }]
-        : [];
-    });
+  return cluster.downloads.flatMap((it): Exposure[] => {
+    const name = input.fleet.files.findRevoked(it);
+    if (!name) return [];
+    if (it.what === 'snapshot') return [{ ...snapshotDownloaded(cluster.name, name), name }];
+    return pki && it.cas.some((ca) => isTrusted(pki, ca))
+      ? [{ ...caKeysExposed(cluster.name, name), name }]
+      : [];
+  });
 }
 
 function uncheckedRevocations(pki: Pki, { cluster, members, input }: Assessment): Exposure[] {
@@ -85,12 +95,12 @@ export function findExposures(assessment: Assessment): Exposure[] {
   const { cluster, members, input } = assessment;
   const { pki } = cluster.spec;
   if (cluster.destroyed) return [];
-  const ofRevokedHosts = members.filter((it) => isWanted(it) && input.fleet.isRevoked(it.host));
+  const ofRevokedHosts = members.filter((it) => isWanted(it) && input.fleet.files.isRevoked(it.host));
   return [
     ...ofRevokedHosts.map(({ host }) => ({ ...memberOfRevokedHost(cluster.name, host), name: host })),
     ...(pki
-      ? [owedRevocations, leftCertificates, unlistedCertificates, uncheckedRevocations].flatMap((find) =>
-          find(pki, assessment),
+      ? [owedRevocations, leftCertificates, trustedCas, unlistedCertificates, uncheckedRevocations].flatMap(
+          (find) => find(pki, assessment),
         )
       : []),
     ...downloads(assessment),
@@ -99,13 +109,9 @@ export function findExposures(assessment: Assessment): Exposure[] {
 
 /** Returns the credentials files that work, and that a revoked caller has granted or downloaded. */
 export function findExposedGrants(fleet: Fleet, reader: Reader): Exposure[] {
-  const visible = [...fleet.grantors].filter(([, grant]) => hasClustersWithin(reader, grant));
-  return visible.flatMap(([name, { role, by, seq }]) => {
-    const hasGranted = isOfRevokedCaller({ by, seq }, fleet.revocations);
-    const holders = new Set([
-      ...(hasGranted ? [by] : []),
-      ...fleet.downloads.ofCredentials(name).filter((it) => fleet.isRevoked(it)),
-    ]);
-    return [...holders].map((holder) => ({ ...credentialsLeftBehind(holder, role, name), name: holder }));
-  });
+  const visible = fleet.files.exposedFiles().filter((it) => hasClustersWithin(reader, it));
+  return visible.map(({ holder, role, name }) => ({
+    ...credentialsLeftBehind(holder, role, name),
+    name: holder,
+  }));
 }

@@ -93,7 +93,7 @@ export function issueCertificate(
     Math.min(ttlMs, longestTtlMs, applicationDeadlineMs(authorities) - now.getTime()),
   );
   const objection =
-    checkKey(key, pki) ??
+    checkKey(key, cluster) ??
     (isValidAt({ expiresAt }, now) ? checkRoom(body, key, by, cluster, now) : caTooOld(target));
   if (objection) return refuse(objection);
   const issuedAt = toTheSecond(now.getTime());

@@ -110,7 +110,7 @@ export function orderMemberCertificates(
     !logHasDecision(cluster, { member: incarnation, decision: held })
   )
     return refuse(logBehind(name, host, held));
-  const revoked = checkKey(key, pki);
+  const revoked = checkKey(key, cluster);
   if (revoked) return refuse(revoked);
 
   const subjects = describeSubjects(member, address, cluster, pki);

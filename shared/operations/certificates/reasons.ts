@@ -42,7 +42,7 @@ export const tlsOff = (cluster: string): Reason => ({
 export const wrongSecret = (cluster: string, needed: string, has: string): Reason => ({
   code: 'wrong-secret',
   message: `the CAs of ${cluster} come from the secret ${needed}, and the server that answered has the secret ${has}`,
-  hint: 'Give every server the --secret-file that the cluster was formed under. No other can sign for it.',
+  hint: `If the secret has been rotated since the backup that this log comes from, run "quorate adopt ${cluster}". Otherwise give every server the --secret-file that the cluster was formed under.`,
 });
 
 export const KEY_REVOKED: Reason = {

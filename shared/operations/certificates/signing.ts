@@ -36,5 +36,5 @@ export function checkCanSign(
 }
 
 /** Whoever has a revoked certificate's key could use any new certificate for that key. */
-export const checkKey = (key: string, { revoked = [] }: Pki): Reason | undefined =>
-  revoked.some((it) => it.key === key) ? KEY_REVOKED : undefined;
+export const checkKey = (key: string, { revokedKeys, spec }: Cluster): Reason | undefined =>
+  revokedKeys.includes(key) || spec.pki?.revoked?.some((it) => it.key === key) ? KEY_REVOKED : undefined;

@@ -18,7 +18,7 @@ export const concernedMembers = ({ members }: Assessment): ObservedMember[] =>
 
 /** A revoked host's last report counts for some seconds more, but its agent will fetch nothing. */
 export const isAbsent = ({ host, presence }: ObservedMember, { input }: Assessment): boolean =>
-  presence === 'silent' || input.fleet.isRevoked(host);
+  presence === 'silent' || input.fleet.files.isRevoked(host);
 
 /** Returns why a member does not run with the current TLS files yet. */
 export function explainTlsLag(member: ObservedMember, pki: Pki, assessment: Assessment): Reason | undefined {

@@ -25,7 +25,7 @@ export function findCause(
 ): Revocation['cause'] {
   const { cluster, input } = assessment;
   const { member } = certificate;
-  const isRevoked = isOfRevokedCaller(certificate, input.fleet.revocations);
+  const isRevoked = isOfRevokedCaller(certificate, input.fleet.files.revocations);
   if (member === undefined) return isRevoked && isPersonal(certificate) ? 'access-revoked' : undefined;
   if (isRevoked) return endangersQuorum(certificate, assessment) ? undefined : 'access-revoked';
   if (!cluster.members.some(({ incarnation }) => incarnation === member)) return 'member-left';

@@ -37,16 +37,22 @@ export const peerCertificateKept = (cluster: string, host: string): Reason => ({
 
 export const certificateLeftBehind = (
   cluster: string,
-  { name, by, key, expiresAt }: { name: string; by?: string; key: string; expiresAt: string },
+  {
+    name,
+    by,
+    holder,
+    key,
+    expiresAt,
+  }: { name: string; by?: string; holder: string; key: string; expiresAt: string },
 ): Reason => ({
   code: 'certificate-left-behind',
-  message: `${by}, whose access was revoked, got the certificate of ${name} for ${cluster}, which works until ${expiresAt}`,
+  message: `${holder}, whose access was revoked, ${by === holder ? 'got' : `had the credentials with which ${by} got`} the certificate of ${name} for ${cluster}, which works until ${expiresAt}`,
   hint: `Give the application a certificate with a new key, and then: quorate cert revoke ${cluster} ${name} --key ${key}`,
 });
 
 export const caKeysExposed = (cluster: string, by: string): Reason => ({
   code: 'ca-keys-exposed',
-  message: `${by}, whose access was revoked, has downloaded the CA keys of ${cluster}, and can sign any certificate for it`,
+  message: `${by}, whose access was revoked, has downloaded or supplied a CA key of ${cluster}, and can sign certificates for it`,
   hint: `Replace the CAs: ${rotateHint(cluster)}`,
 });
 
@@ -79,4 +85,10 @@ export const credentialsLeftBehind = (holder: string, role: string, name: string
   code: 'granted-by-revoked',
   message: `${holder}, whose access was revoked, granted or downloaded the credentials of the ${role} ${name}`,
   hint: `End them with "quorate access revoke ${name}", or replace them: quorate access grant ${name} --role ${role} --rotate --out FILE`,
+});
+
+export const trustLeftBehind = (cluster: string, by: string): Reason => ({
+  code: 'trust-left-behind',
+  message: `${by}, whose access was revoked, chose the other CAs whose certificates ${cluster} accepts`,
+  hint: `Give the CAs that you trust, or none: ${rotateHint(cluster)} --trust-ca FILE, or --no-trust-ca`,
 });

@@ -33,10 +33,10 @@ export function endangersQuorum({ use, member }: IssuedCertificate, { members, i
   const voters = members.filter(({ role }) => role === 'voter');
   const holder = voters.find(({ incarnation }) => incarnation === member);
   if (use !== 'peer' || !holder) return false;
-  if (holder.presence === 'online' && !input.fleet.isRevoked(holder.host)) return false;
+  if (holder.presence === 'online' && !input.fleet.files.isRevoked(holder.host)) return false;
   const others = voters.filter(
     ({ host, health, drain }) =>
-      host !== holder.host && health === 'up' && !drain && !input.fleet.isRevoked(host),
+      host !== holder.host && health === 'up' && !drain && !input.fleet.files.isRevoked(host),
   );
   return others.length < quorumSize(voters.length);
 }

@@ -98,7 +98,18 @@ function start(
   const phase = hasExpired ? 'drop' : 'trust';
   return {
     ok: true,
-    events: [{ type: 'ca.rotation-started', rotation, next, phase, automatic: false, force, allowDowntime }],
+    events: [
+      {
+        type: 'ca.rotation-started',
+        rotation,
+        next,
+        ...(cas.clientTrust && { trustGiven: true }),
+        phase,
+        automatic: false,
+        force,
+        allowDowntime,
+      },
+    ],
     goals: [{ until: 'ca-rotated', task: rotation }],
     warnings: [
       ...suppliedCaWarnings(cas),

@@ -31,13 +31,18 @@ export const CERTIFICATES_REASONS = {
       'Some certificates cannot be revoked by name, since the log lacks their serial numbers. A CA rotation ends them.',
     'certificate-left-behind':
       'A caller whose access was revoked got this certificate, and may have its key.',
-    'ca-keys-exposed': 'A caller whose access was revoked has downloaded CA keys that are still trusted.',
+    'ca-keys-exposed':
+      'A caller whose access was revoked has downloaded or supplied CA keys that are still trusted.',
+    'trust-left-behind':
+      'A caller whose access was revoked chose the CAs of `--trust-ca`, and may have their keys.',
     'snapshot-downloaded':
       'A caller whose access was revoked has downloaded a snapshot. Only `access revoke` shows this.',
     'host-revoked': 'A host whose access was revoked still has a member.',
     'secret-rotation-waiting':
       'A rotation of the secret waits for a server, a host, an app or a cluster, which the message names.',
     'old-secret-opens': 'A supplied CA or a login was also stored under the secret that has been replaced.',
+    'secret-rotation-unrecorded':
+      'A backup was restored during a rotation of the secret. Finish that with `secret rotate --force`.',
     'secret-not-rotatable':
       'The secret cannot be rotated from here: Quorate does not configure this bus, or cannot write the file.',
     'credentials-replaced': 'The secret has been rotated, and these names need their new credentials files.',

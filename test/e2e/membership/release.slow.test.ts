@@ -15,12 +15,13 @@ import { versionOf } from '../../tools/matrix/programs.ts';
 
 const HOSTS = ['a', 'b', 'c'];
 
+/** Reads every file as Latin-1, which keeps the bytes of the revocation list. */
 async function textsIn(folder: string) {
   const texts: Record<string, string> = {};
   for (const name of await readdir(folder, { recursive: true })) {
     const found = await stat(join(folder, name));
     expect(found.mode & 0o077, name).toBe(0);
-    if (found.isFile()) texts[name] = await readFile(join(folder, name), 'utf8');
+    if (found.isFile()) texts[name] = await readFile(join(folder, name), 'latin1');
   }
   return texts;
 }
@@ -31,7 +32,11 @@ async function hostOf(site: Site, out: string, host: string) {
   const [copy, units] = [join(root, 'copy'), join(root, 'etc/systemd/system')];
   await Promise.all([copy, units].map((it) => mkdir(it, { recursive: true })));
   for (const [name, text] of Object.entries(await textsIn(join(out, 'members', host))))
-    await writeFile(join(copy, name), text.replace(/\/opt\/etcd|\/(etc|run)\/systemd/g, `${root}$&`));
+    await writeFile(
+      join(copy, name),
+      text.replace(/\/opt\/etcd|\/(etc|run)\/systemd/g, `${root}$&`),
+      'latin1',
+    );
   const unit = join(units, 'etcd-prod.service');
   return {
     script: join(copy, 'switch.sh'),

@@ -88,7 +88,7 @@ test('with TLS off a cluster stays available with no login, and its changes wait
   await outputOf((await shellOn(site))(example('docs/security.md', 'login'), { PASSWORD: FIRST }));
   await Promise.all([replace.wait(), save.wait()]);
   const { hosts, login } = await site.quorate.wait(C, ['healthy', 'settled']);
-  expect(login).toEqual({ user: 'root' });
+  expect(login).toEqual({ user: 'root', secret: expect.any(String) });
   await hostsWithPassword(site, hosts.toSorted());
   expect(await setLogin(site, FIRST)).toMatchObject({ changed: false });
 

@@ -206,7 +206,9 @@ test.concurrent("a grant takes neither another operator's credentials nor anothe
     expect(await asker.access.grant('olga', 'operator')).toMatchObject({ changed: false });
 
   await olga.access.grant('omar', 'operator');
-  expect((await site.cli('access', 'revoke', 'olga')).stderr).toContain('olga granted omar');
+  expect((await site.cli('access', 'revoke', 'olga')).stderr).toMatch(
+    /olga, whose access was revoked, granted .* omar/,
+  );
 
   for (const out of [site.secretFile, site.credentials('olga')]) {
     const before = await readFile(out, 'utf8');

@@ -157,6 +157,10 @@ test('a person who leaves keeps nothing that works, once doctor is content', asy
     site.credentials('second'),
     ...asMia,
   );
+  const throughSecond = steal(
+    site,
+    (await issue(site, 'prod', 'backdoor', '--credentials', site.credentials('second'))).files,
+  );
   await (await site.connectAs('mia')).send('prod', 'export', {});
   const problems = async () => {
     const { findings } = JSON.parse((await site.cli('doctor', '--json')).stdout);
@@ -170,9 +174,10 @@ test('a person who leaves keeps nothing that works, once doctor is content', asy
   await expectAccepted(endpoints, ofApp);
   expect([...new Set(await problems())]).toEqual(left);
 
-  await cliJson(site, 'access', 'revoke', 'second');
+  await site.quorate.access.grant('second', 'operator', { rotate: true });
+  expect((await site.cli('doctor')).stdout).toContain('second got the certificate of backdoor');
   await cliJson(site, 'cert', 'rotate-ca', 'prod', '--force');
-  await expectRefused(endpoints, ofApp);
+  for (const files of [ofApp, throughSecond]) await expectRefused(endpoints, files);
   for (const name of ['mia', 'second'])
     expect((await site.cli('status', '--credentials', site.credentials(name))).stderr).toContain('revoked');
   expect(await problems()).toEqual([]);

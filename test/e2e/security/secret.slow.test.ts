@@ -128,10 +128,13 @@ test('a leaked secret is useless after a rotation, for which no host is visited'
   await site.startServer();
   await cliJson(site, 'access', 'readmit', '--all');
   await allOnline(site);
-  expect(await cliJson(site, 'status', 'prod')).toMatchObject({ endpoints });
+  await until('prod is adopted', () => cliJson(site, 'adopt', 'prod'));
+  await expectAccepted(endpoints, (await issue(site, 'prod', 'search')).files);
 }, 400_000);
 
-test('a rotation survives kill -9 in every phase, and keeps a supplied CA and a login', async ({ site }) => {
+test('a rotation survives kill -9 as each phase is reached, and keeps a supplied CA and a login', async ({
+  site,
+}) => {
   await site.startServer();
   await site.startAgents(HOSTS);
   const ca = opensslCertificate(site.dir, 'company');

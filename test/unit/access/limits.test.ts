@@ -193,7 +193,7 @@ test('the fleet knows who has the current file of a name, also from a checkpoint
   const [server, fleet] = [new Server(), new Fleet()];
   const append = (subject: string, event: object) =>
     fleet.apply({ seq: fleet.seq + 1, subject, body: JSON.stringify(event) });
-  const record = (grant) => append(subjects.accessEvent('t'), toAccessEvent(grant));
+  const record = (grant) => append(subjects.accessEvent(grant.name), toAccessEvent(grant));
   const download = (grant, by: string) =>
     append(subjects.auditEvent('t'), {
       v: 1,
@@ -207,14 +207,14 @@ test('the fleet knows who has the current file of a name, also from a checkpoint
   record(first);
   for (const by of ['olga', 'eve', 'olga']) download(first, by);
   record(afterRestore(server.grants, () => server.stamp()).get('t'));
+  record(server.send('grant', 'eve', { role: 'operator' }));
+  record(server.send('revoke', 'eve'));
   const copy = new Fleet();
   for (const part of JSON.parse(JSON.stringify(fleet.parts()))) copy.restore(part);
-  expect([copy.downloads.ofCredentials('t'), copy.downloads.credentialsTakenBy('eve')]).toEqual([
-    ['olga', 'eve'],
-    ['t'],
-  ]);
+  expect(copy.files.exposedFiles()).toEqual([{ name: 't', role: 'viewer', holder: 'eve' }]);
 
+  const [during, after] = [fleet.seq, fleet.seq + 2];
   record(server.send('grant', 't', { role: 'viewer', rotate: true }));
-  download(first, 'late');
-  expect(fleet.downloads.ofCredentials('t')).toEqual([]);
+  expect(fleet.files.exposedFiles()).toEqual([]);
+  expect([during, after].map((seq) => fleet.files.findRevoked({ by: 't', seq }))).toEqual(['eve', undefined]);
 });

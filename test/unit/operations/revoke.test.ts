@@ -125,6 +125,19 @@ describe('cert revoke', () => {
 });
 
 describe('a revoked caller', () => {
+  test('is reported for the CAs that it has added, until somebody else has given them', () => {
+    const scene = certified();
+    const rotate = (by: string, cas = {}) => {
+      scene.send('cert-rotate-ca', { by }, { cas });
+      scene.run();
+      return codes(scene.view.exposures);
+    };
+    rotate('olga', { clientTrust: 'hers' });
+    scene.revokeAccess('olga');
+    expect(rotate('pia')).toEqual(['trust-left-behind']);
+    expect(rotate('pia', { clientTrust: 'hers' })).toEqual([]);
+  });
+
   test('loses what it took for itself, and the rest is reported until it is dealt with', () => {
     const scene = certified();
     scene.issue('root', { ttlMs: 3000 * DAY_MS });
@@ -148,6 +161,7 @@ describe('a revoked caller', () => {
     scene.send('cert-rotate-ca', { force: true });
     scene.run();
     expect([scene.view.exposures, revokedIn(scene)]).toEqual([[], []]);
+    expect(scene.cluster.revokedKeys).toContain('key-search');
   });
 
   test('that is a host keeps its peer certificate for as long as the quorum needs its member', () => {

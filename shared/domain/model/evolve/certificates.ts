@@ -1,3 +1,4 @@
+import type { ClusterEvent } from '../../../contracts/events.ts';
 import { PKI_LIMITS, type Pki } from '../../../contracts/pki.ts';
 import { isSameCertificate, withIssued } from '../certificates.ts';
 import { withSigned, withUnlisted } from '../issued.ts';
@@ -9,15 +10,32 @@ import { withPki } from './pki.ts';
 /** How many callers' downloads a cluster remembers. The log has all of them. */
 const DOWNLOADS_KEPT = 256;
 
-export function withDownload(cluster: Cluster, what: Download['what'], { by, seq }: EventContext): Cluster {
-  const { pki } = cluster.spec;
-  const cas = what === 'ca-keys' && pki ? [pki.peerCa, pki.clientCa] : [];
+export function withDownload(
+  cluster: Cluster,
+  what: Download['what'],
+  { by, seq }: EventContext,
+  cas: string[] = [],
+): Cluster {
   const others = cluster.downloads.filter(
     (it) => it.what !== what || it.by !== by || `${it.cas}` !== `${cas}`,
   );
   // Snapshots are forgotten first, because only a key is still a danger.
   const kept = [...others, { what, by, seq, cas }].sort((a, b) => a.cas.length - b.cas.length);
   return { ...cluster, downloads: kept.slice(-DOWNLOADS_KEPT) };
+}
+
+/** Notes who has supplied a CA's key, or CAs to trust, in an event that is about to be applied. */
+export function withGivenCas(cluster: Cluster, event: ClusterEvent, context: EventContext): Cluster {
+  const { pki } = cluster.spec;
+  const isRotation = event.type === 'ca.rotation-started';
+  const given = isRotation ? event.next : event.type === 'cluster.requested' && pki;
+  if (!given) return cluster;
+  const isNewKey = given.supplied && !(isRotation && given.clientCa === pki?.clientCa);
+  const next = isNewKey ? withDownload(cluster, 'ca-keys', context, [given.clientCa]) : cluster;
+  const pem = given.clientTrust;
+  if (!pem || (isRotation && !event.trustGiven)) return next;
+  const current = cluster.trustGiven.filter((it) => it.pem === pki?.clientTrust && it.pem !== pem);
+  return { ...next, trustGiven: [...current, { pem, by: context.by, seq: context.seq }] };
 }
 
 function afterIssue(
@@ -59,6 +77,9 @@ function afterRevocation(
   const next = {
     ...cluster,
     issued: cluster.issued.filter(stays),
+    revokedKeys: [
+      ...new Set([...cluster.revokedKeys, ...certificates.flatMap(({ key }) => key ?? [])]),
+    ].slice(-PKI_LIMITS.revoked),
     certificates: cluster.certificates.filter((tracked) =>
       tracked.serial === undefined ? !certificates.some(({ key }) => key === tracked.key) : stays(tracked),
     ),
