@@ -1,3 +1,4 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { connect, type NatsConnection } from 'nats';
 import { errnoCode, type Reason } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
@@ -6,6 +7,8 @@ import { nameWithProof } from '../login-proof.ts';
 import { asBusError } from './errors.ts';
 import { classifyRefusal, type Destination, loginOptions, needsCertificate } from './login.ts';
 import { findResponsiveNode, readServerInfo } from './server-info.ts';
+
+const RELOAD_MS = 250;
 
 /**
  * Returns the refusal behind a failed connection, if any. In TLS 1.3 a client writes before it learns that its
@@ -49,7 +52,7 @@ export class Dialler {
       let current: string | undefined;
       try {
         current = urls.length > 1 ? await findResponsiveNode(left) : url;
-        const nats = await this.#connectTo(current, destination);
+        const nats = await this.#connectDespiteReload(current, destination);
         this.known = urls;
         this.current = current;
         this.#advertised = { url, servers: nats.info?.connect_urls ?? [] };
@@ -60,6 +63,17 @@ export class Dialler {
       }
     }
     throw failure;
+  }
+
+  /** While nats-server reloads its accounts, it refuses good passwords for a moment. Only a second refusal counts. */
+  async #connectDespiteReload(node: string, destination: Destination): Promise<NatsConnection> {
+    try {
+      return await this.#connectTo(node, destination);
+    } catch (error) {
+      if (asBusError(error).refusal?.code !== 'credentials-refused') throw error;
+      await delay(RELOAD_MS);
+      return this.#connectTo(node, destination);
+    }
   }
 
   #connectTo(node: string, destination: Destination): Promise<NatsConnection> {
