@@ -6,9 +6,13 @@ import { Dialler } from '../../../shared/bus/nats/dialler.ts';
 /** Dials a stand-in for nats-server, which refuses this many logins and accepts the rest. */
 async function dialAfter(refusals: number) {
   const server = createServer((socket) => {
-    const answer = refusals-- > 0 ? "-ERR 'Authorization Violation'" : 'PONG';
-    socket.on('error', Boolean).write('INFO {"auth_required":true,"max_payload":1024}\r\n');
-    socket.on('data', (bytes) => bytes.includes('PING') && socket.write(`${answer}\r\n`));
+    const isRefused = refusals-- > 0;
+    socket
+      .on('error', Boolean)
+      .write('INFO {"version":"2.9.10","auth_required":true,"max_payload":1024}\r\n');
+    socket.once('data', () =>
+      isRefused ? socket.end("-ERR 'Authorization Violation'\r\n") : socket.write('PONG\r\n'),
+    );
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => void server.close());
