@@ -13,6 +13,8 @@ export const serversBehind = (count: number, failures: string[], newSecret: stri
     `Every server and every NATS node must run.${newSecret ? ` Copy ${newSecret} over the secret of each other server.` : ''}`,
   );
 
+export const LISTENING_FOR_SERVERS = waiting('the server listens for other servers on its bus', BY_ITSELF);
+
 export const hostsBehind = (hosts: string[]): Reason =>
   waiting(
     `no agent on ${listSome(hosts)} has stored its new credentials yet`,

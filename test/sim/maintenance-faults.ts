@@ -18,7 +18,7 @@ const onHost =
 /** Faults in binaries, disks and snapshots, and faults that call for a recovery. */
 export const MAINTENANCE_FAULTS = {
   replaceBinary: onHost(`has its etcd replaced by ${NEW}`, ({ programs }, on) =>
-    Object.assign(programs, { installed: on ? [NEW] : [NEW, OLD] }),
+    Object.assign(programs, { installed: on ? [NEW] : [NEW, OLD], wasReplaced: true }),
   ),
   breakBinary: onHost(`has an etcd ${NEW} that keeps exiting`, ({ programs }, on, { dice }) =>
     Object.assign(programs, { broken: on ? { version: NEW, afterMs: dice.pick([20, 20, 700]) } : undefined }),

@@ -115,10 +115,9 @@ export class RotationDriver {
       await store.save(store.secret, { ...rotation, ...change, number: rotation.number + 1 });
       if (!change.phase) return;
       this.#confirmed.clear();
-      this.#phaseSince = this.#runtime.clock.now();
       this.#runtime.log.info(`the rotation of the secret has reached the phase "${change.phase}"`);
     });
-    return [];
+    return change.phase ? [] : this.waitingFor;
   }
 
   /** Returns what the open phase waits for. If that is nothing, it begins the next. */
@@ -133,6 +132,7 @@ export class RotationDriver {
         : this.#servers.announce(rotation);
     if (this.#applied !== rotation)
       await this.#mutex.run('record', async () => store.rotation === rotation && apply(secret, rotation));
+    if (this.#applied?.phase !== rotation.phase) this.#phaseSince = this.#runtime.clock.now();
     this.#applied = rotation;
     if (servers.length > 0 || !isUnderWay(rotation)) return servers;
 

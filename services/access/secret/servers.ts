@@ -11,7 +11,7 @@ import { SecretRotation } from '../../../shared/contracts/secret-rotation.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { readSecret, type Secret } from '../../../shared/pki/secret.ts';
-import { serversBehind } from '../../../shared/reasons/secret.ts';
+import { LISTENING_FOR_SERVERS, serversBehind } from '../../../shared/reasons/secret.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import type { SecretStore } from './store.ts';
 
@@ -78,7 +78,8 @@ export class Servers {
     const live = [...this.#others.values()].filter(({ at }) => now - at < TIMING.silenceMs);
     const upToDate = live.filter(({ record }) => record === recordId(rotation)).length;
     const isListening = now - this.#announcedSince.at < TIMING.sweepMs;
-    const expected = count === undefined ? Math.max(live.length, Number(isListening)) : count - 1;
+    if (count === undefined && live.length === 0) return isListening ? [LISTENING_FOR_SERVERS] : [];
+    const expected = count === undefined ? live.length : count - 1;
     return upToDate < expected
       ? [
           serversBehind(

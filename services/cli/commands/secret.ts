@@ -18,6 +18,8 @@ import { checkOwnWritable, renewOwnCredentials } from '../own-credentials.ts';
 import { withClient } from '../session.ts';
 
 const POLL_MS = 200;
+/** A wait that ends sooner than this is not worth a line. */
+const BRIEF_MS = 2000;
 /** The bus refuses logins for a moment whenever it reloads, and this command's own file changes meanwhile. */
 const REFUSED_FOR_MS = 10_000;
 
@@ -33,6 +35,7 @@ async function follow(
 ): Promise<SecretStatus> {
   const deadline = systemClock.now() + flags.timeout;
   const shown = new Set<string>();
+  const firstSeenAt = new Map<string, number>();
   let answeredAt = systemClock.now();
   for (;;) {
     try {
@@ -43,8 +46,10 @@ async function follow(
       answeredAt = systemClock.now();
       if (isFinished(status) || (!flags.wait && status.phase !== 'share')) return status;
       for (const { message, hint = '' } of status.waitingFor) {
-        if (!shown.has(message) && !flags.json)
-          printToStderr(`${status.phase}: ${escapeControls(message)}\n  ${escapeControls(hint)}`);
+        const since = firstSeenAt.get(message) ?? answeredAt;
+        firstSeenAt.set(message, since);
+        if (flags.json || shown.has(message) || answeredAt - since < BRIEF_MS) continue;
+        printToStderr(`${status.phase}: ${escapeControls(message)}`, `  ${escapeControls(hint)}`);
         shown.add(message);
       }
       if (systemClock.now() > deadline) {

@@ -11,6 +11,8 @@ const isStarting = ({ founder, own }: ObservedMember): boolean =>
  * Records when each member's certificates expire, so that Quorate can warn of it even when the agent has gone silent.
  */
 export const recordCertificates: Rule = ({ cluster, members }) => {
+  // Agents may still report certificates just after a switch to TLS has been cancelled.
+  if (!cluster.spec.pki) return [];
   // This wait lets the founders' certificates share one decision, which is made while they wait for their election.
   if (cluster.health === 'forming' && members.some(isStarting)) return [];
   return members.flatMap((member): ClusterEvent[] => {

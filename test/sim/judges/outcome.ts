@@ -69,7 +69,9 @@ async function findProblems(world: World, operator: Operator) {
   );
   const uncertified = [...world.hosts.values()].flatMap((host) =>
     [...host.running.values()].flatMap(({ assignment: { spec, member, incarnation } }) => {
-      if (!spec.pki || isReleased(world, incarnation)) return [];
+      // After a cancelled switch to TLS, an etcd may keep running with certificates that it never presents.
+      const usesTls = spec.pki && (host.records.get(member)?.assignment.spec ?? spec).pki;
+      if (!usesTls || isReleased(world, incarnation)) return [];
       const flaw =
         checkCertificate(world, host, member) ??
         (host.certificates.get(member).covers(host.address) || 'a certificate for another address');
