@@ -79,7 +79,7 @@ test.concurrent('a nats-server whose write has failed stores again once there is
   await disk.free();
   await resumes(site);
   await site.grant('v', 'viewer');
-  expect((await site.events()).slice(0, -1)).toEqual(before);
+  expect((await site.events()).filter(({ name }) => name !== 'v')).toEqual(before);
 });
 
 test.concurrent('a first start waits for room, and the log may later grow past what was free at a start', async ({

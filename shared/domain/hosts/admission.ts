@@ -5,6 +5,7 @@ import { nameHasHolder } from '../../reasons/name-claims.ts';
 import { checkHalt } from '../health/halt.ts';
 import { isReporting, type PlannerInput } from '../model/planner-input.ts';
 import { endedIncarnations } from '../model/predecessors.ts';
+import { currentGeneration } from '../model/state.ts';
 
 /**
  * Returns why a machine may not act as a host. A copy of a machine has the same agent id, and may even have its
@@ -38,8 +39,13 @@ export function admitMember(host: string, request: AdmissionRequest, input: Plan
   );
   if (hasEnded) return answer('ended', memberSuperseded(host, cluster.name, 'the event log'));
 
+  const isMember = cluster.members.some(({ incarnation }) => incarnation === request.member);
   const objection = checkMachine(host, request, input);
   if (objection) {
+    // The peers refuse a removed member's certificate, so its etcd cannot learn of the removal from them.
+    const isKnown =
+      request.incarnation === cluster.incarnation && request.generation <= currentGeneration(cluster);
+    if (isKnown && !isMember && !checkHalt(cluster, input)) return answer('ended', objection);
     const agentStatus = input.host(host);
     // An older report may be the requester's own last report from before it moved.
     const held =
@@ -49,7 +55,7 @@ export function admitMember(host: string, request: AdmissionRequest, input: Plan
     const isDuplicate = runsThere !== undefined && runsThere !== (request.runsOn ?? runsThere);
     return answer(isDuplicate ? 'duplicate' : 'refused', objection);
   }
-  const isMember = cluster.members.some(({ incarnation }) => incarnation === request.member);
+
   return answer(
     isMember && input.fleet.hosts.has(host) && !checkHalt(cluster, input) ? 'admitted' : 'unknown',
   );
