@@ -26,10 +26,13 @@ async function replaceC(site: Site, network: Network) {
     (view) => isWhole(view) && memberOn(view, 'c').peerUrl.includes(`//${address}:`),
   );
   const { clientUrl, id, peerUrl } = memberOn(view, 'c');
+  // The old machine's certificates are revoked, so another member's are borrowed.
+  const [, ...tlsFlags] = etcdctlFlags([memberOn(view, 'a').clientUrl]);
   const read = site.spawn([
     ...network.wrapper('a'),
     programs.etcdctl,
-    ...etcdctlFlags([clientUrl]),
+    `--endpoints=${clientUrl}`,
+    ...tlsFlags,
     'get',
     'key',
   ]);

@@ -67,7 +67,10 @@ test('a restore keeps endpoints and certificates, sets old data aside, and has w
 
   const { stderr } = await succeeds(site, ...command, '--yes');
   expect((await asApp('get', 'key').exited).stdout).toBe('key\nsaved\n');
-  await watcher.printed('required revision has been compacted');
+  // An etcd 3.4 that stops sometimes ends a watch with an error of HTTP. A client then watches again from where it was.
+  await watcher.printed('watch was canceled');
+  const resumed = watcher.stderr.includes('HTTP status code') ? asApp('watch', 'key', '--rev=3') : watcher;
+  await resumed.printed('required revision has been compacted');
   const after = await expectRestored(site, before);
   expect(after.endpoints.toSorted()).toEqual(before.endpoints.toSorted());
   expect(await peerCa()).not.toBe(oldPeerCa);
