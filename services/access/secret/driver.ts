@@ -1,4 +1,4 @@
-import { type Bus, BusError } from '../../../shared/bus/bus.ts';
+import { BusError } from '../../../shared/bus/bus.ts';
 import type { Grant } from '../../../shared/contracts/access.ts';
 import { errorMessage, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { isUnderWay, type SecretRotation } from '../../../shared/contracts/secret-rotation.ts';
@@ -17,7 +17,6 @@ import { Servers, type ServersDeps } from './servers.ts';
 import { fileId } from './store.ts';
 
 export interface DriverDeps extends Omit<ServersDeps, 'onApplied'> {
-  bus: Bus;
   grants: Grants;
   audit: Audit;
 }
@@ -36,7 +35,7 @@ export class RotationDriver {
   readonly #quorate: Quorate;
   readonly #wake: Notifier;
   readonly #mutex = new KeyedMutex();
-  /** The names that have confirmed their files since the record was last stored. */
+  /** The names that have confirmed their files in the open phase. */
   readonly #confirmed = new Set<string>();
   /** The record by which this server's own part of the bus runs. */
   #applied: SecretRotation | undefined;
