@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { get } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -31,9 +31,12 @@ function findTlsFolder(port: number) {
         const folder = join(dir, 'tls', name);
         const whole = Object.values(TLS_FILES).every((file) => existsSync(join(folder, file)));
         if (!whole || !assignment || !(isThere(assignment) || assignment.peers.some(isThere))) return [];
-        return { folder, own: isThere(assignment) && assignment.intent !== 'retire' };
+        const keyWrittenMs = statSync(join(folder, TLS_FILES.key), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+        return { folder, keyWrittenMs, own: isThere(assignment) && assignment.intent !== 'retire' };
       }),
-    );
+    )
+    // A machine that takes a member over makes a new key, and the key on the machine before it is revoked.
+    .sort((a, b) => b.keyWrittenMs - a.keyWrittenMs);
   return (found.find(({ own }) => own) ?? found[0])?.folder;
 }
 
