@@ -27,6 +27,10 @@ export interface Flag {
   configKeys?: string[];
   /** The same for the flag with the prefix `experimental-`, where that differs again. */
   experimentalConfigKeys?: string[];
+  /** Further keys that some etcd reads, and that Quorate never writes. */
+  otherConfigKeys?: string[];
+  /** etcd takes 0 to mean its default. For other flags 0 is a value like any other, or turns something off. */
+  zeroIsDefault?: true;
   /** The setting is no flag, but a variable of the Go runtime in etcd's environment. `expected` completes "is not …". */
   variable?: { pattern: RegExp; expected: string };
 }
@@ -45,10 +49,10 @@ const PEER_TLS = 'peer-transport-security';
 /** The flags by name, without dashes in front and without the prefix `experimental-`. */
 const TABLE: Record<string, Flag> = {
   'auth-token-ttl': { kind: 'integer' },
-  'backend-batch-limit': { kind: 'integer' },
+  'backend-batch-limit': { kind: 'integer', zeroIsDefault: true },
   'bcrypt-cost': { kind: 'integer' },
   'bootstrap-defrag-threshold-megabytes': { kind: 'integer', stableSince: 6 },
-  'compaction-batch-limit': { kind: 'integer', stableSince: 6 },
+  'compaction-batch-limit': { kind: 'integer', stableSince: 6, zeroIsDefault: true },
   'distributed-tracing-sampling-rate': { kind: 'integer', stableSince: 6 },
   'election-timeout': { kind: 'integer' },
   'heartbeat-interval': { kind: 'integer' },
@@ -62,14 +66,15 @@ const TABLE: Record<string, Flag> = {
   'max-snapshots': { kind: 'integer' },
   'max-txn-ops': { kind: 'integer' },
   'max-wals': { kind: 'integer' },
-  'quota-backend-bytes': { kind: 'integer' },
-  'self-signed-cert-validity': { kind: 'integer' },
+  'quota-backend-bytes': { kind: 'integer', zeroIsDefault: true },
+  'self-signed-cert-validity': { kind: 'integer', zeroIsDefault: true },
   'snapshot-catchup-entries': {
     kind: 'integer',
     stableSince: 6,
     experimentalConfigKeys: ['experimental-snapshot-catch-up-entries'],
+    zeroIsDefault: true,
   },
-  'snapshot-count': { kind: 'integer' },
+  'snapshot-count': { kind: 'integer', zeroIsDefault: true },
 
   'compact-hash-check-enabled': { kind: 'boolean', gate: 'CompactHashCheck' },
   debug: { kind: 'boolean', removed: { since: 5, isHarmless: (value) => value !== undefined } },
@@ -95,9 +100,9 @@ const TABLE: Record<string, Flag> = {
     },
   },
 
-  'backend-batch-interval': { kind: 'duration' },
+  'backend-batch-interval': { kind: 'duration', zeroIsDefault: true },
   'compact-hash-check-time': { kind: 'duration', stableSince: 6 },
-  'compaction-sleep-interval': { kind: 'duration', stableSince: 6 },
+  'compaction-sleep-interval': { kind: 'duration', stableSince: 6, zeroIsDefault: true },
   'corrupt-check-time': { kind: 'duration', stableSince: 6 },
   'downgrade-check-time': { kind: 'duration', stableSince: 6 },
   'grpc-keepalive-interval': { kind: 'duration' },
@@ -106,8 +111,8 @@ const TABLE: Record<string, Flag> = {
   'raft-read-timeout': { kind: 'duration', configKeys: [] },
   'raft-write-timeout': { kind: 'duration', configKeys: [] },
   'warning-apply-duration': { kind: 'duration', stableSince: 6 },
-  'warning-unary-request-duration': { kind: 'duration', stableSince: 6 },
-  'watch-progress-notify-interval': { kind: 'duration', stableSince: 6 },
+  'warning-unary-request-duration': { kind: 'duration', stableSince: 6, zeroIsDefault: true },
+  'watch-progress-notify-interval': { kind: 'duration', stableSince: 6, zeroIsDefault: true },
 
   'auth-token': { kind: 'text' },
   'cipher-suites': { kind: 'list' },
@@ -183,9 +188,65 @@ const TABLE: Record<string, Flag> = {
     stableSince: 6,
     // A later etcd has a key for this, which overwrites the field in Go. So both are written.
     configKeys: [`${PEER_TLS}.skip-client-san-verification`, 'PeerTLSInfo.SkipClientSANVerify'],
+    otherConfigKeys: ['experimental-peer-skip-client-san-verification'],
   },
   logger: { kind: 'text' },
   'log-outputs': { kind: 'list' },
+
+  // No cluster may set these either, but an etcd that is imported may have them.
+  'wal-dir': { kind: 'text' },
+  'listen-client-http-urls': { kind: 'text' },
+  'force-new-cluster': { kind: 'boolean' },
+  'strict-reconfig-check': { kind: 'boolean' },
+  discovery: { kind: 'text' },
+  'discovery-endpoints': {
+    kind: 'list',
+    configKeys: [],
+    otherConfigKeys: ['discovery-config.client.endpoints'],
+  },
+  'discovery-fallback': { kind: 'text' },
+  'discovery-proxy': { kind: 'text' },
+  'discovery-srv': { kind: 'text' },
+  // Quorate puts its notices into this flag, and those do not belong in a file.
+  'discovery-srv-name': { kind: 'text', configKeys: [], otherConfigKeys: ['discovery-srv-name'] },
+  'discovery-token': { kind: 'text', configKeys: [], otherConfigKeys: ['discovery-config.token'] },
+  proxy: { kind: 'text' },
+  'proxy-dial-timeout': { kind: 'integer' },
+  'proxy-failure-wait': { kind: 'integer' },
+  'proxy-read-timeout': { kind: 'integer' },
+  'proxy-refresh-interval': { kind: 'integer' },
+  'proxy-write-timeout': { kind: 'integer' },
+  'auto-tls': { kind: 'boolean', configKeys: [`${CLIENT_TLS}.auto-tls`] },
+  'client-cert-file': { kind: 'text', configKeys: [`${CLIENT_TLS}.client-cert-file`] },
+  'client-key-file': { kind: 'text', configKeys: [`${CLIENT_TLS}.client-key-file`] },
+  // Only the file can set this. No etcd has it as a flag.
+  'client-cert-allowed-cn': {
+    kind: 'list',
+    configKeys: [`${CLIENT_TLS}.allowed-cn`],
+    otherConfigKeys: ['ClientTLSInfo.AllowedCN'],
+  },
+  'client-cert-allowed-hostname': {
+    kind: 'list',
+    configKeys: [`${CLIENT_TLS}.allowed-hostname`],
+    otherConfigKeys: ['ClientTLSInfo.AllowedHostname'],
+  },
+  'peer-auto-tls': { kind: 'boolean', configKeys: [`${PEER_TLS}.auto-tls`] },
+  'peer-client-cert-file': { kind: 'text', configKeys: [`${PEER_TLS}.client-cert-file`] },
+  'peer-client-key-file': { kind: 'text', configKeys: [`${PEER_TLS}.client-key-file`] },
+  'peer-cert-allowed-cn': {
+    kind: 'list',
+    configKeys: [`${PEER_TLS}.allowed-cn`],
+    otherConfigKeys: ['PeerTLSInfo.AllowedCN'],
+  },
+  'peer-cert-allowed-hostname': {
+    kind: 'list',
+    configKeys: [`${PEER_TLS}.allowed-hostname`],
+    otherConfigKeys: ['PeerTLSInfo.AllowedHostname'],
+  },
+  'log-output': { kind: 'list' },
+  'log-format': { kind: 'text' },
+  'enable-log-rotation': { kind: 'boolean' },
+  'log-rotation-config-json': { kind: 'text' },
 };
 
 export const FLAGS: ReadonlyMap<string, Flag> = new Map(Object.entries(TABLE));
