@@ -149,7 +149,8 @@ function readFile(file: Uint8Array, flags: Map<string, string>, ignored: string[
       const key = inner.includes('.') ? '' : path.toLowerCase();
       const known = KEYS.get(key);
       if (known) {
-        const text = formatValue(known.flag, value);
+        // A bare `off` is false, which etcd refuses here only before 3.6. Since then it has no such key.
+        const text = key === 'proxy' && value === false ? 'off' : formatValue(known.flag, value);
         if (text === undefined) throw new Error(`${path} is not ${EXPECTED[known.flag.kind]}`);
         if (text === '') flags.delete(known.name);
         else flags.set(known.name, text);
