@@ -2,6 +2,7 @@ import { type Command, Option } from 'commander';
 import { Address, PortRangeText } from '../../../shared/contracts/address.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import { credentialsOption, natsOption, parsedBy, path, paths } from '../flags.ts';
+import { agentHandOver } from './agent-hand-over.ts';
 import { agentStatus } from './agent-status.ts';
 import { agentStop } from './agent-stop.ts';
 
@@ -40,4 +41,5 @@ export function agent(program: Command): void {
     .action(async (flags) => (await import('./agent-run.ts')).runAgentCommand(flags));
   agentStatus(command);
   agentStop(command);
+  agentHandOver(command);
 }

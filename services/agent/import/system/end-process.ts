@@ -1,0 +1,53 @@
+import { readdir } from 'node:fs/promises';
+import { setTimeout as delay } from 'node:timers/promises';
+import { processStartId, signalProcess } from '../../../../shared/runtime/processes.ts';
+import { ifReadable } from '../../host/mounts/paths.ts';
+import { readSockets } from './listeners.ts';
+
+/**
+ * With open watches, etcd lingers for up to 8 s after closing its ports, and keeps their clients attached. It can be
+ * killed early: by then it no longer leads, and everything that it acknowledged is on disk.
+ */
+const GRACE_MS = 500;
+/** A kubelet that has missed the removal of a manifest notices it at its next listing, within 20 s. */
+const KUBELET_MS = 25_000;
+/** Only a disk that hangs keeps a killed process for this long. */
+const KILLED_MS = 60_000;
+const POLL_MS = 10;
+
+interface Target {
+  pid: number;
+  startId: string;
+}
+
+export const isAlive = async ({ pid, startId }: Target): Promise<boolean> =>
+  (await processStartId(pid)) === startId;
+
+async function waitUntil(isDone: () => Promise<boolean>, timeoutMs: number): Promise<boolean> {
+  for (const deadline = performance.now() + timeoutMs; !(await isDone()); await delay(POLL_MS))
+    if (performance.now() > deadline) return false;
+  return true;
+}
+
+/** Waits until the kubelet has begun to stop an etcd, which shows that it will not start it again. */
+export async function waitForKubelet(target: Target, ports: number[]): Promise<void> {
+  await waitUntil(async () => {
+    const open = (await readSockets()).map(({ port }) => port);
+    return !(await isAlive(target)) || ports.some((port) => !open.includes(port));
+  }, KUBELET_MS);
+}
+
+export async function endProcess(target: Target): Promise<void> {
+  if (!(await isAlive(target))) return;
+  // The first thread shows as a zombie while the others still hold the ports and the locks on the data.
+  const isGone = async () =>
+    (await processStartId(target.pid)) === undefined
+      ? ((await ifReadable(readdir(`/proc/${target.pid}/task`))) ?? []).length <= 1
+      : !(await isAlive(target));
+  signalProcess(target.pid, 'SIGTERM');
+  signalProcess(target.pid, 'SIGCONT');
+  if (await waitUntil(isGone, GRACE_MS)) return;
+  signalProcess(target.pid, 'SIGKILL');
+  if (!(await waitUntil(isGone, KILLED_MS)))
+    throw new Error(`etcd (pid ${target.pid}) was killed, but has not exited`);
+}
