@@ -13,7 +13,14 @@ import { importFolder, isAgentsOwn, readFindings } from './findings.ts';
 import { findListeners, type ListeningSocket, portsOf, readSockets } from './listeners.ts';
 import { isEtcdProgram, type User } from './proc.ts';
 import { findProcesses, isReason, readEtcd } from './read-etcd.ts';
-import { etcdEmbedded, type ImportOptions, notLinux, type Purpose, rootNeeded } from './reasons.ts';
+import {
+  etcdEmbedded,
+  type ImportOptions,
+  notLinux,
+  type Purpose,
+  rootCommand,
+  rootNeeded,
+} from './reasons.ts';
 import { askRoot } from './socket.ts';
 
 /** Recognises k3s from what any user can see, so that nobody is asked for root only to be refused. */
@@ -27,6 +34,16 @@ async function isK3s(hidden: ListeningSocket[]): Promise<boolean> {
     commands.some(isServer) &&
     !commands.some(([program = '']) => isEtcdProgram(program))
   );
+}
+
+/** The agent cannot see that a problem which root has found is solved, until root has read the etcd again. */
+function askToReadAgain(result: OldEtcd | Reason, command: string): OldEtcd | Reason {
+  const extend = (reason: Reason): Reason => ({
+    ...reason,
+    hint: `${reason.hint} Then run this as root again: ${command}`,
+  });
+  if (!isReason(result)) return { ...result, obstacles: result.obstacles.map(extend) };
+  return result.code === 'etcd-embedded' ? result : extend(result);
 }
 
 class SystemOldEtcds implements OldEtcds {
@@ -64,11 +81,13 @@ class SystemOldEtcds implements OldEtcds {
   async #findHidden(hidden: ListeningSocket[], purpose: Purpose): Promise<(OldEtcd | Reason | undefined)[]> {
     const { host, dir } = this.#options;
     if (!hidden[0]) return [];
-    await askRoot(dir, 'read', hidden[0].port);
+    const isFresh = await askRoot(dir, 'read', hidden[0].port);
     const findings = (await readFindings(dir)).filter(({ ports }) =>
       hidden.some(({ port }) => ports.includes(port)),
     );
-    const results = findings.map(({ result }) => result);
+    const results = findings.map(({ result }) =>
+      isFresh || !result ? result : askToReadAgain(result, rootCommand(this.#options, purpose)),
+    );
     const unread = hidden.filter(({ port }) => !findings.some(({ ports }) => ports.includes(port)));
     if (unread.length === 0) return results;
     if (await isK3s(unread)) return [...results, etcdEmbedded(host, 'k3s')];

@@ -10,6 +10,8 @@ import type { ProcessDetails } from './proc.ts';
 const LINKS_FOLLOWED = 40;
 /** No configuration or bundle of certificates is as large as this. */
 const FILE_BYTES = 2 ** 22;
+/** A container's runtime makes these mounts on the host, and removes them with the container. */
+const OF_RUNTIME = /\/(volume-subpaths|rootfs|merged)(\/|$)/;
 
 export const isWithin = (path: string, folder: string): boolean =>
   folder === '/' || path === folder || path.startsWith(`${folder}/`);
@@ -20,7 +22,7 @@ const findMount = (path: string, mounts: Mount[]): Mount | undefined =>
     .sort((a, b) => a.point.length - b.point.length)
     .at(-1);
 
-/** Lists the paths at which the host may have a container's path. The mount of the most of its disk comes first. */
+/** Lists the paths at which the host may have a container's path. The nearest mount comes first. */
 export function listHostPaths(path: string, inside: Mount[], outside: Mount[]): string[] {
   const mount = findMount(path, inside);
   // The host sees a container's own layer too, but only for as long as the container exists.
@@ -28,7 +30,8 @@ export function listHostPaths(path: string, inside: Mount[], outside: Mount[]): 
   const onDisk = join(mount.root, relative(mount.point, path));
   return outside
     .filter(({ device, root }) => device === mount.device && isWithin(onDisk, root))
-    .sort((a, b) => a.root.length - b.root.length)
+    .filter(({ point }) => !OF_RUNTIME.test(point))
+    .sort((a, b) => b.root.length - a.root.length)
     .map(({ root, point }) => join(point, relative(root, onDisk)));
 }
 

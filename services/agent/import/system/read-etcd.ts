@@ -5,7 +5,6 @@ import { errorMessage, QuorateError, type Reason } from '../../../../shared/cont
 import { TLS_FILE_FLAGS } from '../../../../shared/contracts/import.ts';
 import { variableSettings } from '../../../../shared/contracts/settings.ts';
 import { findConfigFile, readConfiguration } from '../../../../shared/etcd/configuration.ts';
-import { shellQuote } from '../../../../shared/terminal/print.ts';
 import { ifReadable } from '../../host/mounts/paths.ts';
 import type { OldEtcd } from '../old-etcd.ts';
 import { findListeners, type ListeningSocket } from './listeners.ts';
@@ -91,12 +90,11 @@ async function checkOwners(
     const owner = (await ifReadable(stat(path)))?.uid ?? uid;
     if (owner === uid || owner === agentUid) continue;
     const problem = `runs as uid ${uid}, but ${path} belongs to uid ${owner}, so it cannot be given to the agent`;
-    const paths = [join(dataDir, 'member'), walDir].map(shellQuote).join(' ');
     return [
       etcdUnreadable(
         host,
         problem,
-        `Run this as root there: chown ${uid} ${shellQuote(dataDir)} && chown -R ${uid} ${paths}`,
+        `Make uid ${uid} the owner of ${dataDir} itself, and of everything in ${join(dataDir, 'member')} and ${walDir}.`,
       ),
     ];
   }

@@ -1,7 +1,7 @@
 // Finds the manifest from which a kubelet runs an etcd, and takes it away.
 import { readdir, readFile, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
-import { parseDocument } from 'yaml';
+import { parse, YAMLError } from 'yaml';
 import * as z from 'zod';
 import { ifExists, replaceFile, syncFolder } from '../../../../shared/runtime/files.ts';
 import { processesWith } from '../../../../shared/runtime/processes.ts';
@@ -19,8 +19,13 @@ type Pod = z.infer<typeof Pod>;
 const KubeletConfiguration = z.object({ staticPodPath: z.string() });
 
 function parseYaml<S extends z.ZodType>(schema: S, text = ''): z.output<S> | undefined {
-  const document = parseDocument(text, { uniqueKeys: false });
-  return document.errors.length > 0 ? undefined : schema.safeParse(document.toJS()).data;
+  try {
+    return schema.safeParse(parse(text, { uniqueKeys: false, logLevel: 'error' })).data;
+  } catch (error) {
+    // A kubelet passes over such a file too. The second kind of error is that of an alias with no anchor.
+    if (error instanceof YAMLError || error instanceof ReferenceError) return undefined;
+    throw error;
+  }
 }
 
 export const parsePod = (text?: string): Pod | undefined => parseYaml(Pod, text);
