@@ -4,14 +4,16 @@ import { errorMessage, Reason, refuse } from '../../shared/contracts/errors.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import { ProbeRequest } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
+import { SurveyRequest } from '../../shared/contracts/survey.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { overlap } from '../../shared/domain/model/ports.ts';
 import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import { Throttle } from '../../shared/runtime/throttle.ts';
+import { agentError } from './agent-error.ts';
 import type { AgentDeps } from './deps.ts';
 import type { HostCoordinator } from './host-coordinator.ts';
 import { LocalMember } from './member/member.ts';
-import { isReleased, type MemberRecord } from './member/record.ts';
+import { isObserved, isReleased, type MemberRecord } from './member/record.ts';
 import { repeatRetirement } from './member/retirement.ts';
 import { StartQueue } from './member/start-queue.ts';
 import { MemberStore } from './member/store.ts';
@@ -170,6 +172,7 @@ export class Agent {
       const { subject } = message;
       if (subject === subjects.assign(...run)) return this.#onAssignment(message);
       if (subject === subjects.probe(...run)) return this.#onProbe(message);
+      if (subject === subjects.surveyEtcd(...run)) return this.#onSurvey(message);
       if (subject === subjects.turnAway(...run)) return this.#onRejected(message);
       // Other parts of the agent subscribe to these subjects themselves.
       if (known.some((it) => (it.endsWith('-') ? subject.startsWith(it) : subject === it))) return;
@@ -246,6 +249,18 @@ export class Agent {
     // The report is sent first, so that a caller who passes a gate finds the evidence for it in the view.
     await this.#reporter.flush();
     message.reply(this.#reporter.compose(observations));
+  }
+
+  async #onSurvey(message: Message): Promise<void> {
+    const { machine } = this.#deps;
+    const request = parseBody(SurveyRequest, message.body, Infinity);
+    if (!request.ok) return message.reply(request);
+    const own = this.#active().flatMap(({ store }) =>
+      isObserved(store.record) ? [] : store.record.assignment,
+    );
+    const failed = (error: unknown) =>
+      refuse(agentError(machine.host, `cannot look for etcd: ${errorMessage(error)}`));
+    message.reply(await machine.imports.survey(request.value, own).catch(failed));
   }
 
   #onRejected({ body }: Message): void {

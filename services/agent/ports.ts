@@ -8,12 +8,13 @@ import type { Installation } from '../../shared/contracts/handover.ts';
 import type { TlsRevisions } from '../../shared/contracts/pki.ts';
 import type { Notice } from '../../shared/contracts/predecessors.ts';
 import type { EtcdStatus, Report } from '../../shared/contracts/report.ts';
+import type { HostSurveyAnswer, SurveyRequest } from '../../shared/contracts/survey.ts';
 import type { Lifetime } from '../../shared/domain/model/certificates.ts';
 import type { Endpoint } from '../../shared/etcd/client.ts';
 import type { MemberRecord } from './member/record.ts';
 import type { Restorer } from './snapshots/restorer.ts';
 
-export type HostSurvey = Pick<Report, 'busyPorts' | 'holdings'>;
+export type HostSurvey = Pick<Report, 'busyPorts' | 'holdings' | 'inheritedFolders'>;
 
 export interface Exit {
   /** Both fields are unknown for a process that an earlier run of the agent started. */
@@ -57,6 +58,8 @@ export interface Keyring {
    * stored only with its certificates.
    */
   publicKey(assignment: Assignment, which: 'current' | 'new'): Promise<string>;
+  /** Refreshes the copies of the TLS files that an imported member had, and returns when the first of them expires. */
+  loadInherited(assignment: Assignment): Promise<{ expiresAt: string } | undefined>;
   /** Drops a new pair that has not been stored, if it has this public key. */
   forgetNewKey(assignment: Assignment, publicKey: string): void;
   install(assignment: Assignment, publicKey: string, certificates: MemberCertificates): Promise<void>;
@@ -76,6 +79,24 @@ export interface Notices {
   ): Promise<() => Promise<void>>;
 }
 
+/** Finds, stops and starts the etcds that the agent did not start. Every method may be repeated after a crash. */
+export interface Imports {
+  /** Reads the etcds on the agent's ports, and changes nothing. The agent itself runs the members in `own`. */
+  survey(request: SurveyRequest, own: Assignment[]): Promise<HostSurveyAnswer>;
+  /** Finds the etcd that the old supervisor runs. Its `stop` does nothing. */
+  findOld(assignment: Assignment): Promise<EtcdProcess | undefined>;
+  /** Keeps the old etcd's program and links to its data, or returns why the agent could not run it as it runs now. */
+  prepare(assignment: Assignment): Promise<Reason | undefined>;
+  /** Returns why the old etcd can be neither stopped nor started now. */
+  checkControl(assignment: Assignment): Promise<Reason | undefined>;
+  /** Stops the old etcd for good, and gives its data to the agent. */
+  stopOld(assignment: Assignment): Promise<void>;
+  /** Undoes `stopOld`. */
+  startOld(assignment: Assignment): Promise<void>;
+  /** Lets the command that root may be running for this member exit. */
+  dismiss(assignment: Assignment, outcome: 'taken' | 'not-taken'): Promise<void>;
+}
+
 /** The host's disks and processes. */
 export interface Machine {
   readonly host: string;
@@ -86,6 +107,7 @@ export interface Machine {
   readonly keyring: Keyring;
   readonly restorer: Restorer;
   readonly notices: Notices;
+  readonly imports: Imports;
 
   /** Finds the host's busy ports and data folders. `held` returns the ports that are assigned to members. */
   survey(held: () => number[]): Promise<HostSurvey>;

@@ -34,7 +34,7 @@ export const withCaOptions = (command: Command): Command =>
       caLifetime,
     );
 
-async function readPem(flag: string, file: string): Promise<string> {
+export async function readPem(flag: string, file: string): Promise<string> {
   const cannotRead = (error: unknown) => {
     throw new UsageError(`${flag} ${file} cannot be read: ${errorMessage(error)}`, 'Nothing was changed.');
   };

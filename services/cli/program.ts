@@ -20,6 +20,7 @@ import { env } from './commands/env.ts';
 import { events } from './commands/events.ts';
 import { form } from './commands/form.ts';
 import { hosts } from './commands/hosts.ts';
+import { importCluster } from './commands/import.ts';
 import { login } from './commands/login.ts';
 import { moveLeader } from './commands/move-leader.ts';
 import { pause, resume } from './commands/pause.ts';
@@ -42,7 +43,21 @@ import { withHelp } from './output/help.ts';
 /** Every command, by its heading in the help. */
 const COMMANDS: Record<string, ((program: Command) => unknown)[]> = {
   'Run:': [dev, server, agent, backup, programs],
-  'Change:': [apply, form, add, remove, replace, pause, resume, drain, undrain, adopt, release, destroy],
+  'Change:': [
+    apply,
+    form,
+    importCluster,
+    add,
+    remove,
+    replace,
+    pause,
+    resume,
+    drain,
+    undrain,
+    adopt,
+    release,
+    destroy,
+  ],
   'Maintain:': [restart, upgrade, downgrade, defrag, moveLeader, cancel],
   'Save and restore:': [snapshot, restore, recover],
   'Secure:': [access, cert, secret, login],

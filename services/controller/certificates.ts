@@ -1,16 +1,15 @@
 import type { CertifyRequest, MemberCertificates } from '../../shared/contracts/certificates.ts';
-import type { Refusal } from '../../shared/contracts/errors.ts';
-import { refuse } from '../../shared/contracts/errors.ts';
+import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { CONTROLLER_NAME } from '../../shared/contracts/events.ts';
 import type { Authorities, CaRef, Pki } from '../../shared/contracts/pki.ts';
 import type { DecisionContext } from '../../shared/domain/engine/request.ts';
 import { checkMachine } from '../../shared/domain/hosts/admission.ts';
 import { applicationTrust, memberTrust } from '../../shared/domain/model/pki.ts';
-import type { Requester } from '../../shared/operations/certificates/commands.ts';
 import {
   confirmCertificate,
   forgetCertificate,
   issueCertificate,
+  type Requester,
 } from '../../shared/operations/certificates/commands.ts';
 import { orderMemberCertificates } from '../../shared/operations/certificates/members.ts';
 import type { CertificateCommand } from '../../shared/operations/index.ts';
@@ -68,8 +67,13 @@ export async function describeMemberTrust(signer: Signer, cluster: string, pki: 
     bundle(signer, cluster, refs('client', trusted), 'certificate'),
     signer.signRevocationList(cluster, { kind: 'client', of: pki }, serials),
   ]);
-  const more = new Set(trusted.map(({ clientTrust = '' }) => clientTrust));
-  return { peerCas, clientCas: [clientCas, ...more].join(''), revocationList };
+  const withMore = (cas: string, more: 'peerTrust' | 'clientTrust') =>
+    [cas, ...new Set(trusted.map((it) => it[more] ?? ''))].join('');
+  return {
+    peerCas: withMore(peerCas, 'peerTrust'),
+    clientCas: withMore(clientCas, 'clientTrust'),
+    revocationList,
+  };
 }
 
 /** Runs `cert-issue`, `cert-confirm` or `cert-forget`. A certificate is logged before it is signed. */
@@ -132,6 +136,7 @@ export async function attemptCertify(
     admin: { certificate: admin, ca: clientCas },
     signedAt: wall.toISOString(),
     revision: allowed.pki.revision ?? 0,
+    inheritsPeerCertificate: allowed.pki.inheritsPeerCertificates,
     revocationList,
   };
 }

@@ -12,6 +12,7 @@ import { attemptCertificateCommand } from './certificates.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 import { attemptExport } from './export.ts';
 import { restoreDrains } from './host-commands.ts';
+import { surveyForImport } from './import.ts';
 import { prepareLogin } from './login.ts';
 import { dryRunReply, type Reply, retryOnConflict, settle } from './settle.ts';
 import { preflight } from './snapshots/preflight.ts';
@@ -62,13 +63,20 @@ export async function runClusterCommand(
     writer.signer.admitCas(command.target, choice, writer.state.input().wall, pki && newestAuthorities(pki));
   const snapshotId = definition.snapshotId?.(command.body);
   const reports = definition.needsFreshReports ? await probeHolders(command.target, writer) : undefined;
-  const [snapshot, survey] = await Promise.all([
+  const [snapshot, survey, imported] = await Promise.all([
     snapshotId === undefined ? undefined : writer.snapshots.find(command.target, snapshotId),
     surveyNewHosts(writer, command),
+    command.verb === 'import' ? surveyForImport(writer, command, cas) : undefined,
   ]);
   const decideNow = () => {
     const context = writer.context(reports);
-    return decide(command, origin, { ...context, input: survey.applyTo(context.input), snapshot, cas });
+    return decide(command, origin, {
+      ...context,
+      ...imported,
+      input: survey.applyTo(context.input),
+      snapshot,
+      cas,
+    });
   };
   const { input } = writer.context(reports);
   const objection = await preflight(writer.snapshots, { command, snapshot, input, decideNow });

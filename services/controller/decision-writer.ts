@@ -1,17 +1,21 @@
+import * as z from 'zod';
 import { type Bus, BusError } from '../../shared/bus/bus.ts';
 import type { Placement } from '../../shared/contracts/address.ts';
 import { CheckUp, type CheckUpRequest } from '../../shared/contracts/doctor.ts';
-import type { Reason } from '../../shared/contracts/errors.ts';
+import { type Reason, Refused } from '../../shared/contracts/errors.ts';
 import type { Decision } from '../../shared/contracts/events.ts';
 import { type Login, LoginCheck } from '../../shared/contracts/login.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import type { Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
+import { HostSurveyAnswer, type SurveyRequest } from '../../shared/contracts/survey.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { DecisionContext } from '../../shared/domain/engine/request.ts';
+import { currentReport } from '../../shared/domain/model/planner-input.ts';
 import type { Reports } from '../../shared/domain/model/reports.ts';
 import type { Host } from '../../shared/domain/model/state.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
+import { agentSilent } from '../../shared/reasons/hosts.ts';
 import type { Random } from '../../shared/runtime/random.ts';
 import type { StateCache } from '../../shared/state/state-cache.ts';
 import type { SnapshotStore } from './snapshots/store.ts';
@@ -79,6 +83,23 @@ export class DecisionWriter {
       return answer.ok ? answer.value : { failure: answer.error.message };
     } catch (error) {
       if (error instanceof BusError) return { failure: error.message };
+      throw error;
+    }
+  }
+
+  /** Asks an agent for the etcds on its ports that it did not start. */
+  async surveyEtcd(host: string, request: SurveyRequest): Promise<HostSurveyAnswer> {
+    const unanswered = (problem: Reason) => ({ found: [], problems: [problem] });
+    const silent = agentSilent(host, ', so it is not known what runs there');
+    const report = currentReport(host, this.state.input());
+    if (!report) return unanswered(silent);
+    try {
+      const body = await this.#bus.request(subjects.surveyEtcd(host, report.boot), request, TIMING.checkUpMs);
+      const answer = parseBody(z.union([HostSurveyAnswer, Refused]), body, Infinity);
+      const result = answer.ok ? answer.value : answer;
+      return 'error' in result ? unanswered({ ...result.error, host }) : result;
+    } catch (error) {
+      if (error instanceof BusError) return unanswered(silent);
       throw error;
     }
   }

@@ -1,11 +1,13 @@
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import type { Handover } from '../../shared/contracts/handover.ts';
+import { inheritedNames, isImporting } from '../../shared/contracts/import.ts';
 import type { DecisionContext } from '../../shared/domain/engine/request.ts';
 import { unknownCluster } from '../../shared/domain/engine/unknown-names.ts';
 import { checkHalt } from '../../shared/domain/health/halt.ts';
 import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';
-import type { Cluster, Member } from '../../shared/domain/model/state.ts';
+import { type Cluster, type Member, wantedHosts } from '../../shared/domain/model/state.ts';
 import { checkSecret } from '../../shared/operations/certificates/signing.ts';
+import { clusterObserved } from '../../shared/operations/import/reasons.ts';
 import type { ClusterCommand } from '../../shared/operations/index.ts';
 import { rotationRunning } from '../../shared/operations/rotate-ca/reasons.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
@@ -17,6 +19,7 @@ import { type Reply, recordAtOnce } from './settle.ts';
 /** Returns why a cluster cannot be exported, if anything. Files written while it changes would soon be out of date. */
 export function checkExport(cluster: Cluster, context: DecisionContext): Reason | undefined {
   const { name, open, spec } = cluster;
+  if (isImporting(spec)) return clusterObserved(name, wantedHosts(cluster), 'export');
   const objection = spec.pki && checkSecret(name, spec.pki, context);
   if (objection) return objection;
   const [operation] = open;
@@ -40,7 +43,8 @@ function findInstallation({ host, incarnation }: Member, input: PlannerInput) {
 function collectInstallations(cluster: Cluster, input: PlannerInput): ({ ok: true } & Handover) | Refusal {
   const members = cluster.members.flatMap((member) => {
     const installation = findInstallation(member, input);
-    return installation ? { host: member.host, ...installation } : [];
+    const names = cluster.spec.imported && inheritedNames(cluster.spec, member.host);
+    return installation ? { host: member.host, ...installation, names } : [];
   });
   const missing = cluster.members.filter((it) => !findInstallation(it, input)).map(({ host }) => host);
   if (missing.length === 0) return { ok: true, members };
@@ -67,11 +71,12 @@ async function revealAuthorities(
   signer: Signer,
 ): Promise<Handover['authorities']> {
   if (!pki) return undefined;
-  const { clientCas, revocationList } = await describeMemberTrust(signer, name, pki);
+  const { peerCas, clientCas, revocationList } = await describeMemberTrust(signer, name, pki);
   return {
     peer: await signer.reveal(name, { kind: 'peer', of: pki }),
     client: await signer.reveal(name, { kind: 'client', of: pki }),
     clientTrust: clientCas,
+    peerTrust: peerCas,
     revocationList,
   };
 }

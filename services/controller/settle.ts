@@ -66,4 +66,5 @@ export const dryRunReply = (outcomes: Outcome[], seq: number, problems: Reason[]
     ...problems,
   ]),
   steps: outcomes.flatMap(({ steps }) => steps),
+  found: outcomes[0]?.found,
 });

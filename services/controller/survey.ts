@@ -43,8 +43,11 @@ export async function surveyNewHosts(writer: DecisionWriter, command: ChangeComm
       host(name) {
         const [known, found] = [input.host(name), fresh.host(name)];
         if (known.presence !== 'online' || found.presence !== 'online') return known;
-        const { busyPorts, etcdVersions, restoreTool, restoreTools } = found.report;
-        return { ...known, report: { ...known.report, busyPorts, etcdVersions, restoreTool, restoreTools } };
+        const { busyPorts, etcdVersions, restoreTool, restoreTools, inheritedFolders } = found.report;
+        return {
+          ...known,
+          report: { ...known.report, busyPorts, etcdVersions, restoreTool, restoreTools, inheritedFolders },
+        };
       },
     }),
     problems: problems.flat().filter(({ code }) => !EXISTING_MEMBER_CODES.test(code)),

@@ -50,15 +50,19 @@ export const Placement = z.object({
   clientPort: Port,
   peerPort: Port,
   tls: z.boolean().optional(),
+  /** Only an imported cluster has these, where its URLs differ from what `address` and `tls` would give. */
+  clientAddress: Address.optional(),
+  peerAddress: Address.optional(),
+  peerTls: z.boolean().optional(),
 });
 export type Placement = z.infer<typeof Placement>;
 
 export const etcdUrl = (address: string, port: number, tls: boolean | undefined): string =>
   `${tls ? 'https' : 'http'}://${hostPort(address, port)}`;
-export const memberClientUrl = ({ address, clientPort, tls }: Placement): string =>
-  etcdUrl(address, clientPort, tls);
-export const memberPeerUrl = ({ address, peerPort, tls }: Placement): string =>
-  etcdUrl(address, peerPort, tls);
+export const memberClientUrl = ({ address, clientAddress, clientPort, tls }: Placement): string =>
+  etcdUrl(clientAddress ?? address, clientPort, tls);
+export const memberPeerUrl = ({ address, peerAddress, peerPort, tls, peerTls }: Placement): string =>
+  etcdUrl(peerAddress ?? address, peerPort, peerTls ?? tls);
 
 /** Returns the host of a URL, without the brackets around an IPv6 address. */
 export const urlAddress = (url: string): string => new URL(url).hostname.replace(/^\[|\]$/g, '');

@@ -1,9 +1,11 @@
 import * as z from 'zod';
 import { Placement } from './address.ts';
 import { Bootstrap, ClusterSpec, ListedMember } from './events.ts';
+import { findHostSetup } from './import.ts';
 import { Count, EtcdId, Id, StoredName } from './names.ts';
 import { Predecessor } from './predecessors.ts';
 import { Tuning } from './rollout.ts';
+import type { Settings } from './settings.ts';
 import { Step } from './steps.ts';
 
 /** The generation orders a decision. The id identifies it, since a log that lost its tail reuses generations. */
@@ -101,3 +103,9 @@ export type JoinedAssignment = Assignment & { identity: Identity };
 
 export const isJoined = (assignment: Assignment): assignment is JoinedAssignment =>
   assignment.identity !== undefined;
+
+/** Returns the settings of a member's etcd, including those that only its host had when the cluster was imported. */
+export const memberSettings = ({ spec, host }: Assignment): Settings => ({
+  ...findHostSetup(spec, host)?.settings,
+  ...spec.settings,
+});

@@ -13,6 +13,7 @@ export const CAPABILITIES = {
   'go-variables': 'start etcd with GOGC, GOMEMLIMIT or GOMAXPROCS',
   'move-leader': 'move leadership to a chosen member',
   'change-certificates': 'revoke a certificate, or give a member other CAs',
+  import: 'observe or take over an etcd that it did not start',
 } as const;
 export type Capability = keyof typeof CAPABILITIES;
 

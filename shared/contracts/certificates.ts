@@ -98,6 +98,8 @@ export const MemberCertificates = z.object({
   /** The revision of the cluster's `Pki`, and its revocation list in base64 DER. Release 0.1.0 leaves these out. */
   revision: Count.optional(),
   revocationList: z.base64().optional(),
+  /** The member is to go on presenting the peer certificate that it was imported with. */
+  inheritsPeerCertificate: z.literal(true).optional(),
 });
 export type MemberCertificates = z.infer<typeof MemberCertificates>;
 

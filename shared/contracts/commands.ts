@@ -5,6 +5,7 @@ import { Handover } from './handover.ts';
 import { LIMITS } from './limits.ts';
 import { Count, Id, Name } from './names.ts';
 import { quote } from './parse.ts';
+import { ImportPlan } from './survey.ts';
 
 const HostList = z
   .array(z.unknown())
@@ -75,5 +76,7 @@ export const Accepted = z.object({
   issued: Issued.optional(),
   /** Set for `export`. */
   handover: Handover.optional(),
+  /** Set for `import`. */
+  found: ImportPlan.optional(),
 });
 export type Accepted = z.infer<typeof Accepted>;

@@ -14,10 +14,16 @@ export type Reason = z.infer<typeof Reason>;
 export interface Refusal {
   ok: false;
   error: Reason;
+  /** More that the caller should know. `import` gives `found`, which is its plan with all that is in the way. */
+  details?: Record<string, unknown> | undefined;
 }
 
 /** The schema of a {@link Refusal}. */
-export const Refused = z.object({ ok: z.literal(false), error: Reason });
+export const Refused = z.object({
+  ok: z.literal(false),
+  error: Reason,
+  details: z.record(z.string(), z.unknown()).optional(),
+});
 
 export const refuse = (error: Reason): Refusal => ({ ok: false, error });
 

@@ -2,11 +2,13 @@ import * as z from 'zod';
 import { Address, Placement, PortRange } from './address.ts';
 import { SignedSet, TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
+import { Imported } from './import.ts';
 import { EncryptedLogin } from './login.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
 import { Authorities, Pki, RevokedCertificate, RotationOptions, RotationPhase, Serial } from './pki.ts';
 import { EndedIncarnation } from './predecessors.ts';
 import { Launch, Rollout, Tuning } from './rollout.ts';
+import { Settings } from './settings.ts';
 import { Schedule, Seed, Snapshot, SnapshotOrder } from './snapshots.ts';
 import { Goal, Step } from './steps.ts';
 
@@ -75,6 +77,8 @@ export const ClusterSpec = z.object({
   snapshots: Schedule.optional(),
   /** Absent unless an operator has given one. */
   login: EncryptedLogin.optional(),
+  /** Absent if Quorate has formed the cluster. */
+  imported: Imported.optional(),
 });
 export type ClusterSpec = z.infer<typeof ClusterSpec>;
 
@@ -182,6 +186,24 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('tls.switch-advanced', {}),
   event('tls.switch-ended', { outcome: z.enum(['done', 'cancelled']) }),
 
+  /** What the agents have found of a running cluster. Members that it does not name are no longer observed. */
+  event('import.surveyed', {
+    clusterId: EtcdId,
+    members: z.array(ListedMember),
+    settings: Settings,
+    imported: Imported,
+  }),
+  /** Quorate is to issue from the cluster's own CA. A member reads these CAs when it is next started. */
+  event('import.ca-supplied', { pki: Pki }),
+  event('import.started', { task: Id, allowDowntime: z.boolean() }),
+  event('import.member-taken', member),
+  event('import.member-returned', member),
+  /** The members that have been taken are to be handed back, under this new task. */
+  event('import.cancelled', { task: Id }),
+  /** After `stopped`, the cluster is observed. */
+  event('import.ended', { outcome: z.enum(['done', 'stopped']) }),
+  /** Every member trusts the peer CA, so each may now present a certificate from it. */
+  event('import.peers-certified', {}),
   event('login.set', { login: EncryptedLogin }),
   event('login.removed', {}),
 

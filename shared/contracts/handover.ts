@@ -20,7 +20,12 @@ const Authority = z.object({ certificate: z.string(), key: z.string() });
 
 /** Everything needed to run a cluster without Quorate. */
 export const Handover = z.object({
-  members: z.array(Installation.extend({ host: StoredName })),
+  members: z.array(
+    Installation.extend({
+      host: StoredName /** The names that an imported member's certificates must keep. */,
+      names: z.array(z.string()).optional(),
+    }),
+  ),
   /** Absent with `--tls off`. */
   authorities: z
     .object({
@@ -28,6 +33,8 @@ export const Handover = z.object({
       client: Authority,
       /** All the CAs whose certificates the client port accepts, in PEM. */
       clientTrust: z.string().optional(),
+      /** All the CAs whose certificates the peer port accepts, in PEM. */
+      peerTrust: z.string().optional(),
       /** The revoked certificates, as a list in base64 DER. */
       revocationList: z.string().optional(),
     })

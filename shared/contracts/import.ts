@@ -1,6 +1,7 @@
 // What Quorate records of a cluster that it did not form, and takes over where it runs.
-import { z } from 'zod';
-import { Placement } from './address.ts';
+
+import * as z from 'zod';
+import { Placement, urlAddress } from './address.ts';
 import { Id, StoredName } from './names.ts';
 import { Settings } from './settings.ts';
 
@@ -44,12 +45,14 @@ export const HostSetup = z.object({
   /** These folders stay where they are. The member's own folder links to them. */
   dataDir: z.string(),
   walDir: z.string(),
+  /** The mount points of the volumes that hold them. */
+  mounts: z.array(z.string()),
   placement: Placement,
   listenClientUrls: z.array(z.string()),
   listenPeerUrls: z.array(z.string()),
   clientUrls: z.array(z.string()),
   peerUrls: z.array(z.string()),
-  /** All the settings that it had. */
+  /** Its settings. The log keeps here only those that the other members do not share, and the cluster's override them. */
   settings: Settings,
   /** The flags that say how TLS certificates are checked. */
   tlsChecks: Settings,
@@ -80,6 +83,9 @@ export type ImportedHost = z.infer<typeof ImportedHost>;
 export const ImportPhase = z.enum(['observing', 'taking', 'returning', 'finished']);
 export type ImportPhase = z.infer<typeof ImportPhase>;
 
+/** What a client port asks of a client: nothing, a certificate, or one whose name then counts as a user. */
+export const ClientAuth = z.enum(['none', 'certificate', 'user']);
+
 export const Imported = z.object({
   /** Names the folders in which the agents keep the cluster's own TLS files. */
   id: Id,
@@ -87,12 +93,11 @@ export const Imported = z.object({
   /** The id of the takeover, or of the handing back, that is under way. */
   task: Id.optional(),
   allowDowntime: z.boolean(),
-  /** Whether each port had TLS. */
+  /** Whether the URLs that the members advertised had TLS. */
   clientTls: z.boolean(),
   peerTls: z.boolean(),
-  /** What the client ports asked of a client: nothing, a certificate, or one whose name then counts as a user. */
-  clientAuth: z.enum(['none', 'certificate', 'user']),
-  /** The certificates with which an agent verifies the client ports, in PEM. */
+  clientAuth: ClientAuth,
+  /** The certificates with which an agent verifies members that serve their own certificates, in PEM. */
   serverTrust: z.string().optional(),
   hosts: z.record(StoredName, ImportedHost),
 });
@@ -108,3 +113,50 @@ export type Imported = z.infer<typeof Imported>;
  */
 export const Custody = z.enum(['old', 'stopping', 'trial', 'agent', 'returning']);
 export type Custody = z.infer<typeof Custody>;
+
+interface Spec {
+  imported?: Imported | undefined;
+  pki?: unknown;
+}
+
+/** Whether a cluster's import is unfinished, so that Quorate changes nothing in it but who runs its members. */
+export const isImporting = ({ imported }: Spec): boolean =>
+  imported !== undefined && imported.phase !== 'finished';
+
+/** Whether the members serve certificates that Quorate did not issue, and cannot renew. */
+export const lacksCaKey = ({ imported, pki }: Spec): boolean =>
+  !pki && Object.values(imported?.hosts ?? {}).some(({ tlsFiles }) => Object.keys(tlsFiles).length > 0);
+
+export const findHostSetup = ({ imported }: Spec, host: string): ImportedHost | undefined =>
+  imported && Object.hasOwn(imported.hosts, host) ? imported.hosts[host] : undefined;
+
+/** Returns how a member was set up, if it was found running, and so has its data outside the agent's folders. */
+export function findOrigin(assignment: {
+  spec: Spec;
+  host: string;
+  member: string;
+}): ImportedHost | undefined {
+  const setup = findHostSetup(assignment.spec, assignment.host);
+  return setup?.member === assignment.member ? setup : undefined;
+}
+
+/** The name of the folder, under `tls` in an agent's `--dir`, that holds a cluster's own TLS files. */
+export const inheritedFolderName = (cluster: string, { id }: Imported): string =>
+  `${cluster}.inherited-${id}`;
+
+/** The names under which a host's member was dialled at the import, and which its certificates therefore keep. */
+export function inheritedNames(spec: Spec, host: string): string[] {
+  const setup = findHostSetup(spec, host);
+  return setup
+    ? [...new Set([...setup.names, ...[...setup.clientUrls, ...setup.peerUrls].map(urlAddress)])]
+    : [];
+}
+
+/** Returns the setup that a host's TLS follows while the CA's key is missing. A new host follows the first. */
+export const findModelSetup = (imported: Imported, host: string): ImportedHost | undefined =>
+  findHostSetup({ imported }, host) ?? Object.values(imported.hosts)[0];
+
+export function listInheritedFlags(imported: Imported, host: string): TlsFileFlag[] {
+  const { tlsFiles = {} } = findModelSetup(imported, host) ?? {};
+  return TLS_FILE_FLAGS.filter((flag) => flag in tlsFiles);
+}

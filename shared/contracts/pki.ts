@@ -43,6 +43,8 @@ export const Authorities = z.object({
   supplied: SuppliedCa.optional(),
   /** More CAs whose certificates the client port accepts, in PEM. */
   clientTrust: z.string().optional(),
+  /** The CAs that the peer ports of an imported cluster accepted, in PEM. The next rotation drops them. */
+  peerTrust: z.string().optional(),
 });
 export type Authorities = z.infer<typeof Authorities>;
 
@@ -102,6 +104,8 @@ export const Pki = Authorities.extend({
   revoked: z.array(RevokedCertificate).optional(),
   rotation: Rotation.optional(),
   tlsSwitch: TlsSwitch.optional(),
+  /** The members of an imported cluster keep their old peer certificates until all of them trust the peer CA. */
+  inheritsPeerCertificates: z.literal(true).optional(),
   /** The generation of the last decision that changed any of this. An agent fetches its TLS files again for each. */
   revision: Count.optional(),
   /** An etcd that was started with the files of an earlier revision than this has to be restarted. */

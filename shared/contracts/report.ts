@@ -4,6 +4,7 @@ import { Assignment, DecisionRef } from './assignment.ts';
 import { Reason } from './errors.ts';
 import { HostFacts, Stage } from './events.ts';
 import { Installation } from './handover.ts';
+import { Custody } from './import.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
 import { TlsRevisions } from './pki.ts';
 import { RestoreTool } from './snapshots.ts';
@@ -132,6 +133,10 @@ export const Observation = z.object({
   comparing: z.boolean().optional(),
   /** etcd is running on deleted files. The agent first saw that under the assignment of this `generation`. */
   deletedFiles: z.object({ reason: Reason, generation: Count }).optional(),
+  /** Who runs an imported member, until its import is finished. */
+  custody: Custody.optional(),
+  /** Why the takeover with this task has failed on this host. */
+  takeoverFailure: z.object({ task: Id, reason: Reason }).optional(),
   sightings: z.array(ProbeResult),
   /** The state of the step that this agent executes. */
   step: z
@@ -175,6 +180,8 @@ export const Report = z.object({
   busyPorts: z.array(Port),
   /** The incarnations of the members that have a data folder on this host, even those that the agent does not know. */
   holdings: z.array(z.string()).default([]),
+  /** The folders in which the host has the TLS files of imported clusters. */
+  inheritedFolders: z.array(z.string()).optional(),
   /** The retired members whose data is no longer where it was set aside. */
   cleared: z.array(Id).optional(),
   members: z.array(Observation),

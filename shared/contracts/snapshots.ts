@@ -4,7 +4,15 @@ import { Count, Id, StoredName, Timestamp } from './names.ts';
 
 const HOUR_MS = 60 * 60 * 1000;
 
-export const SnapshotCause = z.enum(['schedule', 'manual', 'upgrade', 'recover', 'upload', 'repair']);
+export const SnapshotCause = z.enum([
+  'schedule',
+  'manual',
+  'upgrade',
+  'recover',
+  'upload',
+  'repair',
+  'import',
+]);
 export type SnapshotCause = z.infer<typeof SnapshotCause>;
 
 /** A snapshot that is stored and has been verified. */

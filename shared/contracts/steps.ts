@@ -27,6 +27,9 @@ export const Action = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('defrag'), ...interrupting, compact: z.boolean() }),
   /** Restarts a member as it is, so that etcd reads its CAs again and ends its connections. */
   z.object({ kind: z.literal('reload-tls'), ...interrupting, listenWithTls: z.boolean() }),
+  /** These pass an imported member from its old supervisor to its agent, and back. */
+  z.object({ kind: z.literal('take-over'), ...interrupting }),
+  z.object({ kind: z.literal('hand-back'), ...interrupting }),
   /** Clears every alarm of one kind, by default NOSPACE, whichever member raised it. */
   z.object({ kind: z.literal('disarm'), ...target, memberId: EtcdId, alarm: Alarm.optional() }),
   /** This is executed by the agent of the member that reported the downgrade. */
@@ -57,6 +60,8 @@ export const Goal = z.discriminatedUnion('until', [
   z.object({ until: z.literal('restored'), task: Id }),
   /** The CA rotation, or the switch to TLS, is finished. */
   z.object({ until: z.enum(['ca-rotated', 'tls-on']), task: Id }),
+  /** The agents run all the members of an imported cluster, or have handed them all back. */
+  z.object({ until: z.enum(['taken-over', 'handed-back']), task: Id }),
   /** Every member that can be reached has the current TLS files, and any restart that they need and that is safe. */
   z.object({ until: z.literal('certified'), task: Id, allowDowntime: z.boolean() }),
   /** An agent has executed this step, which is all that the operation does. */

@@ -65,6 +65,7 @@ export const subjects = {
   probe: (host: string, boot: string) => `quorate.agent.${host}.${boot}.probe`,
   turnAway: (host: string, boot: string) => `quorate.agent.${host}.${boot}.turn-away`,
   pace: (host: string, boot: string) => `quorate.agent.${host}.${boot}.pace`,
+  surveyEtcd: (host: string, boot: string) => `quorate.agent.${host}.${boot}.survey-etcd`,
   takeSnapshot: (host: string, boot: string) => `quorate.agent.${host}.${boot}.snapshot`,
   checkLogin: (host: string, boot: string, member: string) =>
     `quorate.agent.${host}.${boot}.check-login-${member}`,

@@ -62,6 +62,12 @@ export const TIMING = {
   /** The grace is shorter when all members stop together, since the leader would spend it looking for a successor. */
   teardownGraceMs: 1000,
 
+  /**
+   * An imported member that neither exits nor serves under its agent goes back to its old supervisor after this long.
+   * Its old etcd served a moment before, so it has only to replay its log.
+   */
+  takeoverPatienceMs: 2 * 60_000,
+
   /** A membership call commits through raft, so it may have to wait for an election. */
   callTimeoutMs: 3000,
   /** How often an agent may log in to one etcd cluster. Each login costs etcd a bcrypt hash and two raft entries. */

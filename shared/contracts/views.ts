@@ -3,6 +3,7 @@ import { PortRange } from './address.ts';
 import { TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
 import { Health, Stage } from './events.ts';
+import { ImportPhase } from './import.ts';
 import { Count, Timestamp } from './names.ts';
 import { RotationPhase } from './pki.ts';
 import { Settings } from './settings.ts';
@@ -118,12 +119,14 @@ export const ClusterView = z.object({
   certTtlMs: Count.nullable(),
   /** The certificates that were issued to applications and people. */
   certificates: z.array(TrackedCertificate),
-  /** Absent with TLS off. */
+  /** Absent with TLS off, and if the cluster was imported without the key of its CA. */
   ca: CaView.optional(),
   /** What `doctor` reports of former callers and members. It does not affect the cluster's health. */
   exposures: z.array(Exposure).optional(),
   /** The login to etcd's own auth that Quorate has been given, if any, and the id of the secret that encrypts it. */
   login: z.object({ user: z.string(), secret: z.string().optional() }).optional(),
+  /** Present if the cluster was imported. `taken` lists the hosts whose agents have taken their members over. */
+  imported: z.object({ phase: ImportPhase, taken: z.array(z.string()) }).optional(),
   /** This and the next two are the wanted values. During a rollout, they are its target. */
   settings: Settings,
   /** The version that was asked for, if any. Each member's view has the version that it runs. */

@@ -1,5 +1,6 @@
 import type { JoinedAssignment } from '../contracts/assignment.ts';
 import type { Reason } from '../contracts/errors.ts';
+import type { Custody } from '../contracts/import.ts';
 import type { EtcdStatus } from '../contracts/report.ts';
 import type { Action } from '../contracts/steps.ts';
 import type { Endpoint, Etcd } from '../etcd/client.ts';
@@ -21,11 +22,24 @@ export interface RunningEtcd {
   restart(stillSafe: () => boolean): Promise<void>;
 }
 
+/** Passes an imported member between its old supervisor and its agent. */
+export interface OwnHandover {
+  /** `failure` says why the open takeover has failed on this host. */
+  state(): { custody: Custody | undefined; failure: Reason | undefined };
+  /** Does all that can be done while the old etcd still runs, or returns why the takeover cannot begin. */
+  prepare(): Promise<Reason | undefined>;
+  /** Returns why the agent can neither stop nor start the old etcd now. */
+  checkControl(): Promise<Reason | undefined>;
+  /** Begins to take the member over, or to hand it back, if that is `stillWanted` by then. */
+  begin(custody: 'stopping' | 'returning', stillWanted: () => boolean): Promise<void>;
+}
+
 /** What the executing agent lets a step do with the agent's own member and host. */
 export interface OwnMember {
   /** Returns where the member answers, once its etcd has started. */
   endpoint(): Endpoint | undefined;
   process(): RunningEtcd | undefined;
+  handover: OwnHandover;
   /** Returns why the member does not run, if the agent knows. */
   reason(): Reason | undefined;
   /** Reads the member's status now, so that the next report carries it. */
@@ -36,6 +50,8 @@ export interface OwnMember {
   needsReload(): boolean;
   /** Returns why a restart now would not give etcd the TLS files and the key that the assignment asks for. */
   checkTlsFiles(): Reason | undefined;
+  /** Fetches the TLS files that the assignment asks for, or returns why etcd could not start with them now. */
+  checkCertificates(): Promise<Reason | undefined>;
   /** Returns why etcd could not start with the assignment's version and ports. A reason fails that launch. */
   checkLaunch(): Promise<Reason | undefined>;
   /** Returns why the running etcd would not come back if it were stopped now. */

@@ -44,6 +44,8 @@ export interface OperationDefinition<Body = unknown, Input = unknown>
    * instead.
    */
   actsOnMembers?: true;
+  /** The command leaves etcd and its hosts as they are, so a cluster whose import is unfinished takes it. */
+  duringImport?: 'allowed';
   /** The command sets the cluster's hosts, so during a restore to other hosts "nothing to change" would be false. */
   setsHosts?: true;
   /** Before the command is decided, the agents are asked for fresh reports that include their whole assignments. */

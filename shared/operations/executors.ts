@@ -4,6 +4,7 @@ import { explainErrors } from '../execution/errors.ts';
 import { makeSafeToStop } from '../execution/guarded-call.ts';
 import { executeDisarm } from './alarms/execute.ts';
 import { executeDefrag } from './defrag/execute.ts';
+import { executeHandBack, executeTakeOver } from './import/execute.ts';
 import { executeAddLearner, executePromote, executeRemove } from './membership/execute.ts';
 import { executeMoveLeader } from './move-leader/execute.ts';
 import { executeUpdatePeer } from './readdress/execute.ts';
@@ -21,6 +22,8 @@ const EXECUTORS: { [Kind in Action['kind']]: Execute<Kind> } = {
   'step-down': makeSafeToStop,
   restart: executeRestart,
   'reload-tls': executeReloadTls,
+  'take-over': executeTakeOver,
+  'hand-back': executeHandBack,
   defrag: executeDefrag,
   disarm: executeDisarm,
   'move-leader': executeMoveLeader,

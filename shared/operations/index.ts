@@ -8,6 +8,7 @@ import { destroyCommand } from './destroy/command.ts';
 import { drainCommand, undrainCommand } from './drain/commands.ts';
 import { forgetCommand } from './forget/command.ts';
 import { formCommand } from './form/command.ts';
+import { importCommand } from './import/command.ts';
 import { loginReencryptCommand, loginRemoveCommand, loginSetCommand } from './login/commands.ts';
 import { addCommand, membersCommand } from './membership/add.ts';
 import { removeCommand } from './membership/remove.ts';
@@ -33,6 +34,7 @@ export const CLUSTER_COMMANDS = {
   pause: pauseCommand,
   resume: resumeCommand,
   adopt: adoptCommand,
+  import: importCommand,
   destroy: destroyCommand,
   restart: restartCommand,
   upgrade: upgradeCommand,

@@ -2,6 +2,7 @@ import type { Action } from '../contracts/steps.ts';
 import { disarmStep } from './alarms/steps.ts';
 import { defragStep } from './defrag/steps.ts';
 import { stepDownStep } from './drain/steps.ts';
+import { handBackStep, takeOverStep } from './import/steps.ts';
 import { addLearnerStep, promoteStep, removeStep } from './membership/steps.ts';
 import { moveLeaderStep } from './move-leader/steps.ts';
 import { updatePeerStep } from './readdress/steps.ts';
@@ -19,6 +20,8 @@ const STEPS: { [Kind in Action['kind']]: StepDefinition<ActionOf<Kind>> } = {
   'step-down': stepDownStep,
   restart: restartStep,
   'reload-tls': reloadTlsStep,
+  'take-over': takeOverStep,
+  'hand-back': handBackStep,
   defrag: defragStep,
   disarm: disarmStep,
   'move-leader': moveLeaderStep,

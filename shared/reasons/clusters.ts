@@ -49,13 +49,13 @@ export const behindRestore = (cluster: string): Reason => ({
 export const clusterReleased = (cluster: string): Reason => ({
   code: 'unknown-cluster',
   message: `${cluster} has been released, and Quorate no longer looks after it`,
-  hint: `Its members may well be running. "quorate events ${cluster}" still has its history.`,
+  hint: `Its members may well be running. "quorate events ${cluster}" still has its history, and "quorate import" takes it over again.`,
 });
 
 export const noSuchCluster = (cluster: string, known: string[]): Reason => ({
   code: 'unknown-cluster',
   message: `there is no cluster named ${cluster} (${listKnown('cluster', known)})`,
-  hint: `Check the name, or form it: quorate form ${cluster} --hosts …`,
+  hint: `Check the name, or form it: quorate form ${cluster} --hosts a,b,c. If it runs without Quorate: quorate import ${cluster} --hosts a,b,c --dry-run`,
 });
 
 export const wrongIncarnation = (cluster: string, confirm: string): Reason => ({

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { type Bus, BusError } from '../bus/bus.ts';
-import { QuorateError, type Reason, Refused } from '../contracts/errors.ts';
+import { DetailedError, QuorateError, type Reason, Refused } from '../contracts/errors.ts';
 import { parseAnswer } from '../contracts/later.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import { Name } from '../contracts/names.ts';
@@ -71,9 +71,10 @@ export class Channel {
         );
         const parsed = parseAnswer(z.union([Refused, schema]), answer);
         if (!parsed.ok) throw new QuorateError(unreadableAnswer(service, parsed.error));
-        const refusal = Refused.safeParse(parsed.value).data?.error;
+        const { error: refusal, details } = Refused.safeParse(parsed.value).data ?? {};
         if (!refusal) return parsed.value as z.output<S>;
-        if (!TRANSIENT_CODES.includes(refusal.code)) throw new QuorateError(refusal);
+        if (!TRANSIENT_CODES.includes(refusal.code))
+          throw details ? new DetailedError(refusal, details) : new QuorateError(refusal);
         if (LIMIT_CODES.includes(refusal.code)) limit = refusal;
         // A refusal implies that nothing changed, which is certain only if every attempt was refused.
         if (limit && ++limitedAttempts === failures && this.clock.now() >= deadline)

@@ -32,6 +32,11 @@ import { Snapshots } from './snapshots.ts';
 
 /** How long a projector holds each long-poll request. If the projector dies, the wait is delayed by this much. */
 const HOLD_MS = 1000;
+/** Before it answers these commands, the controller has agents try a login, or look for etcd. */
+const COMMAND_HOLD_MS: Partial<Record<ClusterVerb, number>> = {
+  'login-set': TIMING.callTimeoutMs,
+  import: TIMING.checkUpMs,
+};
 
 const answerSchema = <S extends z.ZodType>(data: S) =>
   z.object({ ok: z.literal(true), data, digest: z.string().optional(), next: z.string().optional() });
@@ -76,9 +81,7 @@ export class Quorate {
     options: CallOptions = {},
   ): Promise<Receipt> {
     const subject = subjects.command(requireName('cluster', cluster), requireName('verb', verb));
-    // The controller tries a login on etcd before it answers.
-    const requestOptions = verb === 'login-set' ? { ...options, holdMs: TIMING.callTimeoutMs } : options;
-    return this.#command(subject, body, requestOptions);
+    return this.#command(subject, body, { ...options, holdMs: COMMAND_HOLD_MS[verb] });
   }
 
   /** Sends a command on a host, and resolves as soon as it is in the log. */

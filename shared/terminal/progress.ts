@@ -35,9 +35,15 @@ export const memberLabel = ({ cluster, host }: Member, { clusters }: OperationVi
 /** In these operations every member is a voter before and after its step, so its stage does not show the progress. */
 const REPLACES_PROCESSES = ['restart', 'upgrade', 'downgrade', 'restore', 'recover'];
 
-/** A defrag is the only rollout that keeps each member's process, so no stage shows that a member is done. */
-const isDefragmented = ({ hadTurn }: Member, { kind }: OperationView): boolean =>
-  hadTurn === true && !REPLACES_PROCESSES.includes(kind);
+/** What an operation that leaves no trace in a member's stage has done to it, once the member has had its turn. */
+function describeTurn({ hadTurn }: Member, { kind }: OperationView): string | undefined {
+  const turns: Record<string, string> = {
+    defrag: 'defragmented',
+    import: 'taken over',
+    cancel: 'with its old supervisor',
+  };
+  return hadTurn && Object.hasOwn(turns, kind) ? turns[kind] : undefined;
+}
 
 /** A wait keeps its identity while only the figures in its message change. */
 const waitKey = ({ code, host }: Reason): string => `${code} ${host}`;
@@ -51,7 +57,7 @@ function memberRow(member: Member, operation: OperationView, sinceSeq: number, c
       ? [escapeControls(member.version)]
       : []),
     ...(member.witness ? ['witness'] : []),
-    ...(isDefragmented(member, operation) ? ['defragmented'] : []),
+    ...[describeTurn(member, operation) ?? []].flat(),
     ...(untouched && operation.state !== 'done' ? ['as before'] : []),
   ];
   const remark = remarks.join(', ');
@@ -64,7 +70,7 @@ const OUTAGE_HINT = 'The operation is in the log and is not lost. Still waiting.
 function plainProgress(sinceSeq: number): Progress {
   const colors = colorsFor(process.stderr);
   const waits = new Map<string, { reason: Reason; dueAt: number; said?: string }>();
-  const defragmented = new Set<string>();
+  const hadTurn = new Set<string>();
   let printedSeq = sinceSeq;
 
   function printWaits(): void {
@@ -100,9 +106,10 @@ function plainProgress(sinceSeq: number): Progress {
         ),
       );
       printedSeq = reached.at(-1)?.seq ?? printedSeq;
-      for (const { host } of operation.members.filter((member) => isDefragmented(member, operation))) {
-        if (!defragmented.has(host)) printToStderr(`${host}: defragmented`);
-        defragmented.add(host);
+      for (const member of operation.members) {
+        const turn = describeTurn(member, operation);
+        if (turn && !hadTurn.has(member.host)) printToStderr(`${member.host}: ${turn}`);
+        if (turn) hadTurn.add(member.host);
       }
       waitFor(operation.waitingFor);
     },

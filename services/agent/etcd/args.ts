@@ -1,13 +1,15 @@
 import { join } from 'node:path';
 import { etcdUrl, memberClientUrl, memberPeerUrl } from '../../../shared/contracts/address.ts';
-import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
+import { type JoinedAssignment, memberSettings } from '../../../shared/contracts/assignment.ts';
+import { lacksCaKey } from '../../../shared/contracts/import.ts';
 import { encodeNotice } from '../../../shared/contracts/predecessors.ts';
 import type { Tuning } from '../../../shared/contracts/rollout.ts';
 import { flagSettings, type Settings } from '../../../shared/contracts/settings.ts';
 import { spellFlags } from '../../../shared/etcd/flag-spellings.ts';
 import { formatFlags } from '../../../shared/etcd/flags.ts';
 import { minorVersion } from '../../../shared/etcd/version.ts';
-import { REVOCATION_LIST, TLS_FILES, tlsLinkPath } from '../host/keyring.ts';
+import { PEER_IDENTITY, REVOCATION_LIST, TLS_FILES, tlsLinkPath } from '../host/keyring.ts';
+import { buildInheritedFlags, buildInheritedTlsFlags } from '../import/inherited-args.ts';
 
 /** Returns the flags that Quorate sets unless a cluster's settings say otherwise. */
 const buildDefaults = (version: string): Settings => ({
@@ -42,30 +44,39 @@ export interface TlsFiles {
   revocationList: boolean;
 }
 
-function buildTlsFlags({ placement, spec }: JoinedAssignment, folder: string, has: TlsFiles): Settings {
+function buildTlsFlags(assignment: JoinedAssignment, folder: string, has: TlsFiles): Settings {
+  const { placement, spec } = assignment;
+  if (lacksCaKey(spec)) return buildInheritedTlsFlags(assignment, folder);
+  const settings = memberSettings(assignment);
   const file = (name: string) => join(tlsLinkPath(folder), name);
+  const { imported } = spec;
   const dialling = {
-    'peer-cert-file': file(TLS_FILES.peer),
-    'peer-key-file': file(TLS_FILES.key),
+    'peer-cert-file': file(imported?.peerTls ? PEER_IDENTITY : TLS_FILES.peer),
+    'peer-key-file': file(imported?.peerTls ? PEER_IDENTITY : TLS_FILES.key),
     'peer-trusted-ca-file': file(TLS_FILES.peerCa),
   };
   // While a cluster turns TLS on, a member that does not listen with it yet must be able to dial those that do.
   if (!placement.tls) return spec.pki && has.certificates ? dialling : {};
   // etcd refuses every connection while the list is missing. An operator's own list takes precedence.
-  const listFlags = has.revocationList
-    ? ['client-crl-file', 'peer-crl-file'].filter((flag) => !(flag in spec.settings))
-    : [];
+  const listFlag = (flag: string) =>
+    has.revocationList && !(flag in settings) ? { [flag]: file(REVOCATION_LIST) } : {};
+  // The clients of an imported cluster are asked for no more than they were before.
+  const clientAuth = imported?.clientTls ? imported.clientAuth : 'user';
+  const hasPeerTls = placement.peerTls ?? true;
   return {
     'cert-file': file(TLS_FILES.server),
     'key-file': file(TLS_FILES.key),
-    'trusted-ca-file': file(TLS_FILES.clientCa),
-    'client-cert-auth': 'true',
-    ...dialling,
-    'peer-client-cert-auth': 'true',
-    // etcd would also want a peer's source address in its certificate, which NAT or a second interface defeats.
-    // The peer CA signs for this cluster's members alone, so that check adds nothing.
-    'peer-skip-client-san-verification': 'true',
-    ...Object.fromEntries(listFlags.map((flag) => [flag, file(REVOCATION_LIST)])),
+    ...(clientAuth !== 'none' && { 'trusted-ca-file': file(TLS_FILES.clientCa) }),
+    ...(clientAuth === 'user' && { 'client-cert-auth': 'true' }),
+    ...(hasPeerTls && {
+      ...dialling,
+      'peer-client-cert-auth': 'true',
+      // etcd would also want a peer's source address in its certificate, which NAT or a second interface defeats.
+      // The peer CA signs for this cluster's members alone, so that check adds nothing.
+      'peer-skip-client-san-verification': 'true',
+    }),
+    ...listFlag('client-crl-file'),
+    ...(hasPeerTls && listFlag('peer-crl-file')),
   };
 }
 
@@ -88,27 +99,30 @@ export function etcdArgs(
   tlsFiles: TlsFiles,
 ): string[] {
   const { host, incarnation, identity, spec } = assignment;
+  const settings = memberSettings(assignment);
   const placement = { ...assignment.placement, address };
-  const listenUrls = (port: number) => listenOn.map((ip) => etcdUrl(ip, port, placement.tls)).join(',');
+  const listenUrls = (port: number, tls = placement.tls) =>
+    listenOn.map((ip) => etcdUrl(ip, port, tls)).join(',');
   // etcd reads the initial cluster at its first start only, but checks at every start that it is in there.
   const initialCluster = identity.initialCluster.map(
     (member) => `${member.host}=${member.host === host ? memberPeerUrl(placement) : member.peerUrl}`,
   );
   const flags = {
     ...buildDefaults(version),
-    ...buildCompactionDefaults(spec.settings),
-    ...flagSettings(spec.settings),
-    ...buildMetricsFlags(spec, listenOn),
+    ...buildCompactionDefaults(settings),
+    ...flagSettings(settings),
+    ...buildMetricsFlags({ ...spec, settings }, listenOn),
     ...buildNoticeFlags(assignment),
     name: host,
     'data-dir': folder,
     'listen-client-urls': listenUrls(placement.clientPort),
     'advertise-client-urls': memberClientUrl(placement),
-    'listen-peer-urls': listenUrls(placement.peerPort),
+    'listen-peer-urls': listenUrls(placement.peerPort, placement.peerTls),
     'initial-advertise-peer-urls': memberPeerUrl(placement),
     'initial-cluster': initialCluster.join(','),
     'initial-cluster-token': incarnation,
     'initial-cluster-state': identity.founder ? 'new' : 'existing',
+    ...buildInheritedFlags(assignment, placement),
     ...buildTlsFlags(assignment, folder, tlsFiles),
     logger: 'zap',
     'log-outputs': 'stderr',
@@ -118,7 +132,7 @@ export function etcdArgs(
 
 /** Reads the address that a running etcd advertises from its command line. */
 export function parseAdvertisedAddress(commandLine: string): string | undefined {
-  return /--advertise-client-urls=https?:\/\/\[?([^\s\]]+?)\]?:\d+(\s|$)/.exec(commandLine)?.[1];
+  return /--advertise-client-urls=https?:\/\/\[?([^\s\]]+?)\]?:\d+([\s,]|$)/.exec(commandLine)?.[1];
 }
 
 export function parseMetricsPorts(commandLine: string): number[] {

@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import type { SecureContext } from 'node:tls';
 import { Channel, ChannelCredentials, type ChannelOptions, type experimental } from '@grpc/grpc-js';
 import { MEMBER_NAME } from '../../../shared/contracts/certificates.ts';
-import { parseHostPort } from './https.ts';
+import { acceptsMemberAt, parseHostPort } from './https.ts';
 
 const OPTIONS: ChannelOptions = {
   // An http_proxy variable would capture even calls to the loopback address.
@@ -61,7 +61,7 @@ export function openChannel(url: string, tls: SecureContext | undefined, signal:
   const family = isIP(host);
   const target = family === 6 ? `ipv6:[${host}]:${port}` : `${family === 4 ? 'ipv4' : 'dns'}:${host}:${port}`;
   const credentials = tls
-    ? ChannelCredentials.createFromSecureContext(tls)
+    ? ChannelCredentials.createFromSecureContext(tls, { checkServerIdentity: acceptsMemberAt(url) })
     : ChannelCredentials.createInsecure();
   const channel = new Channel(target, new AbortableCredentials(credentials, signal), {
     ...OPTIONS,

@@ -14,9 +14,9 @@ import {
   type Versions,
 } from '../../../shared/etcd/client.ts';
 import { toDecimalId, toHexId } from '../../../shared/etcd/ids.ts';
-import type { Credentials } from '../host/keyring.ts';
 import { ClientPorts, strangerError, toEtcdError } from './client-port.ts';
 import type { Call } from './connection.ts';
+import type { Credentials } from './credentials.ts';
 import { isSecure } from './https.ts';
 import { Logins } from './logins.ts';
 import { toHash, toMemberListEntry, toStatus } from './messages.ts';

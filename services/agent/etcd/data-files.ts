@@ -5,7 +5,7 @@ import type { Reason } from '../../../shared/contracts/errors.ts';
 import { parseFileIndex } from '../../../shared/etcd/storage/raft-log.ts';
 import { ifExists, makeFolder } from '../../../shared/runtime/files.ts';
 import { list } from '../../../shared/runtime/words.ts';
-import { ifReadable } from '../host/mounts/paths.ts';
+import { followLinks, ifReadable } from '../host/mounts/paths.ts';
 
 const DATABASE = 'member/snap/db';
 const RAFT_LOG = 'member/wal';
@@ -104,7 +104,8 @@ export class DataFiles {
    * etcd lists these two folders every 30 s, and exits if it cannot. Empty folders keep it serving until it is rebuilt.
    */
   async recreateFolders(): Promise<void> {
-    for (const part of [RAFT_SNAPSHOTS, RAFT_LOG]) await makeFolder(join(this.#folder, part));
+    for (const part of [RAFT_SNAPSHOTS, RAFT_LOG])
+      await makeFolder(await followLinks(join(this.#folder, part)));
   }
 
   /**

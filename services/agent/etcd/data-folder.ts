@@ -1,8 +1,9 @@
 import { createReadStream } from 'node:fs';
-import { readdir, rename, stat } from 'node:fs/promises';
+import { lstat, readdir, readlink, rename, rm, stat, symlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import * as z from 'zod';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { findOrigin } from '../../../shared/contracts/import.ts';
 import { readWalOwner, WAL_HEAD_BYTES } from '../../../shared/etcd/storage/wal.ts';
 import {
   bytesAt,
@@ -24,6 +25,24 @@ const labelPath = (folder: string) => join(folder, 'quorate.json');
 export async function prepareData(folder: string, { cluster, member }: Assignment): Promise<void> {
   await makeFolder(folder);
   await writeJson(labelPath(folder), { v: 1, cluster, member });
+}
+
+/** Gives an imported member a folder of its own, which links to its data. The data stays where it is. */
+export async function linkImportedData(folder: string, assignment: Assignment): Promise<void> {
+  const origin = findOrigin(assignment);
+  if (!origin) return;
+  await makeFolder(join(folder, 'member'));
+  for (const [name, target] of Object.entries({
+    snap: join(origin.dataDir, 'member', 'snap'),
+    wal: origin.walDir,
+  })) {
+    const path = join(folder, 'member', name);
+    const linked = await ifReadable(readlink(path));
+    // A real folder in that place holds data that an operator has moved there, and stays.
+    if (linked !== undefined && linked !== target) await rm(path);
+    if (!(await ifExists(lstat(path)))) await symlink(target, path);
+  }
+  await syncFolder(join(folder, 'member'));
 }
 
 /**

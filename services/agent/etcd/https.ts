@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { type Agent, type ClientRequest, get as getPlain, type IncomingMessage } from 'node:http';
 import { get as getSecure, type RequestOptions } from 'node:https';
-import { connect, type SecureContext } from 'node:tls';
+import { checkServerIdentity, connect, type PeerCertificate, type SecureContext } from 'node:tls';
 import { MEMBER_NAME } from '../../../shared/contracts/certificates.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 
@@ -10,6 +10,13 @@ const TEXT_CHARS = 4 * 1024 * 1024;
 
 export const isSecure = (url: string): boolean => url.startsWith('https:');
 
+/** A certificate from Quorate has one name for all members. That of an imported member names the host that is dialled. */
+export const acceptsMemberAt =
+  (url: string) =>
+  (_: string, certificate: PeerCertificate): Error | undefined =>
+    checkServerIdentity(MEMBER_NAME, certificate) &&
+    checkServerIdentity(parseHostPort(url).host, certificate);
+
 /** Starts a GET request to one of a member's ports. It never uses Node's global agent, so no proxy setting applies. */
 export function get(
   url: string,
@@ -17,7 +24,12 @@ export function get(
   options: { agent: Agent | false; signal?: AbortSignal; headers?: Record<string, string> },
 ): ClientRequest {
   if (!isSecure(url)) return getPlain(url, options);
-  return getSecure(url, { ...options, secureContext, servername: MEMBER_NAME } as RequestOptions);
+  return getSecure(url, {
+    ...options,
+    secureContext,
+    servername: MEMBER_NAME,
+    checkServerIdentity: acceptsMemberAt(url),
+  } as RequestOptions);
 }
 
 export function parseHostPort(url: string): { host: string; port: number } {

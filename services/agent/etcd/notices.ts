@@ -5,9 +5,9 @@ import { createServer as createTlsServer, type SecureContext } from 'node:tls';
 import { encodeNotice, type Notice, parseNotices } from '../../../shared/contracts/predecessors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { bindable } from '../../../shared/runtime/network.ts';
-import type { Credentials } from '../host/keyring.ts';
 import type { AgentOptions } from '../host/options.ts';
 import type { Notices } from '../ports.ts';
+import type { Credentials } from './credentials.ts';
 import { fetchCertificateNames, fetchText, get, isSecure } from './https.ts';
 
 // This file carries notices between the members of a cluster. With TLS, notices are names in a member's server

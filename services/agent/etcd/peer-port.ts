@@ -6,6 +6,7 @@ import * as z from 'zod';
 import { errnoCode, errorMessage } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import type { MemberListEntry } from '../../../shared/contracts/report.ts';
+import type { ListedEtcd } from '../../../shared/contracts/survey.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, type Versions } from '../../../shared/etcd/client.ts';
 import { toHexId } from '../../../shared/etcd/ids.ts';
@@ -26,6 +27,25 @@ const MemberListResponse = z.array(
   }),
 );
 
+/** Reads the member list that a peer port gives. Returns undefined if the answer is none. */
+export async function parseMemberList(response: IncomingMessage): Promise<ListedEtcd[] | undefined> {
+  let body = '';
+  for await (const chunk of response) {
+    body += chunk;
+    if (body.length > LIST_BYTES) return undefined;
+  }
+  // The ids are bare 64-bit numbers, which JSON.parse would round.
+  const list = parseBody(MemberListResponse, body.replace(/([{,]"id":)(\d+)/g, '$1"$2"'), Infinity);
+  if (!list.ok) return undefined;
+  return list.value.map(({ id, name, peerURLs, clientURLs, isLearner }) => ({
+    id: toHexId(id),
+    name,
+    peerUrls: peerURLs ?? [],
+    clientUrls: clientURLs ?? [],
+    learner: isLearner,
+  }));
+}
+
 async function readMemberList(
   response: IncomingMessage,
   { clusterId, peerUrl }: Endpoint,
@@ -34,21 +54,14 @@ async function readMemberList(
   if (response.statusCode !== 200 || claimed !== clusterId) {
     throw new EtcdError('stranger', `${peerUrl} answers, but not as a member of cluster ${clusterId}`);
   }
-  const noList = () => new EtcdError('stranger', `${peerUrl} answers with no member list`);
-  let body = '';
-  for await (const chunk of response) {
-    body += chunk;
-    if (body.length > LIST_BYTES) throw noList();
-  }
-  // The ids are bare 64-bit numbers, which JSON.parse would round.
-  const list = parseBody(MemberListResponse, body.replace(/([{,]"id":)(\d+)/g, '$1"$2"'), Infinity);
-  if (!list.ok) throw noList();
-  return list.value.map(({ id, name, peerURLs, clientURLs, isLearner }) => ({
-    id: toHexId(id),
+  const list = await parseMemberList(response);
+  if (!list) throw new EtcdError('stranger', `${peerUrl} answers with no member list`);
+  return list.map(({ id, name, peerUrls, clientUrls, learner }) => ({
+    id,
     name,
-    peerUrl: peerURLs?.[0] ?? '',
-    clientUrl: clientURLs?.[0],
-    learner: isLearner,
+    peerUrl: peerUrls[0] ?? '',
+    clientUrl: clientUrls[0],
+    learner,
   }));
 }
 

@@ -4,7 +4,7 @@ import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { findEtcd } from '../etcd/process.ts';
-import { isFinal, type MemberRecord } from '../member/record.ts';
+import { isFinal, isObserved, type MemberRecord } from '../member/record.ts';
 import { readRecords } from './agent-folder.ts';
 import { checkAddress } from './checks/address.ts';
 import { checkBinary } from './checks/binary.ts';
@@ -36,7 +36,9 @@ async function checkUp(context: CheckContext): Promise<Reason[]> {
     ({ assignment }) => !isFinal(assignment.intent),
   );
   if (records.length === 0) return findProblems(context);
-  const problems = (await Promise.all(records.map((record) => findProblems(context, record)))).flat();
+  // An observed member is not the agent's to start.
+  const own = records.filter((record) => !isObserved(record));
+  const problems = (await Promise.all(own.map((record) => findProblems(context, record)))).flat();
   return [...new Map(problems.map((reason) => [reason.message, reason])).values()];
 }
 

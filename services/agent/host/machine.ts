@@ -2,8 +2,9 @@ import { statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { userInfo } from 'node:os';
 import { memberClientUrl } from '../../../shared/contracts/address.ts';
-import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
+import { type JoinedAssignment, memberSettings } from '../../../shared/contracts/assignment.ts';
 import { errorMessage, QuorateError } from '../../../shared/contracts/errors.ts';
+import { findOrigin } from '../../../shared/contracts/import.ts';
 import { variableSettings } from '../../../shared/contracts/settings.ts';
 import { deriveFenceId } from '../../../shared/etcd/ids.ts';
 import { encodeFenceRequest } from '../../../shared/etcd/storage/raft-log.ts';
@@ -15,6 +16,7 @@ import { etcdArgs } from '../etcd/args.ts';
 import { DataFiles, dataDeleted, unlinkDatabase, watchDataFolders } from '../etcd/data-files.ts';
 import {
   inspectData,
+  linkImportedData,
   membersUnder,
   prepareData,
   raftLogHolds,
@@ -27,17 +29,18 @@ import { deleteLog, readLastRun, trimLog } from '../etcd/log.ts';
 import { systemNotices } from '../etcd/notices.ts';
 import { findEtcd, moveToCgroup, startEtcd } from '../etcd/process.ts';
 import { systemRestorer } from '../etcd/restore/restorer.ts';
-import type { EtcdProcess, Machine } from '../ports.ts';
+import { listInheritedFolders } from '../import/inherited-files.ts';
+import type { EtcdProcess, Imports, Machine } from '../ports.ts';
 import { ensureAgentFolder, folderGuard } from './agent-folder.ts';
 import { chooseBinary } from './checks/binary.ts';
 import type { CheckContext } from './checks/check.ts';
 import { checkAllButPorts, checkHost, checkLaunch } from './checks/index.ts';
 import { findBusyPorts } from './checks/ports.ts';
 import { checkRoom, checkRoomToDefrag } from './checks/room.ts';
-import { checkDataVolume } from './checks/volume.ts';
+import { checkDataVolume, checkVolume } from './checks/volume.ts';
 import type { FileKeyring } from './keyring.ts';
 import { saveKnownVolume } from './mounts/known-volume.ts';
-import { agentPaths } from './options.ts';
+import { agentPaths, dataRoot } from './options.ts';
 import { Records } from './records.ts';
 import { FsyncGauge } from './warnings/fsync.ts';
 import { fragmentationWarning, quotaWarning, roomWarning } from './warnings/space.ts';
@@ -52,7 +55,13 @@ function userName(): string {
 }
 
 /** Implements `Machine` for the host that this process runs on. */
-export function systemMachine(context: CheckContext, agent: string, keyring: FileKeyring, log: Log): Machine {
+export function systemMachine(
+  context: CheckContext,
+  agent: string,
+  keyring: FileKeyring,
+  imports: Imports,
+  log: Log,
+): Machine {
   const { options, binaryStore } = context;
   const { host, address, ports, listenAddress } = options;
   const paths = agentPaths(options);
@@ -94,11 +103,13 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
     ports,
     keyring: {
       load: (assignment) => keyring.load(assignment),
+      loadInherited: (assignment) => keyring.loadInherited(assignment),
       publicKey: (assignment, which) => keyring.publicKey(assignment, which),
       forgetNewKey: (assignment, publicKey) => keyring.forgetNewKey(assignment, publicKey),
       install: (...args) => ensureFolder().then(() => keyring.install(...args)),
       discard: (assignment) => keyring.discard(assignment),
     },
+    imports,
     notices: systemNotices(options, (member) => keyring.credentials(member)),
     restorer: systemRestorer({
       options,
@@ -108,11 +119,12 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
     }),
 
     async survey(held) {
-      const [busyPorts, holdings] = await Promise.all([
+      const [busyPorts, holdings, inheritedFolders] = await Promise.all([
         findBusyPorts(options, held),
         membersUnder(options.etcdDir),
+        listInheritedFolders(options.dir),
       ]);
-      return { busyPorts, holdings };
+      return { busyPorts, holdings, inheritedFolders };
     },
     etcdVersions: () => binaryStore.versions(),
 
@@ -144,8 +156,10 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
       const gauge = gauges.get(assignment.member) ?? new FsyncGauge();
       gauges.set(assignment.member, gauge);
       const unreadable = await records.checkReadable(assignment);
-      const copyWarning =
-        status && (await binaryStore.maintain(assignment, status.version).catch(warnCopyFailed));
+      const isOwn = findOrigin(assignment)?.taken ?? true;
+      const copyWarning = isOwn
+        ? status && (await binaryStore.maintain(assignment, status.version).catch(warnCopyFailed))
+        : undefined;
       const url = localDialUrl(options)(memberClientUrl({ ...assignment.placement, address }));
       await gauge.read(
         url,
@@ -158,14 +172,15 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
         copyWarning,
         status && quotaWarning(assignment, status),
         status && fragmentationWarning(assignment, status),
-        status && (await roomWarning(options, status)),
-        gauge.warning(host, options.etcdDir),
+        status && (await roomWarning(host, dataRoot(options, assignment), status)),
+        gauge.warning(host, findOrigin(assignment)?.walDir ?? options.etcdDir),
       ];
       return warnings.flatMap((warning) => warning ?? []);
     },
 
     dataFolder: paths.data,
     async inspect(assignment) {
+      await linkImportedData(paths.data(assignment), assignment);
       const data = await inspectData(paths.data(assignment), assignment);
       return data.kind === 'empty' && records.hasUnknownPast(assignment)
         ? {
@@ -181,7 +196,7 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
       dataFiles.set(assignment.member, files);
       const missing = await files.missing();
       // Files on an unmounted volume are only out of reach, and nothing may be written in their place.
-      if (missing.length > 0 && (await checkDataVolume(options))) return undefined;
+      if (missing.length > 0 && (await checkVolume(context, assignment))) return undefined;
       if (missing.length > 0) await files.recreateFolders();
       // etcd reads its certificates through this link for each connection.
       await keyring.link(assignment);
@@ -211,7 +226,9 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
       dataFiles.delete(assignment.member);
       if (!(await checkDataVolume(options))) {
         await unlinkDatabase(folder);
-        return setDataAside(folder, paths.setAside(assignment), assignment);
+        const aside = await setDataAside(folder, paths.setAside(assignment), assignment);
+        // An imported member's own folder holds only links, so the operator is told where the data itself lies.
+        return aside && (findOrigin(assignment)?.dataDir ?? aside);
       }
       // Waiting for a volume that may never return would keep the member leaving for ever. Its data stays where it is,
       // under a name that no other member will have. A member with no log file never had data.
@@ -220,8 +237,12 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
 
     async find(assignment) {
       const process = await findEtcd(paths.data(assignment));
-      if (process) await Promise.all([keyring.link(assignment), isolateCgroup(process)]);
-      return process;
+      if (!process) return undefined;
+      await Promise.all([keyring.link(assignment), isolateCgroup(process)]);
+      // An imported member may advertise another name than its host's address.
+      return process.address === assignment.placement.clientAddress
+        ? { ...process, address: assignment.placement.address }
+        : process;
     },
     async start(assignment) {
       const [chosen] = await Promise.all([chooseBinary(context, assignment), ensureVolume()]);
@@ -232,7 +253,7 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
         keyring.link(assignment),
         unlinkDatabase(paths.data(assignment)),
       ]);
-      const env = variableSettings(assignment.spec.settings);
+      const env = variableSettings(memberSettings(assignment));
       const process = await startEtcd({ binary, args, env, address, log: paths.log(assignment) });
       await isolateCgroup(process);
       // The pin is written while etcd boots. If a crash or a full disk prevents that, the binary store repairs it.
@@ -247,7 +268,7 @@ export function systemMachine(context: CheckContext, agent: string, keyring: Fil
       const binary = copy?.version === version ? copy.path : chosen.path;
       // Notices mean nothing to an etcd that runs without Quorate.
       const args = await buildArgs({ ...assignment, predecessors: undefined }, version);
-      const env = variableSettings(assignment.spec.settings);
+      const env = variableSettings(memberSettings(assignment));
       return { binary, version, dataDir: paths.data(assignment), args, env, user: userName() };
     },
     async diagnose(assignment, exit) {

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { PortRange } from '../../../shared/contracts/address.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { findOrigin, type Imported, inheritedFolderName } from '../../../shared/contracts/import.ts';
 
 /** The options that an agent runs with. All paths are absolute. */
 export interface AgentOptions {
@@ -34,6 +35,10 @@ export const agentPaths = ({ dir, etcdDir }: Pick<AgentOptions, 'dir' | 'etcdDir
   record: (member: MemberRef) => join(dir, 'members', `${memberFileName(member)}.json`),
   interimRecord: (member: MemberRef) => join(dir, 'members', `${memberFileName(member)}.json.interim`),
   tls: (member: MemberRef) => join(dir, 'tls', memberFileName(member)),
+  inheritedTls: (cluster: string, imported: Imported) =>
+    join(dir, 'tls', inheritedFolderName(cluster, imported)),
+  /** An operator may put a client certificate and its key here, for clusters whose own certificates are of no use to a client. */
+  importClient: { cert: join(dir, 'import', 'client.crt'), key: join(dir, 'import', 'client.key') },
   programs: join(dir, 'bin'),
   pin: (member: MemberRef) => join(dir, 'bin', `${memberFileName(member)}.json`),
   logs: join(dir, 'logs'),
@@ -41,3 +46,9 @@ export const agentPaths = ({ dir, etcdDir }: Pick<AgentOptions, 'dir' | 'etcdDir
   data: (member: MemberRef) => join(etcdDir, memberFileName(member)),
   setAside: (member: MemberRef) => join(etcdDir, 'set-aside', memberFileName(member)),
 });
+
+/** Returns the folder whose file system holds a member's database. An imported member's stays where it was. */
+export const dataRoot = (
+  { etcdDir }: Pick<AgentOptions, 'etcdDir'>,
+  assignment: Assignment | undefined,
+): string => (assignment && findOrigin(assignment)?.dataDir) ?? etcdDir;

@@ -7,6 +7,9 @@ import { Agent } from '../agent.ts';
 import { BinaryStore } from '../etcd/binaries/store.ts';
 import { EtcdClient } from '../etcd/client.ts';
 import { localDialUrl } from '../etcd/local-url.ts';
+import { systemImports } from '../import/imports.ts';
+import { InheritedFiles } from '../import/inherited-files.ts';
+import { systemOldEtcds } from '../import/system/index.ts';
 import { folderGuard, openAgentFolder } from './agent-folder.ts';
 import { lockAgentFolder } from './agent-lock.ts';
 import { awaitOwnVolume } from './await-volume.ts';
@@ -31,7 +34,9 @@ export async function runAgent(
   if (runtime.signal.aborted) return;
   await makeFolder(options.dir);
   const { signal, unlock } = await lockAgentFolder(options.dir, runtime);
-  const keyring = new FileKeyring(agentPaths(options));
+  const oldEtcds = systemOldEtcds(options);
+  const inheritedFiles = new InheritedFiles(agentPaths(options), oldEtcds);
+  const keyring = new FileKeyring(agentPaths(options), inheritedFiles);
   const etcd = new EtcdClient(keyring.credentials, localDialUrl(options));
   let stopCheckUps: (() => void) | undefined;
   let copying: Promise<void> | undefined;
@@ -42,7 +47,8 @@ export async function runAgent(
       .open()
       .catch((error) => runtime.log.warn(`cannot look after its copies of etcd: ${errorMessage(error)}`));
     stopCheckUps = serveCheckUps(context, bus);
-    const machine = systemMachine(context, id, keyring, runtime.log);
+    const imports = systemImports({ ...context, agent: id, oldEtcds, inheritedFiles });
+    const machine = systemMachine(context, id, keyring, imports, runtime.log);
     const agent = new Agent({ ...runtime, signal, bus, machine, etcd });
     runtime.log.info({ address: options.address, dir: options.dir }, `agent of ${options.host} started`);
     await agent.run();

@@ -42,7 +42,7 @@ async function handOverLeadership(
   keyring: FileKeyring,
   login: MemberRecord['login'],
 ): Promise<Handover> {
-  await keyring.load(assignment);
+  await Promise.all([keyring.load(assignment), keyring.loadInherited(assignment)]);
   const self = ownEndpoint(assignment, address);
   const etcd = new EtcdClient(keyring.credentials);
   etcd.useLogin(assignment.member, () => ({ assignment, login }));

@@ -1,6 +1,7 @@
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
+import { lacksCaKey } from '../../../shared/contracts/import.ts';
 import { encodeNotice } from '../../../shared/contracts/predecessors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { dueInMs, isFutureDated } from '../../../shared/domain/model/certificates.ts';
@@ -29,6 +30,8 @@ export class MemberCertificateManager {
   readonly #mutex = new KeyedMutex();
   #installed: InstalledCertificates | undefined;
   #wasInstalled = false;
+  /** The certificates that an imported member had, for as long as it serves them. */
+  #inherited: { expiresAt: string } | undefined;
   /** The newest revision that a controller has named, which the stored assignment may not have yet. */
   #expected = 0;
   /** A server of the first release gives no revisions, so files without one are as good as it gets. */
@@ -52,7 +55,7 @@ export class MemberCertificateManager {
   }
 
   get certificateExpiresAt(): string | undefined {
-    return this.#assignment().spec.pki && this.#installed?.expiresAt;
+    return this.#inherited?.expiresAt ?? (this.#assignment().spec.pki && this.#installed?.expiresAt);
   }
 
   get revisions(): InstalledCertificates['revisions'] {
@@ -69,7 +72,7 @@ export class MemberCertificateManager {
 
   /** Whether the agent has had the certificates that it needs to connect to the cluster's ports. */
   get canDial(): boolean {
-    return this.#wasInstalled || !this.#assignment().placement.tls;
+    return this.#wasInstalled || this.#inherited !== undefined || !this.#assignment().placement.tls;
   }
 
   get #needed(): boolean {
@@ -97,7 +100,10 @@ export class MemberCertificateManager {
   /** Reads the certificates from disk, and makes no request. */
   async load(): Promise<void> {
     const { machine, clock } = this.#deps;
-    if (this.#needed) this.#installed = await machine.keyring.load(this.#assignment());
+    const assignment = this.#assignment();
+    if (assignment.spec.imported && !isFinal(assignment.intent))
+      this.#inherited = await machine.keyring.loadInherited(assignment);
+    if (this.#needed) this.#installed = await machine.keyring.load(assignment);
     this.#wasInstalled ||= this.#installed !== undefined;
     const isAhead = this.#installed !== undefined && isFutureDated(this.#installed, clock.wall());
     this.#futureDatedSince = isAhead ? (this.#futureDatedSince ?? clock.now()) : undefined;
@@ -195,8 +201,8 @@ export class MemberCertificateManager {
 
   /** Renews the files if that is due, and then runs `more`. A failure of either is noted, and delays the next attempt. */
   async #update(more?: () => Promise<Reason | undefined>): Promise<void> {
-    if (!this.#needed) return;
-    const { host } = this.#assignment();
+    const { host, spec } = this.#assignment();
+    if (!this.#needed && !lacksCaKey(spec)) return;
     await this.#mutex.run('files', async () => {
       const reason = await this.#renewIfDue()
         .then((failure) => failure ?? more?.())

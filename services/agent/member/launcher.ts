@@ -13,14 +13,23 @@ import type { EtcdProcess } from '../ports.ts';
 import { endedByItself, LaunchResult } from './launch-result.ts';
 import { preflight, type StartDeps } from './preflight.ts';
 import { MemberProcess } from './process.ts';
+import { isObserved } from './record.ts';
 import { stagger } from './stagger.ts';
 import type { MemberStore } from './store.ts';
 
 /** The milliseconds until the next reconciliation, unless woken sooner. `pending` polls for a stage that is due. */
 export type Delay = number | 'pending';
 
+/**
+ * With open watches, etcd lingers for up to 8 s after closing its ports, and keeps their clients attached. It can be
+ * killed early: by then it no longer leads, and everything that it acknowledged is on disk.
+ */
+export const RESTART_GRACE_MS = 500;
+
 /** Starts and stops a member's etcd, and announces each stage that it reaches. The supervisor decides when. */
 export class Launcher {
+  /** Why etcd exited by itself or could not be started, if that has happened since it was last stopped. */
+  fault: Reason | undefined;
   readonly #store: MemberStore;
   readonly #monitor: HealthMonitor;
   readonly #startDeps: StartDeps;
@@ -54,8 +63,12 @@ export class Launcher {
     const { assignment, launch: started } = this.#store.record;
     const id = this.#launchResult.failure(assignment.launch) ? assignment.launch : started;
     if (id === undefined) return undefined;
-    const stable = id === started && this.process !== undefined && this.#memberProcess.unstableMs === 0;
-    return { id, stable, failure: this.#launchResult.failure(id) };
+    return { id, stable: id === started && this.isStable, failure: this.#launchResult.failure(id) };
+  }
+
+  /** Whether etcd has run for long enough to rule out a crash loop. */
+  get isStable(): boolean {
+    return this.process !== undefined && this.#memberProcess.unstableMs === 0;
   }
 
   /** Whether the assignment asks for a different launch from the one that etcd was last started under. */
@@ -82,10 +95,13 @@ export class Launcher {
     return launch !== undefined && (stage !== 'voter' || this.#launchResult.failure(launch) !== undefined);
   }
 
-  /** Reattaches to an etcd that an earlier run of the agent left running. */
+  /** Attaches to an etcd that an earlier run of the agent left running, or that the member's old supervisor runs. */
   async reattach(): Promise<void> {
     const { assignment, stage } = this.#store.record;
-    const process = await this.#memberProcess.find(assignment);
+    const process = await this.#memberProcess.find(
+      assignment,
+      isObserved(this.#store.record) ? 'old' : 'own',
+    );
     if (process && isRunningStage(stage) && isJoined(assignment)) this.#monitor.attach(assignment, process);
   }
 
@@ -96,13 +112,18 @@ export class Launcher {
     return reason;
   }
 
+  #fail(launch: string | undefined, reason: Reason): void {
+    this.fault = reason;
+    this.#launchResult.fail(launch, reason);
+  }
+
   /** Records an unexpected exit of etcd, in this run of the agent or before. Returns the delay until the next start. */
   async handleExit(assignment: JoinedAssignment, leaving: () => boolean): Promise<number> {
     const store = this.#store;
     if (this.#memberProcess.exit || isRunningStage(store.record.stage)) {
       const exit = this.#memberProcess.exit ?? {};
       const reason = await this.#deps.machine.diagnose(assignment, exit);
-      if (endedByItself(exit, reason)) this.#launchResult.fail(store.record.launch, reason);
+      if (endedByItself(exit, reason)) this.#fail(store.record.launch, reason);
       if (reason.code !== 'member-removed') await store.recordFailure('failed', reason);
       else if (leaving()) await store.update({ stage: 'stopped', reason });
       else await store.recordFailure('blocked', reason);
@@ -141,7 +162,7 @@ export class Launcher {
     try {
       await this.#memberProcess.start(assignment);
     } catch (error) {
-      this.#launchResult.fail(launch, agentError(host, `cannot start etcd: ${errorMessage(error)}`));
+      this.#fail(launch, agentError(host, `cannot start etcd: ${errorMessage(error)}`));
       throw error;
     }
   }
@@ -187,6 +208,7 @@ export class Launcher {
   /** Stops etcd without announcing it. */
   async stop(graceMs: number): Promise<void> {
     await this.#memberProcess.stop(graceMs);
+    this.fault = undefined;
     this.#monitor.detach();
   }
 }

@@ -15,13 +15,12 @@ import { FileChecker } from '../health/file-checker.ts';
 import { HashChecker } from '../health/hash-checker.ts';
 import { HealthMonitor } from '../health/monitor.ts';
 import type { HostCoordinator } from '../host-coordinator.ts';
-
 import { SnapshotRestore } from '../snapshots/restore.ts';
 import { Executor } from '../steps/executor.ts';
 import { ownMember } from '../steps/own-member.ts';
 import { MemberCertificateManager } from './certificates.ts';
 import { checkLogin, LoginFetcher } from './login.ts';
-import { isFinal } from './record.ts';
+import { isFinal, isObserved } from './record.ts';
 import type { MemberStore } from './store.ts';
 import { Supervisor } from './supervisor.ts';
 
@@ -62,7 +61,8 @@ export class LocalMember {
     const startDeps = { certificates: this.#certificates, restore: this.#restore };
     this.supervisor = new Supervisor(store, this.monitor, startDeps, deps, coordinator);
     const record = () => store.record;
-    const serving = () => this.monitor.statusProber && this.supervisor.launcher.process;
+    const serving = () =>
+      isObserved(store.record) ? undefined : this.monitor.statusProber && this.supervisor.launcher.process;
     this.#hashChecker = new HashChecker(deps, record, this.monitor, coordinator.report);
     this.#fileChecker = new FileChecker(deps, record, serving, coordinator);
     const parts = {
@@ -71,6 +71,7 @@ export class LocalMember {
       hashChecker: this.#hashChecker,
       certificates: this.#certificates,
       machine: deps.machine,
+      store,
     };
     this.#executor = new Executor(
       deps,
@@ -156,7 +157,7 @@ export class LocalMember {
 
   /** Returns the member's observation. With `since`, only probes that began at or after that time count. */
   observation(since?: number): Observation {
-    const { assignment, stage, hasStarted } = this.store.record;
+    const { assignment, stage, hasStarted, custody, takeoverFailure } = this.store.record;
     const { cluster, incarnation, member, decision, placement } = assignment;
     const { launcher, ready, reason } = this.supervisor;
     const { process, launch } = launcher;
@@ -177,6 +178,8 @@ export class LocalMember {
       process: process && { pid: process.pid, address: process.address, tls: process.tls },
       tls: launcher.tls,
       step: this.#executor.progress,
+      custody,
+      takeoverFailure: custody && takeoverFailure,
       ...health,
       receivedBytes: this.#restore.receivedBytes ?? health.receivedBytes,
       comparison: this.#hashChecker.comparison,
@@ -213,7 +216,7 @@ export class LocalMember {
 
   /** Stops etcd without retiring the member. Call it after {@link run} has ended. */
   async shutDown(): Promise<void> {
-    if (this.supervisor.launcher.process && this.supervisor.assignment.intent !== 'release')
-      await this.supervisor.stop(TIMING.teardownGraceMs);
+    const isOwn = this.supervisor.assignment.intent !== 'release' && !isObserved(this.store.record);
+    if (this.supervisor.launcher.process && isOwn) await this.supervisor.stop(TIMING.teardownGraceMs);
   }
 }

@@ -48,9 +48,10 @@ export class MemberProcess {
     return this.#needsMinUptime ? this.unstableMs : 0;
   }
 
-  /** Tracks the etcd that an earlier run of the agent left running, if there is one. */
-  async find(assignment: Assignment): Promise<EtcdProcess | undefined> {
-    const process = await this.#deps.machine.find(assignment);
+  /** Tracks the etcd that an earlier run of the agent left running, or that of the old supervisor, if there is one. */
+  async find(assignment: Assignment, whose: 'own' | 'old'): Promise<EtcdProcess | undefined> {
+    const { machine } = this.#deps;
+    const process = await (whose === 'own' ? machine.find(assignment) : machine.imports.findOld(assignment));
     if (process) this.#track(process);
     return process;
   }

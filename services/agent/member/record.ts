@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { Assignment } from '../../../shared/contracts/assignment.ts';
 import { Reason } from '../../../shared/contracts/errors.ts';
 import { LOG_VERSION, MemberEvent, Stage } from '../../../shared/contracts/events.ts';
+import { Custody } from '../../../shared/contracts/import.ts';
 import { HeldLogin } from '../../../shared/contracts/login.ts';
 import { Count, Id, Timestamp } from '../../../shared/contracts/names.ts';
 
@@ -19,6 +20,9 @@ export const MemberRecord = z.object({
   launch: Id.optional(),
   /** The revision of the TLS files with which etcd was last started. It too is stored before the start. */
   tlsRevision: Count.optional(),
+  /** Who runs an imported member, until its import is finished. A change is stored before it is carried out. */
+  custody: Custody.optional(),
+  takeoverFailure: z.object({ task: Id, reason: Reason }).optional(),
   /** A later incarnation has reported that the decision with this generation ended this member's cluster. */
   superseded: z.object({ generation: Count, source: z.string() }).optional(),
   /** The member was seen running at this address on another machine, so the data here is an outdated copy. */
@@ -45,6 +49,9 @@ export const isFinal = (intent: Assignment['intent']): boolean => intent === 're
 
 /** Whether the member is released, so that Quorate must not touch its etcd, data, keys or binary. */
 export const isReleased = ({ assignment }: MemberRecord): boolean => assignment.intent === 'release';
+
+/** Whether the member's etcd is its old supervisor's, so that the agent only watches it. */
+export const isObserved = ({ custody }: MemberRecord): boolean => custody === 'old' || custody === 'stopping';
 
 /** Builds the event that announces that a member has reached a stage. */
 export function stageEvent(

@@ -1,6 +1,7 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import type { MemberEvent, Stage } from '../../../shared/contracts/events.ts';
+import { findOrigin, isImporting } from '../../../shared/contracts/import.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { agentError } from '../agent-error.ts';
@@ -38,12 +39,14 @@ export class MemberStore {
     deps: AgentDeps,
     report: HostCoordinator['report'],
   ): Promise<MemberStore> {
+    const origin = isImporting(assignment.spec) ? findOrigin(assignment) : undefined;
     const record: MemberRecord = {
       v: 1,
       assignment,
       stage: 'accepted',
       launched: false,
       hasStarted: false,
+      custody: origin && (origin.taken ? 'agent' : 'old'),
       outbox: [],
     };
     const store = new MemberStore(record, deps, report);

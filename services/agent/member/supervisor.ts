@@ -12,21 +12,16 @@ import type { HealthMonitor } from '../health/monitor.ts';
 import type { HostCoordinator } from '../host-coordinator.ts';
 import type { EtcdProcess } from '../ports.ts';
 import { SEED_PENDING } from '../snapshots/restore.ts';
-import { type Delay, Launcher } from './launcher.ts';
+import { type Delay, Launcher, RESTART_GRACE_MS } from './launcher.ts';
 import { checkReadiness, type StartDeps } from './preflight.ts';
-import { isFinal } from './record.ts';
+import { isFinal, isObserved } from './record.ts';
 import { announceRetirement, retire } from './retirement.ts';
 import type { MemberStore } from './store.ts';
+import { Takeover } from './takeover.ts';
 
 /** Returns the polling interval, which grows with the wait so far: a long wait is unlikely to end at once. */
 const pendingMs = (minMs: number, elapsedMs: number): number =>
   Math.min(TIMING.probeIntervalMs, Math.max(minMs, elapsedMs / 20));
-
-/**
- * With open watches, etcd lingers for up to 8 s after closing its ports, and keeps their clients attached. It can be
- * killed early: by then it no longer leads, and everything that it acknowledged is on disk.
- */
-const RESTART_GRACE_MS = 500;
 
 /** Reasons that are not this host's fault: a slow signer, a large snapshot, or a name that another machine holds. */
 const NO_FAULT = new Set(['certificate-pending', SEED_PENDING, 'name-taken']);
@@ -37,6 +32,7 @@ export class Supervisor {
   ready = false;
   readonly launcher: Launcher;
   readonly admission: AdmissionGate;
+  readonly takeover: Takeover;
   /** A failure of the agent itself, such as a full disk under its folder. It is reported but cannot be stored. */
   #agentFailure: Reason | undefined;
   /** Why a stop or start of etcd is being delayed. It is reported, but causes no event. */
@@ -70,6 +66,7 @@ export class Supervisor {
       coordinator.report();
       this.#wake.notify();
     });
+    this.takeover = new Takeover(store, this.launcher, monitor, deps);
   }
 
   /** The newest assignment, which may not be stored yet. */
@@ -82,6 +79,7 @@ export class Supervisor {
       this.admission.copyReason ??
       this.#agentFailure ??
       this.#waitReason ??
+      this.takeover.waitReason ??
       this.#store.record.reason ??
       this.#certificateProblem
     );
@@ -155,10 +153,20 @@ export class Supervisor {
     });
   }
 
+  /** Runs `work` between two reconciliations, and has the next one follow at once. */
+  exclusively<T>(work: () => Promise<T>): Promise<T> {
+    return this.#mutex.run('member', async () => {
+      await this.#storeAssignment();
+      return work().finally(() => this.wake());
+    });
+  }
+
   async #recordError(error: unknown): Promise<void> {
     const { assignment } = this;
     // The host checks can name a full or missing disk, whereas the error names only a file.
-    const cause = await this.#deps.machine.check(assignment, 'held').catch(() => undefined);
+    const cause = isObserved(this.#store.record)
+      ? undefined
+      : await this.#deps.machine.check(assignment, 'held').catch(() => undefined);
     const failure =
       cause ?? agentError(assignment.host, `cannot look after its member: ${errorMessage(error)}`);
     if (failure.code !== this.#agentFailure?.code)
@@ -190,7 +198,7 @@ export class Supervisor {
         return this.#prepare(assignment);
       case 'run':
         if (!isJoined(assignment)) throw new Error('its assignment is to run, but names no identity');
-        return this.#keepRunning(assignment, signal);
+        return this.takeover.reconcile(assignment, () => this.#keepRunning(assignment, signal), signal);
       case 'stop':
         return this.launcher.process || this.#store.record.stage !== 'stopped'
           ? this.#stopWhenSafe(assignment, signal)
@@ -211,10 +219,10 @@ export class Supervisor {
    * serving, so a member that should run does so under its stored assignment, and one that should retire is stopped.
    */
   async #actWithoutStoring(signal: AbortSignal): Promise<void> {
-    const { assignment: stored, hasStarted } = this.#store.record;
+    const { assignment: stored, hasStarted, custody = 'agent' } = this.#store.record;
     const { intent, launch } = this.assignment;
     if (intent === 'retire') await this.launcher.stop(TIMING.teardownGraceMs);
-    if (intent !== 'run' || !hasStarted || !isJoined(stored)) return;
+    if (intent !== 'run' || !hasStarted || !isJoined(stored) || custody !== 'agent') return;
     const { process } = this.launcher;
     await (process ? this.launcher.advance(stored, process) : this.#launch(stored, signal, launch));
   }

@@ -4,6 +4,7 @@ import type { OwnMember } from '../../../shared/execution/context.ts';
 import type { HashChecker } from '../health/hash-checker.ts';
 import type { HealthMonitor } from '../health/monitor.ts';
 import type { MemberCertificateManager } from '../member/certificates.ts';
+import type { MemberStore } from '../member/store.ts';
 import type { Supervisor } from '../member/supervisor.ts';
 import type { Machine } from '../ports.ts';
 
@@ -13,15 +14,16 @@ interface MemberParts {
   hashChecker: HashChecker;
   certificates: MemberCertificateManager;
   machine: Machine;
+  store: MemberStore;
 }
 
 /** Gives one attempt at a step access to the agent's own member. */
 export function ownMember(
-  { supervisor, monitor, hashChecker, certificates, machine }: MemberParts,
+  { supervisor, monitor, hashChecker, certificates, machine, store }: MemberParts,
   assignment: JoinedAssignment,
   signal: AbortSignal,
 ): OwnMember {
-  const { launcher } = supervisor;
+  const { launcher, takeover } = supervisor;
   return {
     endpoint: () => monitor.statusProber?.endpoint,
     process() {
@@ -33,6 +35,15 @@ export function ownMember(
         }
       );
     },
+    handover: {
+      state: () => ({ custody: store.record.custody, failure: takeover.failure }),
+      prepare: () => supervisor.exclusively(() => takeover.prepare()),
+      checkControl: () => machine.imports.checkControl(assignment),
+      begin: (custody, stillWanted) =>
+        supervisor.exclusively(async () => {
+          if (stillWanted()) await takeover.passTo(custody);
+        }),
+    },
     reason: () => supervisor.reason,
     probeStatus: () => monitor.probeStatus(),
     needsRestart: () => launcher.isBehind(assignment),
@@ -41,6 +52,7 @@ export function ownMember(
       certificates.expect(assignment.spec.pki?.revision);
       return certificates.checkCurrent();
     },
+    checkCertificates: () => certificates.checkRestart(),
     checkLaunch: () => launcher.checkLaunch(assignment),
     checkRestart: () => supervisor.checkRestart(assignment),
     checkDefrag: (status) => machine.checkDefrag(assignment, status),

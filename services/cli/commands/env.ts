@@ -2,10 +2,11 @@ import { join } from 'node:path';
 import type { Command } from 'commander';
 import { ROOT_USER } from '../../../shared/contracts/certificates.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { caKeyMissing } from '../../../shared/operations/import/reasons.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { servingEndpoints } from '../../../shared/sdk/etcd.ts';
 import { stateFolder } from '../../../shared/sdk/local-servers.ts';
-import { print, printJson, shellQuote } from '../../../shared/terminal/print.ts';
+import { print, printJson, printWarnings, shellQuote } from '../../../shared/terminal/print.ts';
 import { ensureCertificateFiles } from '../certificate-files.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { withClient } from '../session.ts';
@@ -19,6 +20,15 @@ async function tlsVariables(
   signal: AbortSignal,
 ): Promise<Record<string, string>> {
   if (view.tls === 'off') return {};
+  if (view.imported && !view.ca) {
+    printWarnings([
+      {
+        ...caKeyMissing(view.name, view.hosts),
+        hint: 'Set ETCDCTL_CACERT, ETCDCTL_CERT and ETCDCTL_KEY as before.',
+      },
+    ]);
+    return {};
+  }
   const folder = join(stateFolder(), 'certificates', `${view.name}.${view.incarnation}`);
   const request = { name: ROOT_USER, folder, ttlMs: TTL_MS, cn: true, transient: true };
   const { ca, cert, key } = await ensureCertificateFiles(quorate, view, request, signal);

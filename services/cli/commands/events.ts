@@ -36,6 +36,8 @@ function formatEventDetail(event: LoggedEvent): string | undefined {
       return `${event.name}, asked by ${event.by}`;
     case 'operation.failed':
       return `${event.operation}: ${event.reason.message}`;
+    case 'import.surveyed':
+      return `on ${list(event.members.map(({ host }) => host))}`;
     case 'login.set':
       return `${event.login.user}, asked by ${event.by}`;
     case 'login.removed':
@@ -62,6 +64,7 @@ function formatEventDetail(event: LoggedEvent): string | undefined {
       return ROLLOUTS[event.rollout.kind].describe(event.rollout);
     case 'rollout.advanced':
       return 'has had its turn';
+    case 'import.ended':
     case 'step.closed':
     case 'rollout.ended':
       return event.outcome;

@@ -1,7 +1,7 @@
 import { join, resolve } from 'node:path';
 import type { Command } from 'commander';
 import { YEAR_MS } from '../../../shared/contracts/certificates.ts';
-import { hasCode } from '../../../shared/contracts/errors.ts';
+import { hasCode, UsageError } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
@@ -19,7 +19,7 @@ import {
 import { whoAmI } from '../session.ts';
 
 interface Flags extends ChangeFlags {
-  out: string;
+  out?: string;
   certTtl?: number;
 }
 
@@ -30,7 +30,7 @@ const TTL_MS = 5 * YEAR_MS;
 async function ensureReleaseFolder(
   quorate: Quorate,
   name: string,
-  { out, certTtl, dryRun }: Flags,
+  { out, certTtl, dryRun }: Flags & { out: string },
   options: CallOptions,
 ): Promise<Written | undefined> {
   // A cluster that an earlier run released has no view. Any other refusal recurs when the command is sent.
@@ -72,18 +72,31 @@ async function ensureReleaseFolder(
   return written;
 }
 
+/** Quorate holds nothing of a cluster that it only observes, so there are no files to write. */
+const stopObserving = (name: string, flags: Flags): Promise<void> =>
+  runChange(flags, {
+    outcome: `Quorate no longer observes ${name}. Its snapshots are kept.`,
+    async send(quorate, common, options) {
+      const { imported } = await quorate.cluster(name, options);
+      if (!imported || imported.phase === 'finished')
+        throw new UsageError("required option '--out <folder>' not specified");
+      return quorate.send(name, 'release', common, options);
+    },
+  });
+
 export const release = (program: Command) =>
   changeCommand(program, 'release <cluster>')
     .description(
       'write all that it takes to run a cluster without Quorate, then stop managing it; etcd runs on',
     )
-    .requiredOption(
+    .option(
       '--out <folder>',
-      'a new or empty folder for configuration, systemd units, keys and CAs',
+      'a new or empty folder for configuration, systemd units, keys and CAs; not for an observed cluster',
       path,
     )
     .option('--cert-ttl <duration>', 'how long the certificates there last (default: 1825d)', lifetime)
     .action((cluster: string, flags: Flags) => {
+      if (flags.out === undefined) return stopObserving(cluster.toLowerCase(), flags);
       const [name, out] = [cluster.toLowerCase(), resolve(flags.out)];
       let written: Written | undefined;
       return runChange(flags, {

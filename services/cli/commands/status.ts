@@ -47,8 +47,20 @@ function versionLines({ members, etcdVersion }: ClusterView): string[] {
   return [`Mixed versions: ${groups.join('; ')}${etcdVersion ? ` (wanted: ${etcdVersion})` : ''}.`];
 }
 
+function importLines({ imported, tls, ca }: ClusterView): string[] {
+  if (!imported) return [];
+  const isObserved = imported.phase === 'observing' && imported.taken.length === 0;
+  return [
+    ...(isObserved ? ['Observed: its own supervisors run the members, and Quorate changes nothing.'] : []),
+    ...(tls === 'on' && !ca
+      ? ["Certificates: the members' own. Quorate does not have the CA's key, and renews none."]
+      : []),
+  ];
+}
+
 const factLines = (view: ClusterView): string[] =>
   [
+    ...importLines(view),
     ...versionLines(view),
     ...(Object.keys(view.settings).length > 0 ? [`Settings: ${settingsText(view.settings)}`] : []),
     snapshotLine(view),
@@ -113,6 +125,7 @@ function fleetLines(views: ClusterView[], colors: Colors): string[] {
     [
       ...view.operations.map(({ kind, state }) => `${escapeControls(kind)} (${state})`),
       ...(view.paused ? ['paused'] : []),
+      ...(view.imported?.phase === 'observing' ? ['observed'] : []),
     ].join(', '),
   ]);
   // The table shows no warnings, so the server's own faults, which every view carries, are listed below it.

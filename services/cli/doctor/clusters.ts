@@ -78,7 +78,10 @@ export function examineClusters(
   async function examine(view: ClusterView): Promise<Finding> {
     const finding = examineCluster(view);
     const refusal =
-      quorate && view.tls === 'on' && (await checkSigning(quorate, view.name, publicKey, signal));
+      quorate &&
+      view.tls === 'on' &&
+      (view.ca || !view.imported) &&
+      (await checkSigning(quorate, view.name, publicKey, signal));
     if (!refusal) return finding;
     if (refusal.code === 'wrong-secret') return { ...finding, problems: [...finding.problems, refusal] };
     const note: Reason = {

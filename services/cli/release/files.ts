@@ -56,12 +56,13 @@ async function issueCredentials(
         }),
       }),
     },
-    async issueMember(holder: string): Promise<Files> {
+    async issueMember(holder: string, inherited: string[] = []): Promise<Files> {
       const key = newKey();
       // The names come from the log, since a host could claim any in its arguments.
       const member = view.members.find(({ host }) => host === holder);
       const names = [
         MEMBER_NAME,
+        ...inherited,
         ...[member?.peerUrl, member?.clientUrl].flatMap((url) => (url ? urlAddress(url) : [])),
       ];
       const local = ['localhost', '127.0.0.1', '::1'];
@@ -69,6 +70,7 @@ async function issueCredentials(
       return {
         ...trusted,
         'client-ca.crt': cas.clientTrust ?? cas.client.certificate,
+        'peer-ca.crt': cas.peerTrust ?? cas.peer.certificate,
         ...(cas.revocationList && { 'revoked.crl': Buffer.from(cas.revocationList, 'base64') }),
         'member.key': key,
         'peer.crt': await sign('peer', key, { holder, names, uses }),
@@ -94,18 +96,29 @@ export async function releaseFiles(
   const files: Files = { 'README.md': renderReadme(view, handover, expiresAt), ...credentials?.shared };
   const leftOut = new Set<string>();
   for (const member of handover.members) {
-    const config = buildEtcdConfig({
-      ...parseFlags(member.args),
+    const flags = parseFlags(member.args);
+    const self = view.members.find(({ host }) => host === member.host);
+    // An imported cluster may do without some of these, and a list that the operator has named in a setting stays.
+    const isReplaced = ([flag]: [string, string]) =>
+      flag.endsWith('-crl-file') ? !(flag in view.settings) : flag in flags;
+    const tlsFlags = {
       ...(credentials && TLS_FLAGS),
-      // A list that the operator has named in a setting stays in its place.
-      ...(handover.authorities?.revocationList &&
-        Object.fromEntries(Object.entries(REVOCATION_FLAGS).filter(([flag]) => !(flag in view.settings)))),
+      ...(handover.authorities?.revocationList && REVOCATION_FLAGS),
+    };
+    const config = buildEtcdConfig({
+      ...flags,
+      ...Object.fromEntries(Object.entries(tlsFlags).filter(isReplaced)),
       // These two flags matter only to a member with no data, which must never form a second cluster.
-      'initial-cluster': view.members.map(({ host, peerUrl }) => `${host}=${peerUrl}`).join(','),
+      'initial-cluster': view.members
+        .map((it) => `${it === self ? flags.name : it.host}=${it.peerUrl}`)
+        .join(','),
       'initial-cluster-state': 'existing',
     });
     for (const arg of config.leftOut) leftOut.add(arg);
-    const installed = { [CONFIG_FILE]: config.text, ...(await credentials?.issueMember(member.host)) };
+    const installed = {
+      [CONFIG_FILE]: config.text,
+      ...(await credentials?.issueMember(member.host, member.names)),
+    };
     const own = {
       ...installed,
       [systemdUnitName(view.name)]: renderUnit(view.name, member),

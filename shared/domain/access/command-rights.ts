@@ -86,6 +86,8 @@ function checkSharedResources(
   caller: Caller,
   { command: { verb, body }, cluster }: CommandRequest,
 ): Reason | undefined {
+  if (verb === 'import')
+    return forbidden(caller, 'import a cluster, since any etcd on a shared host may be another’s', ASK);
   const spec = cluster && !cluster.destroyed ? cluster.spec : undefined;
   const reaching = Object.entries(body.set ?? {}).find(
     ([name, value]) => spec?.settings[name] !== value && !staysWithinMember(name, value),

@@ -1,5 +1,6 @@
 import type { AdoptionNotes, Assignment, DecisionRef, Identity, Peer } from '../../contracts/assignment.ts';
-import type { Bootstrap } from '../../contracts/events.ts';
+import type { Bootstrap, ClusterSpec } from '../../contracts/events.ts';
+import { findOrigin } from '../../contracts/import.ts';
 import { compareVersions, isRefused } from '../../etcd/releases.ts';
 import { minorVersion } from '../../etcd/version.ts';
 import {
@@ -36,16 +37,23 @@ const listPeers = (cluster: Cluster): Peer[] =>
     };
   });
 
+/** An imported member may have several peer URLs, until Quorate registers another for it. */
+function listedPeerUrls({ host, incarnation: member, registeredUrl }: Member, spec: ClusterSpec): string[] {
+  if (registeredUrl === undefined) return [];
+  const inherited = findOrigin({ spec, host, member })?.peerUrls;
+  return inherited?.[0] === registeredUrl ? inherited : [registeredUrl];
+}
+
 function memberIdentity(
   { id, founder, role, hasStarted }: Member,
-  { bootstrap, members }: Cluster,
+  { bootstrap, members, spec }: Cluster,
 ): Identity | undefined {
   if (id === undefined || !bootstrap) return undefined;
   // A founder must name the original founders however late it starts, since the cluster's id is derived from them. A
   // member that joins must name exactly the members that etcd lists now.
   const initialCluster = founder
     ? bootstrap.founders
-    : members.flatMap(({ host, registeredUrl }) => (registeredUrl ? { host, peerUrl: registeredUrl } : []));
+    : members.flatMap((it) => listedPeerUrls(it, spec).map((peerUrl) => ({ host: it.host, peerUrl })));
   return {
     clusterId: bootstrap.clusterId,
     memberId: id,
@@ -117,11 +125,12 @@ function adoptionNotes(
 }
 
 /**
- * An agent of the first release cannot parse the cause `repair`. No agent acts on a seed's cause, so it is replaced.
+ * An agent of the first release cannot parse the causes `repair` and `import`. No agent acts on a seed's cause, so it is
+ * replaced.
  */
 function forAgents(bootstrap: Bootstrap): Bootstrap {
   const { seed } = bootstrap;
-  if (seed?.snapshot.cause !== 'repair') return bootstrap;
+  if (!seed || !['repair', 'import'].includes(seed.snapshot.cause)) return bootstrap;
   return { ...bootstrap, seed: { ...seed, snapshot: { ...seed.snapshot, cause: 'manual' } } };
 }
 

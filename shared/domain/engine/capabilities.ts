@@ -14,10 +14,11 @@ import { currentReport, type PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, clusterHosts, isWanted, type Member, pickTuning } from '../model/state.ts';
 
 /** The capabilities that an agent needs to run a member with this spec. */
-export const specNeeds = ({ settings, login, pki }: ClusterSpec): Capability[] => [
+export const specNeeds = ({ settings, login, pki, imported }: ClusterSpec): Capability[] => [
   // An older agent would pass the variables as flags, which etcd refuses.
   ...(Object.keys(variableSettings(settings)).length > 0 ? (['go-variables'] as const) : []),
   ...(login ? (['etcd-login'] as const) : []),
+  ...(imported ? (['import'] as const) : []),
   ...(pki?.rotation || pki?.tlsSwitch || pki?.supplied || pki?.clientTrust
     ? (['change-certificates'] as const)
     : []),

@@ -1,5 +1,6 @@
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { HostEvent } from '../../contracts/events.ts';
+import { isImporting } from '../../contracts/import.ts';
 import {
   checkUnloggedMembers,
   drain,
@@ -9,9 +10,10 @@ import {
   undrainCommand,
 } from '../../operations/drain/commands.ts';
 import { checkForget } from '../../operations/forget/command.ts';
+import { clusterObserved } from '../../operations/import/reasons.ts';
 import type { HostCommand } from '../../operations/index.ts';
 import { checkHalt, checkLaterEvent } from '../health/halt.ts';
-import type { Host } from '../model/state.ts';
+import { type Host, wantedHosts } from '../model/state.ts';
 import { checkCapabilities, hostNeeds } from './capabilities.ts';
 import { hostEventEnvelope } from './decision.ts';
 import {
@@ -35,6 +37,8 @@ export function decideHostCommand(
   const halt = checkHalt(cluster, context.input);
   if (halt) return refuse(halt);
   const { verb, target } = command;
+  if (verb === 'drain' && isImporting(cluster.spec))
+    return refuse(clusterObserved(name, wantedHosts(cluster), verb));
   const outdated = verb === 'drain' && checkCapabilities(hostNeeds(target, cluster), [target], context.input);
   if (outdated) return refuse({ ...outdated, message: `${name}: ${outdated.message}` });
   const request =

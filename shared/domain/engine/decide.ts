@@ -1,7 +1,10 @@
 import { createHash } from 'node:crypto';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { CommandKey, Decision } from '../../contracts/events.ts';
+import { isImporting } from '../../contracts/import.ts';
 import type { OperationDefinition } from '../../operations/command-definition.ts';
+import { checkHasCertificates } from '../../operations/import/certificates.ts';
+import { clusterObserved } from '../../operations/import/reasons.ts';
 import {
   type ChangeCommand,
   type ClusterCommand,
@@ -31,7 +34,9 @@ export function commandOrigin(
   { verb, target, body }: ClusterCommand | HostCommand,
   operation: string,
 ): CommandOrigin {
-  const { id, by = 'anonymous', dryRun: _, ...terms } = body;
+  const { id, by = 'anonymous', dryRun: _, ...given } = body;
+  // A digest of a password would let anyone who reads the log test guesses at it.
+  const terms = verb === 'import' ? { ...given, password: undefined } : given;
   const command: CommandKey | undefined =
     id === undefined ? undefined : { id, digest: computeDigest([verb, target, terms]) };
   return { kind: verb, by, operation, command };
@@ -79,7 +84,9 @@ function checkHostFitness(
   const known = before ? allMembers(before).map(({ incarnation }) => incarnation) : [];
   const [later] = allMembers(after)
     .filter(({ host, incarnation }) => !present.includes(host) && !known.includes(incarnation))
-    .flatMap(({ host }) => checkLaterEvent(host, input.fleet) ?? []);
+    .flatMap(
+      ({ host }) => checkLaterEvent(host, input.fleet) ?? checkHasCertificates(host, after, input) ?? [],
+    );
   if (later) return later;
 
   // A new rollout gives every member a step, so all needs count as new.
@@ -102,6 +109,8 @@ export function decide(
   const definition = operationDefinition(command);
   const halt = cluster && checkHalt(cluster, context.input);
   if (halt && !definition.unconditional) return refuse(halt);
+  if (cluster && !cluster.destroyed && isImporting(cluster.spec) && !definition.duringImport)
+    return refuse(clusterObserved(cluster.name, wantedHosts(cluster), command.verb));
   const request = toRequest(command, cluster, context);
   if (cluster && isOvertakenByRestore(cluster, definition, request))
     return restoreRunning(cluster, command.verb);

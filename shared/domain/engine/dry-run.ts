@@ -6,7 +6,7 @@ import type { Action } from '../../contracts/steps.ts';
 import { allowsDowntime, hasEffect, interrupts, stepDefinition } from '../../operations/steps.ts';
 import { list } from '../../runtime/words.ts';
 import { assess } from '../health/assess.ts';
-import type { Assessment, Membership, ObservedMember } from '../health/assessment.ts';
+import type { Assessment, ImportProgress, Membership, ObservedMember } from '../health/assessment.ts';
 import { allVoters, countUp, currentMembership } from '../health/membership.ts';
 import { findReloads } from '../health/reloads.ts';
 import { beingReleased, type Cluster, isWanted, type Member, quorumSize } from '../model/state.ts';
@@ -58,14 +58,20 @@ function memberAfter(action: Action, before: ObservedMember): ObservedMember[] {
   }
 }
 
+function takeoverAfter(action: Action, takeover: ImportProgress): ImportProgress | undefined {
+  const due = takeover.due.filter((member) => member !== action.member);
+  return due.length === 0 && takeover.phase === 'taking' ? undefined : { ...takeover, due, open: undefined };
+}
+
 function membershipAfter(action: Action, membership: Membership): Membership {
-  const { members, rollout, reloads } = membership;
+  const { members, rollout, reloads, takeover } = membership;
   const isRestarted = (member: string) => member === action.member && hasEffect(action, 'restarts');
   return {
     ...membership,
     members: members.flatMap((it) => (it.incarnation === action.member ? memberAfter(action, it) : it)),
     rollout: rollout && interrupts(action) ? { ...rollout, done: [...rollout.done, action.member] } : rollout,
     reloads: { ...reloads, due: reloads.due.filter((member) => !isRestarted(member)) },
+    takeover: takeover && takeoverAfter(action, takeover),
     requestedSteps: membership.requestedSteps.filter((it) => it !== action),
     ...stepDefinition(action).preview?.(action),
   };

@@ -114,6 +114,7 @@ export const openTasks = (cluster: Cluster): string[] =>
   [
     cluster.rollout?.id,
     cluster.successor?.incarnation,
+    cluster.spec.imported?.task,
     ...tlsTasks(cluster),
     ...cluster.orders.map(({ id }) => id),
     ...stepRequests(cluster).map(({ goal }) => goal.task),

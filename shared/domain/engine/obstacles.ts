@@ -84,6 +84,10 @@ function goalObstacles(goal: Goal, assessment: Assessment): Reason[] {
       const works = member.role === 'voter' && member.health !== 'down' && !member.drain;
       return [...quorumObstacles(assessment), ...(works ? joinObstacles(assessment) : [])];
     }
+    // An import is refused unless the agents have just found every member fit.
+    case 'taken-over':
+    case 'handed-back':
+      return [];
     case 'rolled-out':
       return [
         ...(orders.some(({ cause }) => cause === 'upgrade') ? snapshotObstacles(assessment) : []),

@@ -3,6 +3,7 @@ import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent, CommandKey, Decision } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import type { Goal } from '../../contracts/steps.ts';
+import type { ImportPlan } from '../../contracts/survey.ts';
 import type { OperationPolicy } from '../../operations/command-definition.ts';
 import { replacementPending, supersededBy } from '../../reasons/clusters.ts';
 import { evenSize, lastMember, onlyWitnesses, tooManyMembers } from '../../reasons/membership.ts';
@@ -46,6 +47,7 @@ export interface Outcome {
   obstacles: Reason[];
   /** The sequence number at which the log already has this command. */
   repeatOfSeq?: number;
+  found?: ImportPlan | undefined;
 }
 
 export const unchanged = (operation: IdempotencyRecord | undefined): Outcome => ({
@@ -180,6 +182,7 @@ export function openOperation(
     done,
     steps,
     obstacles,
+    ...(request.found && { found: request.found }),
     warnings: [
       ...(request.warnings ?? []),
       ...(resized ? evenSize(name, wanted.length) : []),

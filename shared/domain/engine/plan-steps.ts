@@ -2,6 +2,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Action, Step } from '../../contracts/steps.ts';
 import { stepDown } from '../../operations/drain/plan.ts';
+import { nextTakeoverStep } from '../../operations/import/plan.ts';
 import { join } from '../../operations/membership/join.ts';
 import { leave, removeUnhealthy } from '../../operations/membership/leave.ts';
 import { updatePeer } from '../../operations/readdress/plan.ts';
@@ -52,7 +53,7 @@ const STEP_RULES: StepRule[] = [
 /** Returns the first step that is both needed and safe, or why there is none, or undefined if none is needed. */
 export function nextAction(membership: Membership, guard: Guard = safetyGuard): Action | Hold | undefined {
   const held: Hold[] = [];
-  for (const rule of STEP_RULES) {
+  for (const rule of membership.takeover ? [nextTakeoverStep] : STEP_RULES) {
     const proposal = rule(membership);
     if (!proposal) continue;
     if (isHold(proposal)) {
@@ -110,7 +111,8 @@ function stepProgress(step: Step, executor: ObservedMember): Hold {
         : `the agent on ${executor.host} is asking etcd to ${describeStep(step.action)}`,
     hint: BY_ITSELF,
   };
-  return progress?.state === 'blocked' || asksForLogin(reason) ? blocked(reason) : wait(reason);
+  const needsPerson = progress?.state === 'blocked' || asksForLogin(reason) || reason.code === 'root-needed';
+  return needsPerson ? blocked(reason) : wait(reason);
 }
 
 /**

@@ -1,7 +1,9 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
+import { isImporting } from '../../contracts/import.ts';
 import { recordCertificates } from '../../operations/certificates/plan.ts';
 import { haltStopped } from '../../operations/drain/plan.ts';
 import { bootstrap } from '../../operations/form/plan.ts';
+import { certifyPeers, endImport, recordCustody } from '../../operations/import/plan.ts';
 import { confirmMembership } from '../../operations/membership/confirm.ts';
 import { evictLearner, removeLateLearner } from '../../operations/membership/join.ts';
 import { place, unplaced } from '../../operations/membership/place.ts';
@@ -40,6 +42,9 @@ const BOOKKEEPING: Rule[] = [
   confirmDowngradeCancelled,
   confirmReload,
   recordSecured,
+  recordCustody,
+  endImport,
+  certifyPeers,
   recordCertificates,
   revokeLeftovers,
   recordSnapshot,
@@ -110,6 +115,9 @@ function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined):
     return wait(clusterPaused(cluster.name));
   }
 
+  // Until its import is finished, a cluster is not repaired, and none of its learners is promoted.
+  if (isImporting(cluster.spec))
+    return planStep(assessment, newId, guard) ?? (cluster.open.length > 0 ? wait() : { kind: 'settled' });
   // Nothing is worth changing in a cluster that is about to be replaced.
   if (cluster.successor)
     return cluster.step ? act(withdrawal(cluster.step)) : (applyFirst([cutOver]) ?? wait());

@@ -1,8 +1,10 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
+import type { EncryptedLogin } from '../../contracts/login.ts';
 import type { AdmittedCas } from '../../contracts/pki.ts';
 import type { Snapshot } from '../../contracts/snapshots.ts';
 import type { Goal } from '../../contracts/steps.ts';
+import type { HostSurveyAnswer, ImportPlan } from '../../contracts/survey.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
 import type { NewId } from './rule.ts';
 
@@ -12,6 +14,7 @@ export interface OperationRequest {
   events: ClusterEvent[];
   goals: Goal[];
   warnings?: Reason[];
+  found?: ImportPlan;
 }
 
 export interface DecisionContext {
@@ -23,6 +26,9 @@ export interface DecisionContext {
   retiring?: string | undefined;
   /** The CAs that the command supplies, if it can supply any. */
   cas?: AdmittedCas | undefined;
+  /** In an import: what the agent on each host has found, and the login that the command supplies. */
+  surveys?: ReadonlyMap<string, HostSurveyAnswer> | undefined;
+  login?: EncryptedLogin | undefined;
   /** The stored snapshot that the command names, if it names one and that exists. */
   snapshot?: Snapshot | undefined;
 }

@@ -1,4 +1,5 @@
 import type { Reason } from '../../contracts/errors.ts';
+import type { Imported } from '../../contracts/import.ts';
 import type { MemberList, MemberListEntry, Observation } from '../../contracts/report.ts';
 import type { Action } from '../../contracts/steps.ts';
 import type { EtcdConditions } from '../../operations/step-definition.ts';
@@ -64,6 +65,14 @@ export interface Reloads {
   revokedHosts: string[];
 }
 
+/** An import that is not finished. */
+export interface ImportProgress extends Pick<Imported, 'phase' | 'task' | 'allowDowntime'> {
+  /** The incarnations of the members that have yet to be taken over, or to be handed back. */
+  due: string[];
+  /** The step that is under way. */
+  open: Action | undefined;
+}
+
 /** The part of an assessment from which steps are chosen. A dry run advances a copy of it step by step. */
 export interface Membership extends EtcdConditions {
   cluster: string;
@@ -72,10 +81,11 @@ export interface Membership extends EtcdConditions {
   /** The etcd id of the leader. */
   leader: string | undefined;
   rollout: RolloutState | undefined;
-  /** The snapshot that precedes a change of version has yet to be stored. */
+  /** The snapshot that precedes a change of version or a takeover has yet to be stored. */
   awaitsSnapshot: boolean;
   mismatches: Mismatch[];
   /** The steps that open operations have asked for by name, oldest first. */
   requestedSteps: Action[];
   reloads: Reloads;
+  takeover: ImportProgress | undefined;
 }

@@ -1,8 +1,20 @@
-import { stepRequests } from '../model/state.ts';
-import type { Assessment, Membership, ObservedMember } from './assessment.ts';
+import { isImporting } from '../../contracts/import.ts';
+import { type Cluster, stepRequests, takenHosts } from '../model/state.ts';
+import type { Assessment, ImportProgress, Membership, ObservedMember } from './assessment.ts';
 import { canClearCorruptAlarm, findMismatches } from './integrity.ts';
 import { findReloads } from './reloads.ts';
 import { isFull } from './verdict.ts';
+
+function findTakeover(cluster: Cluster): ImportProgress | undefined {
+  const { spec, members, step } = cluster;
+  if (!spec.imported || !isImporting(spec)) return undefined;
+  const { phase, task, allowDowntime } = spec.imported;
+  const taken = takenHosts(cluster);
+  const due = members.filter(({ host }) =>
+    taken.includes(host) ? phase === 'returning' : phase === 'taking',
+  );
+  return { phase, task, allowDowntime, due: due.map(({ incarnation }) => incarnation), open: step?.action };
+}
 
 export function currentMembership(assessment: Assessment): Membership {
   const { cluster, members, missing, unmanaged, leader } = assessment;
@@ -13,11 +25,12 @@ export function currentMembership(assessment: Assessment): Membership {
     unmanaged,
     leader,
     rollout,
-    awaitsSnapshot: orders.some(({ cause }) => cause === 'upgrade'),
+    awaitsSnapshot: orders.some(({ cause }) => cause === 'upgrade' || cause === 'import'),
     full: rollout !== undefined && isFull(assessment),
     mismatches: findMismatches(assessment),
     requestedSteps: stepRequests(cluster).map(({ goal }) => goal.action),
     reloads: findReloads(assessment),
+    takeover: findTakeover(cluster),
     canClearCorruptAlarm: canClearCorruptAlarm(assessment),
     downgradeSeenBy: members.find(
       ({ role, own }) => role === 'voter' && own?.quorum && own.status?.downgrading,

@@ -1,5 +1,6 @@
 import { memberPeerUrl } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
+import { isImporting } from '../../contracts/import.ts';
 import type { Observation } from '../../contracts/report.ts';
 import type { Seed } from '../../contracts/snapshots.ts';
 import type { ReasonCode } from '../../reasons/catalogue/index.ts';
@@ -37,6 +38,7 @@ export function explainRestoring(host: string, own: Observation | undefined, { s
 }
 
 function remedyIfGone(member: ObservedMember, assessment: Assessment) {
+  if (isImporting(assessment.cluster.spec)) return 'none';
   if (quorumStatus(assessment).quorum === 'lost' && clusterVerdict(assessment).health !== 'forming')
     return 'recover';
   return isWanted(member) ? 'replace' : 'none';
@@ -114,6 +116,12 @@ export function explainNotServing(member: ObservedMember, assessment: Assessment
     case 'not-running':
       return says('etcd-exited', `etcd on ${host} is not running`, 'Its agent starts it again by itself.');
     case 'not-answering':
+      if (isImporting(assessment.cluster.spec))
+        return says(
+          'etcd-unresponsive',
+          `etcd on ${host} runs, but does not answer on ${url}`,
+          'Look at its log, and restart it if it is frozen.',
+        );
       return etcdUnresponsive(name, host, url, own?.process?.pid, remedyIfFrozen(member, assessment));
     case 'unreachable':
       return memberUnreachable(name, host, url, unreachableFrom, remedyIfGone(member, assessment));

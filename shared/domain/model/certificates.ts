@@ -1,8 +1,10 @@
 import type { TrackedCertificate } from '../../contracts/certificates.ts';
 import type { Reason } from '../../contracts/errors.ts';
+import { isImporting } from '../../contracts/import.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { renewOrForgetHint } from '../../operations/certificates/reasons.ts';
+import { renewInheritedHint } from '../../operations/import/reasons.ts';
 import type { Cluster } from './state.ts';
 
 /** The longest notice that is given of an expiry, and how long an expired certificate is still listed. */
@@ -69,18 +71,17 @@ function checkExpiry(whose: string, expiresAt: string, lengthMs: number, now: Da
 
 /** Warns of the certificates that should have been renewed by now. */
 export function expiryWarnings({ name: cluster, spec, members, certificates }: Cluster, now: Date): Reason[] {
-  const { pki } = spec;
-  if (!pki) return [];
-  const ofMembers = members.flatMap(({ host, certificateExpiresAt }) =>
-    (certificateExpiresAt
-      ? checkExpiry(`the member on ${host}`, certificateExpiresAt, pki.ttlMs, now)
-      : []
-    ).map((reason) => ({
-      ...reason,
-      host,
-      hint: `The agent on ${host} renews it as soon as it reaches a controller that has the cluster's secret.`,
-    })),
-  );
+  const ofMembers = members.flatMap(({ host, certificateExpiresAt }) => {
+    if (!certificateExpiresAt) return [];
+    const ttlMs = isImporting(spec) ? undefined : spec.pki?.ttlMs;
+    const hint =
+      spec.imported && ttlMs === undefined
+        ? renewInheritedHint(cluster, host, spec.imported)
+        : `The agent on ${host} renews it as soon as it reaches a controller that has the cluster's secret.`;
+    return checkExpiry(`the member on ${host}`, certificateExpiresAt, ttlMs ?? Infinity, now).map(
+      (reason) => ({ ...reason, host, hint }),
+    );
+  });
   const futureDated = (it: TrackedCertificate): Omit<Reason, 'hint'> => ({
     code: 'certificate-future-dated',
     message: `the certificate of ${it.name} is dated ${it.issuedAt}, which is in the future: the server's clock was ahead then, or is behind now`,

@@ -8,6 +8,7 @@ import {
   type MemberEvent,
 } from '../../contracts/events.ts';
 import { evolveCertificates, withDownload, withGivenCas } from './evolve/certificates.ts';
+import { evolveImport } from './evolve/import.ts';
 import {
   depart,
   type EventContext,
@@ -154,6 +155,15 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
     case 'tls.switch-advanced':
     case 'tls.switch-ended':
       return evolveTls(cluster, event, context);
+    case 'import.surveyed':
+    case 'import.ca-supplied':
+    case 'import.started':
+    case 'import.member-taken':
+    case 'import.member-returned':
+    case 'import.cancelled':
+    case 'import.ended':
+    case 'import.peers-certified':
+      return evolveImport(cluster, event, context);
     case 'login.set':
       return { ...cluster, spec: { ...cluster.spec, login: event.login } };
     case 'login.removed':

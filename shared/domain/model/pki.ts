@@ -10,6 +10,7 @@ export const pickAuthorities = (it: Authorities): Authorities => ({
   caTtlMs: it.caTtlMs,
   supplied: it.supplied,
   clientTrust: it.clientTrust,
+  peerTrust: it.peerTrust,
 });
 
 /** The CAs that members trust, beginning with those that sign for them. */

@@ -1,6 +1,7 @@
 import type { Placement } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
+import { findHostSetup } from '../../contracts/import.ts';
 import type { Observation } from '../../contracts/report.ts';
 import { currentReport, type PlannerInput } from './planner-input.ts';
 import { allMembers, beingReleased, type Cluster, type Host, type Member } from './state.ts';
@@ -62,10 +63,24 @@ function findFreePair(host: Host, taken: Placement[], input: PlannerInput): Plac
   return fallback;
 }
 
+/** A new member takes the URLs that its host had at the import, so that its clients need no change. */
+function findInheritedPair(host: Host, taken: Placement[], spec: ClusterSpec): Placement | undefined {
+  const had = findHostSetup(spec, host.name)?.placement;
+  if (had?.address !== host.address || taken.some((placement) => overlap(placement, had))) return undefined;
+  const isInRange = portNumbers(had).every((port) => port >= host.ports.first && port <= host.ports.last);
+  return isInRange ? { ...had, agent: host.agent } : undefined;
+}
+
+function chooseSchemes({ pki, imported }: ClusterSpec): Pick<Placement, 'tls' | 'peerTls'> {
+  if (imported?.clientTls || imported?.peerTls) return { tls: imported.clientTls, peerTls: imported.peerTls };
+  // While some member cannot dial with TLS yet, a new one listens without it too.
+  return pki && pki.tlsSwitch?.phase !== 'dial' ? { tls: true } : {};
+}
+
 /** Returns a function that assigns ports to the members of one decision, so that no two of them get the same. */
 export function portPicker(
   input: PlannerInput,
-  { pki }: ClusterSpec,
+  spec: ClusterSpec,
 ): (host: Host, except?: (member: Member) => boolean) => Placement | undefined {
   const picked = [...(input.promised ?? [])];
   return (host, except) => {
@@ -73,10 +88,10 @@ export function portPicker(
       except?.(member) ? [] : (member.placement ?? []),
     );
     const pickedHere = picked.filter(({ address }) => address === host.address);
-    const pair = findFreePair(host, [...held, ...pickedHere], input);
+    const taken = [...held, ...pickedHere];
+    const pair = findInheritedPair(host, taken, spec) ?? findFreePair(host, taken, input);
     if (pair) picked.push(pair);
-    // While some member cannot dial with TLS yet, a new one listens without it too.
-    return pair && pki && pki.tlsSwitch?.phase !== 'dial' ? { ...pair, tls: true } : pair;
+    return pair && { ...pair, ...chooseSchemes(spec) };
   };
 }
 

@@ -245,6 +245,10 @@ export const wantedMemberOn = (cluster: Cluster, host: string): Member | undefin
 export const wantedHosts = (cluster: Cluster): string[] =>
   cluster.members.filter(isWanted).map(({ host }) => host);
 
+/** The hosts whose agents have taken an imported member over. */
+export const takenHosts = ({ spec }: Cluster): string[] =>
+  Object.entries(spec.imported?.hosts ?? {}).flatMap(([host, { taken }]) => (taken ? host : []));
+
 export const currentGeneration = (cluster: Cluster): number =>
   cluster.recentDecisions.at(-1)?.generation ?? 0;
 

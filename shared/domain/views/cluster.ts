@@ -5,7 +5,7 @@ import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { clusterVerdict, isSettled, quorumStatus } from '../health/verdict.ts';
 import { listedCertificates } from '../model/certificates.ts';
 import { firstExpiry, newestAuthorities, trustName } from '../model/pki.ts';
-import { type Cluster, isWanted, wantedHosts } from '../model/state.ts';
+import { type Cluster, isWanted, takenHosts, wantedHosts } from '../model/state.ts';
 import { findExposures } from './exposures.ts';
 import { memberView } from './member.ts';
 import { distinct, previewPlan, summarizeOperation } from './operation.ts';
@@ -56,13 +56,14 @@ export function clusterView(assessment: Assessment): ClusterView {
       members.find(({ id, health }) => leader !== undefined && id === leader && health === 'up')?.host ??
       null,
     endpoints: serving.flatMap(({ placement }) => (placement ? memberClientUrl(placement) : [])),
-    tls: cluster.spec.pki ? 'on' : 'off',
+    tls: cluster.spec.pki || cluster.spec.imported?.clientTls ? 'on' : 'off',
     san: cluster.spec.pki?.sans ?? [],
     certificates: listedCertificates(cluster.certificates, assessment.input.wall),
     certTtlMs: cluster.spec.pki?.ttlMs ?? null,
     ca: caView(cluster),
     exposures: findExposures(assessment),
     login: cluster.spec.login && { user: cluster.spec.login.user, secret: cluster.spec.login.secret },
+    imported: cluster.spec.imported && { phase: cluster.spec.imported.phase, taken: takenHosts(cluster) },
     settings: wanted.settings,
     etcdVersion: wanted.etcdVersion ?? null,
     metricsPort: wanted.metricsPort ?? null,

@@ -3,8 +3,7 @@ import type { OperationSummary, OperationView } from '../../contracts/views.ts';
 import { certifiedNotes } from '../../operations/reload-tls/progress.ts';
 import { behindRestore } from '../../reasons/clusters.ts';
 import { withHold } from '../access/holds.ts';
-import type { Reader } from '../access/scope.ts';
-import { isConfined, isInScope } from '../access/scope.ts';
+import { isConfined, isInScope, type Reader } from '../access/scope.ts';
 import { outdatedAgents } from '../engine/capabilities.ts';
 import { goalHolds } from '../engine/goals.ts';
 import { type Plan, plan } from '../engine/plan.ts';
@@ -21,6 +20,7 @@ import {
   isWanted,
   type Member,
   type Operation,
+  takenHosts,
 } from '../model/state.ts';
 import { loggedView, memberView } from './member.ts';
 import { explainTask } from './tasks.ts';
@@ -119,9 +119,13 @@ function latePorts({ goals, seq }: Operation, { cluster, members, input }: Asses
 
 function isRolloutStepDone(
   { goals, outcome }: Operation,
-  member: string,
-  { rollout }: Cluster,
+  { incarnation: member, host }: Member,
+  cluster: Cluster,
 ): boolean | undefined {
+  const { rollout } = cluster;
+  const isTaken = takenHosts(cluster).includes(host);
+  if (goals.some(({ until }) => until === 'taken-over')) return isTaken;
+  if (goals.some(({ until }) => until === 'handed-back')) return !isTaken;
   if (!goals.some(({ until }) => until === 'rolled-out')) return undefined;
   if (outcome) return outcome === 'done' || undefined;
   // The rollout ends a moment before its operation does.
@@ -153,7 +157,7 @@ function clusterOperationView(operation: Operation, assessment: Assessment): Ope
         .filter((member) => concerns(member, false))
         .map((member) => ({
           ...memberView(member, assessment),
-          hadTurn: isRolloutStepDone(operation, member.incarnation, cluster),
+          hadTurn: isRolloutStepDone(operation, member, cluster),
         })),
     ].map((view) => ({ ...view, cluster: cluster.name })),
     notes: operation.outcome

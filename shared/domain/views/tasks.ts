@@ -2,6 +2,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Seed, SnapshotOrder } from '../../contracts/snapshots.ts';
 import type { Action, Goal, MemberGoal } from '../../contracts/steps.ts';
 import { minorVersion } from '../../etcd/version.ts';
+import { partlyTaken } from '../../operations/import/reasons.ts';
 import { explainUncertified } from '../../operations/reload-tls/progress.ts';
 import { explainRotation } from '../../operations/rotate-ca/plan.ts';
 import { describeStep } from '../../operations/steps.ts';
@@ -15,9 +16,17 @@ import { goalHolds, restoreGoals } from '../engine/goals.ts';
 import { isChanging } from '../engine/rollout/phases.ts';
 import type { Assessment } from '../health/assessment.ts';
 import { freshObservation } from '../health/evidence.ts';
-import { explainGoal, explainMember } from '../health/explain.ts';
+import { explainGoal, explainMember, memberFault } from '../health/explain.ts';
 import { explainRestoring } from '../health/not-serving.ts';
-import { isWanted, type Member, type RolloutState, type Successor, sameSettings } from '../model/state.ts';
+import {
+  isWanted,
+  type Member,
+  type RolloutState,
+  type Successor,
+  sameSettings,
+  takenHosts,
+  wantedHosts,
+} from '../model/state.ts';
 
 function explainOrder({ id, salvage }: SnapshotOrder, { cluster, input }: Assessment): Reason {
   const status = input.snapshotStatus(cluster.name);
@@ -70,6 +79,28 @@ function explainRequestedStep(action: Action, { cluster }: Assessment): Reason[]
   return isQueued ? [inProgress('step-running', action.host, message)] : [];
 }
 
+function explainImport(assessment: Assessment): Reason[] {
+  const { cluster, members } = assessment;
+  return [
+    ...cluster.orders.flatMap((order) => (order.cause === 'import' ? explainOrder(order, assessment) : [])),
+    ...members.flatMap((member) => {
+      if (member.presence !== 'online') return agentSilent(member.host, ', so the import has to wait');
+      const reason = explainMember(member, assessment);
+      // The open step already says that the member is restarting, and a learner stays one meanwhile.
+      return reason && reason.code !== 'restarting' && member.health !== 'up'
+        ? reason
+        : (memberFault(member) ?? []);
+    }),
+  ];
+}
+
+/** Warns of an import that has failed after it had taken some members. */
+export function unfinishedImport({ cluster }: Assessment): Reason[] {
+  const taken = takenHosts(cluster);
+  const hasStopped = cluster.spec.imported?.phase === 'observing' && taken.length > 0;
+  return hasStopped ? [partlyTaken(cluster.name, wantedHosts(cluster), taken)] : [];
+}
+
 /** Returns why a task is not finished, beyond what the planner says. */
 export function explainTask(goal: Exclude<Goal, MemberGoal>, assessment: Assessment): Reason[] {
   const { task } = goal;
@@ -85,6 +116,9 @@ export function explainTask(goal: Exclude<Goal, MemberGoal>, assessment: Assessm
       return explainRotation(assessment);
     case 'tls-on':
       return explainTlsSwitch(assessment);
+    case 'taken-over':
+    case 'handed-back':
+      return explainImport(assessment);
     case 'saved':
       return orders.filter(({ id }) => id === task).map((order) => explainOrder(order, assessment));
     case 'restored':

@@ -1,4 +1,5 @@
 import type { Reason } from '../../contracts/errors.ts';
+import { isImporting } from '../../contracts/import.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { isRefused } from '../../etcd/releases.ts';
 import { settingWarnings } from '../../etcd/unsafe-settings.ts';
@@ -21,7 +22,7 @@ import type { PlannerInput } from '../model/planner-input.ts';
 import { predecessorWarnings } from '../model/predecessors.ts';
 import { wantedHosts } from '../model/state.ts';
 import { snapshotWarnings } from './snapshots.ts';
-import { unattendedTlsChange, unfinishedRollout } from './tasks.ts';
+import { unattendedTlsChange, unfinishedImport, unfinishedRollout } from './tasks.ts';
 
 export function hostWarnings(host: string, input: PlannerInput): Reason[] {
   const agentStatus = input.host(host);
@@ -129,7 +130,7 @@ export function clusterWarnings(assessment: Assessment): Reason[] {
     ...brokenLinks(assessment),
     ...expiryWarnings(cluster, input.wall),
     ...caWarnings(assessment),
-    ...deferredReloads(assessment),
+    ...(isImporting(cluster.spec) ? unfinishedImport(assessment) : deferredReloads(assessment)),
     ...unattendedTlsChange(assessment),
     ...snapshotWarnings(assessment),
     ...unfinishedRollout(assessment),

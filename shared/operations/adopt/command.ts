@@ -155,6 +155,7 @@ export const adoptCommand = defineOperation({
   summary: 'Take a cluster back from the hosts that run it',
   body: AdoptBody,
   duringRestore: 'allowed',
+  duringImport: 'allowed',
   unconditional: true,
   needsFreshReports: true,
   decide: (cluster, body, context) => adopt(cluster.name, cluster, body, context),

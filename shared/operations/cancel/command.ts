@@ -6,17 +6,21 @@ import { endOperations, openTasks, tlsTasks } from '../../domain/engine/goals.ts
 import { stopRollout } from '../../domain/engine/rollout/advance.ts';
 import { assess } from '../../domain/health/assess.ts';
 import { defineOperation } from '../command-definition.ts';
+import { cancelImport } from '../import/cancel.ts';
 import { cancelRotation } from '../rotate-ca/cancel.ts';
 import { cancelTlsSwitch } from '../tls/plan.ts';
 import { cannotCancel, operationCancelled } from './reasons.ts';
 
 export const cancelCommand = defineOperation({
-  summary: 'Call off a rollout, a snapshot, a restore, a CA rotation or the switch to TLS',
+  summary: 'Call off a rollout, a snapshot, a restore, a CA rotation, the switch to TLS or a takeover',
   body: z.strictObject(commonFields),
   duringRestore: 'allowed',
+  duringImport: 'allowed',
   /** Cancels a rollout, the ordered snapshots, and a restore that has not yet touched the old members. */
   decide(cluster, _, { input, newId }) {
     const { name, open, orders, successor } = cluster;
+    const handingBack = cancelImport(cluster, newId);
+    if (handingBack) return handingBack;
     const tlsEnding = cluster.spec.pki?.rotation ? cancelRotation(cluster) : cancelTlsSwitch(cluster);
     // A change of certificates that has to go on does not keep the other tasks from being cancelled.
     const goesOn = Array.isArray(tlsEnding) && tlsEnding.length > 0 ? [] : tlsTasks(cluster);

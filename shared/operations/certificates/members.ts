@@ -11,6 +11,7 @@ import {
 } from '../../contracts/certificates.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
+import { inheritedNames } from '../../contracts/import.ts';
 import { caId, PKI_LIMITS, type Pki } from '../../contracts/pki.ts';
 import { encodeNotice } from '../../contracts/predecessors.ts';
 import { computeDigest } from '../../domain/engine/decide.ts';
@@ -34,6 +35,7 @@ function describeSubjects(member: Member, address: string, cluster: Cluster, pki
     address,
     member.placement?.address,
     member.registeredUrl && urlAddress(member.registeredUrl),
+    ...inheritedNames(cluster.spec, member.host),
   ];
   // A host of an earlier incarnation has the same client CA, and so can verify that it has been superseded.
   const notices = endedIncarnations(cluster).map(encodeNotice);

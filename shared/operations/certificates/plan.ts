@@ -1,4 +1,5 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
+import { lacksCaKey } from '../../contracts/import.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
 import type { ObservedMember } from '../../domain/health/assessment.ts';
 import { memberRef } from '../../domain/model/state.ts';
@@ -12,7 +13,7 @@ const isStarting = ({ founder, own }: ObservedMember): boolean =>
  */
 export const recordCertificates: Rule = ({ cluster, members }) => {
   // Agents may still report certificates just after a switch to TLS has been cancelled.
-  if (!cluster.spec.pki) return [];
+  if (!cluster.spec.pki && !lacksCaKey(cluster.spec)) return [];
   // This wait lets the founders' certificates share one decision, which is made while they wait for their election.
   if (cluster.health === 'forming' && members.some(isStarting)) return [];
   return members.flatMap((member): ClusterEvent[] => {

@@ -4,15 +4,14 @@ import { TtlMs, YEAR_MS } from '../../contracts/certificates.ts';
 import { AcceptRewind, commonFields, joiningFields, witnessesAreHosts } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
-import { LIMITS } from '../../contracts/limits.ts';
 import { Id } from '../../contracts/names.ts';
 import { quote } from '../../contracts/parse.ts';
 import { caFields } from '../../contracts/pki.ts';
 import { EtcdVersion, SettingsInput } from '../../contracts/settings.ts';
 import { ScheduleChange, unknownSnapshot } from '../../contracts/snapshots.ts';
 import { untilVoter } from '../../domain/engine/goals.ts';
+import { checkCanCreate } from '../../domain/engine/new-name.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
-import { checkLogBehind } from '../../domain/health/halt.ts';
 import { newestAuthorities } from '../../domain/model/pki.ts';
 import { offeredVersions, type PlannerInput } from '../../domain/model/planner-input.ts';
 import { changeSchedule } from '../../domain/model/snapshot-schedule.ts';
@@ -156,17 +155,8 @@ function checkVersionOffered({ hosts, etcdVersion }: FormBody, input: PlannerInp
 }
 
 function form(name: string, body: FormBody, context: DecisionContext): OperationRequest | Refusal {
-  // A cluster that the log has lost may still be running, on any host, and must not get a duplicate.
-  const forgotten = checkLogBehind(name, [...context.input.fleet.hosts.keys()], context.input);
-  if (forgotten) return refuse(forgotten);
-  const live = [...context.input.fleet.clusters.values()].filter(({ destroyed }) => !destroyed);
-  if (live.length >= LIMITS.clusters) {
-    return refuse({
-      code: 'too-many-clusters',
-      message: `${name} cannot be formed: this control plane has ${live.length} clusters, and the limit is ${LIMITS.clusters}`,
-      hint: 'Destroy or release one, or form it under another control plane.',
-    });
-  }
+  const taken = checkCanCreate(name, context.input);
+  if (taken) return refuse(taken);
   const spec = buildSpec(body, context);
   const added = addMembers(body, spec, context);
   if (!added.ok) return added;

@@ -14,6 +14,7 @@ export const pauseCommand = defineOperation({
   summary: 'Start no new step',
   body: z.strictObject(commonFields),
   duringRestore: 'allowed',
+  duringImport: 'allowed',
   decide: (cluster) => setPaused(cluster, true),
 });
 
@@ -21,5 +22,6 @@ export const resumeCommand = defineOperation({
   summary: 'Go on after a pause',
   body: z.strictObject(commonFields),
   duringRestore: 'allowed',
+  duringImport: 'allowed',
   decide: (cluster) => setPaused(cluster, false),
 });

@@ -1,14 +1,16 @@
 import * as z from 'zod';
 import { commonFields } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import { isImporting } from '../../contracts/import.ts';
 import { Count } from '../../contracts/names.ts';
 import { untilGone } from '../../domain/engine/goals.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
 import { isSettled } from '../../domain/health/verdict.ts';
-import { allOperations, beingReleased, type Cluster } from '../../domain/model/state.ts';
+import { allOperations, beingReleased, type Cluster, takenHosts } from '../../domain/model/state.ts';
 import { hostDrained } from '../../reasons/hosts.ts';
 import { defineOperation } from '../command-definition.ts';
+import { takeoverUnfinished } from '../import/reasons.ts';
 import { forgetLogin } from '../login/commands.ts';
 import { stillChanging } from './reasons.ts';
 
@@ -25,6 +27,11 @@ function checkCanRelease(
   { exportSeq, dryRun }: ReleaseBody,
   { input }: DecisionContext,
 ): Reason | undefined {
+  // Quorate holds nothing of a cluster that it only observes, so there is nothing to export.
+  if (isImporting(cluster.spec))
+    return cluster.spec.imported?.task || takenHosts(cluster).length > 0
+      ? takeoverUnfinished(cluster.name)
+      : undefined;
   if (exportSeq === undefined && !dryRun) {
     return {
       code: 'invalid-request',
@@ -66,6 +73,7 @@ export const releaseCommand = defineOperation({
   summary: 'Stop managing the cluster, and leave it running',
   body: ReleaseBody,
   duringRestore: 'refused',
+  duringImport: 'allowed',
   decide: release,
   // A repeated command waits for the agents that have yet to confirm the release.
   decideWithoutCluster: (_, ended, body, context) =>

@@ -39,7 +39,13 @@ export function requestSuccessor(
   const incarnation = newId();
   const spec = {
     ...cluster.spec,
-    pki: cluster.spec.pki && { ...cluster.spec.pki, peerCa: newId(), revoked: undefined },
+    pki: cluster.spec.pki && {
+      ...cluster.spec.pki,
+      peerCa: newId(),
+      peerTrust: undefined,
+      inheritsPeerCertificates: undefined,
+      revoked: undefined,
+    },
   };
   const pick = portPicker(input, spec);
   const isWitness = (name: string) => wantedMemberOn(cluster, name)?.witness ?? false;

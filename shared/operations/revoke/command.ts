@@ -9,7 +9,8 @@ import type { Assessment } from '../../domain/health/assessment.ts';
 import { isValidAt } from '../../domain/model/issued.ts';
 import { isRevoked, isTrusted, toTheSecond } from '../../domain/model/pki.ts';
 import type { Cluster } from '../../domain/model/state.ts';
-import { tlsOff, unknownCertificate } from '../certificates/reasons.ts';
+import { unknownCertificate } from '../certificates/reasons.ts';
+import { explainNoCa } from '../certificates/signing.ts';
 import { defineOperation } from '../command-definition.ts';
 import {
   certificatesUnlisted,
@@ -79,7 +80,7 @@ export const certRevokeCommand = defineOperation({
   decide(cluster, body, { input, newId }) {
     const { name, key, serial, allowDowntime } = body;
     const { pki } = cluster.spec;
-    if (!pki) return refuse(tlsOff(cluster.name));
+    if (!pki) return refuse(explainNoCa(cluster));
     const { certificates, warnings } = selectCertificates(body, pki, assess(cluster, input));
     const objection =
       checkOwnList(cluster) ??

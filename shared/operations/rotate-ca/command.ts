@@ -9,8 +9,7 @@ import { isValidAt } from '../../domain/model/issued.ts';
 import { firstExpiry, newestAuthorities } from '../../domain/model/pki.ts';
 import type { Cluster } from '../../domain/model/state.ts';
 import { notFormed } from '../../reasons/clusters.ts';
-import { tlsOff } from '../certificates/reasons.ts';
-import { checkSecret } from '../certificates/signing.ts';
+import { checkSecret, explainNoCa } from '../certificates/signing.ts';
 import { defineOperation } from '../command-definition.ts';
 import { checkCanReloadAll } from '../reload-tls/plan.ts';
 import { hasCertificateAndKey, NEEDS_BOTH, newAuthorities, suppliedCaWarnings } from './authorities.ts';
@@ -125,7 +124,7 @@ export const certRotateCaCommand = defineOperation({
   cas: (body) => body,
   decide(cluster, body, context) {
     const { pki } = cluster.spec;
-    if (!pki) return refuse(tlsOff(cluster.name));
+    if (!pki) return refuse(explainNoCa(cluster));
     if (!cluster.bootstrap) return refuse(notFormed(cluster.name));
     const objection = pki.tlsSwitch ? rotationRunning(cluster.name) : checkSecret(cluster.name, pki, context);
     if (objection) return refuse(objection);

@@ -22,6 +22,7 @@ export const snapshotSaveCommand = defineOperation({
   summary: 'Take a snapshot now',
   body: z.strictObject(commonFields),
   duringRestore: 'refused',
+  duringImport: 'allowed',
   decide(cluster, _, context) {
     const { name, orders } = cluster;
     if (!cluster.bootstrap) return refuse(notFormed(name));
@@ -35,6 +36,7 @@ export const snapshotScheduleCommand = defineOperation({
   summary: 'Change how often snapshots are taken, and how many are kept',
   body: z.strictObject({ ...commonFields, ...ScheduleChange.shape }),
   duringRestore: 'allowed',
+  duringImport: 'allowed',
   decide({ spec }, body) {
     const schedule = changeSchedule(spec.snapshots, body);
     const same = JSON.stringify(schedule) === JSON.stringify(changeSchedule(spec.snapshots));

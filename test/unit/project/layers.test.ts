@@ -86,7 +86,7 @@ test.for(['agent', 'controller', 'projector', 'bus'])('the %s imports no other s
 
 /** The simulator runs these, and supplies its own clock, randomness, bus, disks and etcd. */
 const LOOPS =
-  /^(shared\/(domain|operations|execution)|services\/(agent(?!\/(etcd|host)\/)|controller(?!\/snapshots\/stores\/)|projector(?!\/dashboard\/)|access(?!\/bus\/)))\//;
+  /^(shared\/(domain|operations|execution)|services\/(agent(?!\/(etcd|host|import)\/)|controller(?!\/snapshots\/stores\/)|projector(?!\/dashboard\/)|access(?!\/bus\/)))\//;
 
 test('the domain and the loops get time and randomness only from their caller', () => {
   const direct =
@@ -96,7 +96,7 @@ test('the domain and the loops get time and randomness only from their caller', 
 
 test('the loops get bus, disk, processes and etcd only from their caller', () => {
   const adapters =
-    /^services\/(agent\/(etcd|host)|controller\/snapshots\/stores|projector\/(http|dashboard)|access)\//;
+    /^services\/(agent\/(etcd|host|import)|controller\/snapshots\/stores|projector\/(http|dashboard)|access)\//;
   const outside =
     /^(node:(?!crypto$)|etcd3$|shared\/bus\/nats\/|shared\/runtime\/(files|lock|processes|network|run-program)\.ts)/;
   const direct = importsOf(LOOPS).filter(({ to }) => outside.test(to) || adapters.test(to));

@@ -100,6 +100,14 @@ export class BinaryStore {
     });
   }
 
+  /** Keeps a copy of a program that is not installed, and records that a member runs it. */
+  adopt(member: MemberRef, program: Program): Promise<void> {
+    return this.#mutex.run('pins', async () => {
+      await this.#claimFolder();
+      await this.#pins.set(member, program.version, getCopyName(await this.#cache.ensureCopy(program)));
+    });
+  }
+
   unpin(member: MemberRef): Promise<void> {
     return this.#pins.delete(member);
   }

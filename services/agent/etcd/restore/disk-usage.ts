@@ -4,11 +4,16 @@ import { ifExists } from '../../../../shared/runtime/files.ts';
 import { readFreeSpace } from '../../host/disk.ts';
 
 /** Adds up the sizes of the files in a folder. A running etcd may delete some of them meanwhile. */
-export async function measureFolder(folder: string): Promise<number> {
+async function measureFolder(folder: string): Promise<number> {
   const names = await readdir(folder, { recursive: true });
   const files = await Promise.all(names.map((name) => ifExists(stat(join(folder, name)))));
   return files.reduce((sum, file) => sum + (file?.size ?? 0), 0);
 }
+
+/** The two folders are measured apart, because an imported member's are links. */
+export const measureMember = async (dataFolder: string): Promise<number> =>
+  (await measureFolder(join(dataFolder, 'member', 'snap'))) +
+  (await measureFolder(join(dataFolder, 'member', 'wal')));
 
 /**
  * Measures the sizes that decide how much room a recovery needs. `freeBytes` is absent if the file system reports none.
@@ -16,7 +21,7 @@ export async function measureFolder(folder: string): Promise<number> {
 export async function measureDiskUsage(dataFolder: string) {
   const [db, dataBytes, room] = await Promise.all([
     ifExists(stat(join(dataFolder, 'member', 'snap', 'db'))),
-    measureFolder(join(dataFolder, 'member')),
+    measureMember(dataFolder),
     readFreeSpace(dataFolder),
   ]);
   return {

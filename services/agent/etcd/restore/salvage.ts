@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { constants, copyFile, mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Assignment } from '../../../../shared/contracts/assignment.ts';
+import { type Assignment, memberSettings } from '../../../../shared/contracts/assignment.ts';
 import { errorMessage, QuorateError, type Reason } from '../../../../shared/contracts/errors.ts';
 import type { Settings } from '../../../../shared/contracts/settings.ts';
 import { spellFlags } from '../../../../shared/etcd/flag-spellings.ts';
@@ -15,7 +15,7 @@ import type { Program } from '../binaries/installed.ts';
 import { inspectData } from '../data-folder.ts';
 import { findEtcd } from '../process.ts';
 import { checkDiskSpace, type RestoreDeps } from './deps.ts';
-import { measureFolder } from './disk-usage.ts';
+import { measureMember } from './disk-usage.ts';
 import { describeExit, runEtcdProgram } from './program.ts';
 import { scratchDataFolder } from './scratch.ts';
 
@@ -62,10 +62,11 @@ function pickReplayedSettings(settings: Settings, version: string): Settings {
  * Has etcd apply the copied log to the copied database, and stops it at once, before any lease can expire. This etcd
  * listens only on sockets in the scratch folder, and no client calls it, so the cluster's auth does not matter.
  */
-async function replay(etcd: Program, scratch: string, { host, spec }: Assignment, signal: AbortSignal) {
+async function replay(etcd: Program, scratch: string, assignment: Assignment, signal: AbortSignal) {
+  const { host } = assignment;
   const [client, peer] = ['client:0', 'peer:0'];
   const flags = {
-    ...pickReplayedSettings(spec.settings, etcd.version),
+    ...pickReplayedSettings(memberSettings(assignment), etcd.version),
     'data-dir': scratchDataFolder(scratch),
     name: host,
     'force-new-cluster': true,
@@ -120,7 +121,7 @@ async function* salvageData(deps: RestoreDeps, assignment: Assignment, signal: A
   await assertStopped(folder, assignment, stamp);
   const binary = await deps.binaryFor(assignment);
   if ('code' in binary) throw new QuorateError(binary);
-  const size = await measureFolder(join(folder, 'member'));
+  const size = await measureMember(folder);
   const full = await checkDiskSpace(deps, assignment, size, 'a copy of the member’s data');
   if (full) throw new QuorateError(full);
 

@@ -2,6 +2,7 @@ import { checkAddress } from './address.ts';
 import { checkBinary } from './binary.ts';
 import type { Check } from './check.ts';
 import { checkFolder } from './folder.ts';
+import { checkInheritedTls } from './inherited-tls.ts';
 import { checkMetricsPort, checkPorts } from './ports.ts';
 import { checkRoom, checkRoomToStart } from './room.ts';
 import { checkVolume } from './volume.ts';
@@ -29,6 +30,7 @@ export const checkHost = firstFailure(
   checkAddress,
   checkPorts,
   checkLaunch,
+  checkInheritedTls,
 );
 
-export const checkAllButPorts = firstFailure(checkStorage, checkAddress, checkBinary);
+export const checkAllButPorts = firstFailure(checkStorage, checkAddress, checkBinary, checkInheritedTls);

@@ -5,7 +5,8 @@ import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
 import { hasRaftLog } from '../../etcd/data-folder.ts';
 import { FIRST_START_BYTES, readFreeSpace } from '../disk.ts';
-import { type AgentOptions, agentPaths } from '../options.ts';
+import { followLinks } from '../mounts/paths.ts';
+import { type AgentOptions, agentPaths, dataRoot } from '../options.ts';
 import type { Check } from './check.ts';
 
 const MIB = 2 ** 20;
@@ -22,16 +23,17 @@ export const lessThan = (freeBytes: number): string =>
 
 export const checkRoom: Check = async ({ options }, assignment) => {
   const { host, etcdDir } = options;
+  const root = dataRoot(options, assignment);
   const folder = assignment ? agentPaths(options).data(assignment) : etcdDir;
   const needed = (await hasRaftLog(folder)) ? RUNNING_BYTES : FIRST_START_BYTES;
-  const room = await readFreeSpace(folder);
+  const room = await readFreeSpace(root === etcdDir ? folder : root);
   if (room.bytes >= needed && room.files >= FILES_NEEDED) return undefined;
   const free = room.bytes < MIB ? 'no room' : `only ${Math.floor(room.bytes / MIB)} MiB free`;
   const lack = room.bytes < needed ? `${free}, and etcd needs ${bytes(needed)}` : 'no inodes left';
   return {
     code: 'disk-full',
     host,
-    message: `the disk under ${etcdDir} on ${host} has ${lack}`,
+    message: `the disk under ${root} on ${host} has ${lack}`,
     hint: `Make room or grow the volume, and Quorate goes on by itself. Data of former members lies in ${join(etcdDir, 'set-aside')}.`,
   };
 };
@@ -48,13 +50,18 @@ export async function checkRoomToDefrag(
   assignment: Assignment,
   { dbBytes, dbBytesInUse = dbBytes }: EtcdStatus,
 ): Promise<Reason | undefined> {
-  const { host, etcdDir } = options;
+  const { host } = options;
+  const root = dataRoot(options, assignment);
   const needed = dbBytesInUse + DEFRAG_SPARE_BYTES;
-  if ((await readFreeSpace(agentPaths(options).data(assignment))).bytes >= needed) return undefined;
+  if (
+    (await readFreeSpace(await followLinks(join(agentPaths(options).data(assignment), 'member', 'snap'))))
+      .bytes >= needed
+  )
+    return undefined;
   return {
     code: 'no-room-to-defrag',
     host,
-    message: `the disk under ${etcdDir} on ${host} has less than the ${bytes(needed)} free that a defragmentation needs`,
+    message: `the disk under ${root} on ${host} has less than the ${bytes(needed)} free that a defragmentation needs`,
     hint: `Make room or grow the volume, and it goes on by itself. To call it off: quorate cancel ${assignment.cluster}`,
   };
 }

@@ -1,4 +1,6 @@
+import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
+import { findOrigin } from '../../../../shared/contracts/import.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
 import { type Disk, deviceExists, resolveDevicePath, unmountedDisks } from '../mounts/disks.ts';
 import { readKnownVolume } from '../mounts/known-volume.ts';
@@ -75,4 +77,18 @@ export async function checkDataVolume(options: MountOptions): Promise<Reason | u
   return missing && explainMissingMount(options, missing, known.source);
 }
 
-export const checkVolume: Check = ({ options }) => checkDataVolume(options);
+/** Returns why the folders that an imported member's data stays in are out of reach. */
+export async function checkOriginVolume(
+  options: MountOptions,
+  assignment: Assignment | undefined,
+): Promise<Reason | undefined> {
+  const origin = assignment && findOrigin(assignment);
+  for (const path of origin ? [origin.dataDir, origin.walDir] : []) {
+    const missing = await findMissingMount(path, origin?.mounts ?? []);
+    if (missing) return explainMissingMount(options, missing, 'the volume that it had at the import');
+  }
+  return undefined;
+}
+
+export const checkVolume: Check = async ({ options }, assignment) =>
+  (await checkDataVolume(options)) ?? checkOriginVolume(options, assignment);

@@ -1,11 +1,10 @@
-import type { Assignment } from '../../../../shared/contracts/assignment.ts';
+import { type Assignment, memberSettings } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
 import { backendQuotaBytes } from '../../../../shared/contracts/settings.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
 import { lessThan } from '../checks/room.ts';
 import { readFreeSpace } from '../disk.ts';
-import type { AgentOptions } from '../options.ts';
 
 const NEAR_FULL_PERCENT = 80;
 /** Percentages are rounded to this step, because each new message causes a report. */
@@ -20,8 +19,8 @@ export function fragmentationWarning(
   assignment: Assignment,
   { dbBytes, dbBytesInUse = dbBytes }: EtcdStatus,
 ): Reason | undefined {
-  const { host, cluster, spec } = assignment;
-  const [unused, quota] = [dbBytes - dbBytesInUse, backendQuotaBytes(spec.settings)];
+  const { host, cluster } = assignment;
+  const [unused, quota] = [dbBytes - dbBytesInUse, backendQuotaBytes(memberSettings(assignment))];
   const percent = Math.floor((unused * 100) / dbBytes / STEP_PERCENT) * STEP_PERCENT;
   const much = Math.min(HEAVY.unusedBytes, quota * HEAVY.ofQuota);
   if (unused < much || percent < HEAVY.unusedPercent) return undefined;
@@ -34,8 +33,8 @@ export function fragmentationWarning(
 }
 
 export function quotaWarning(assignment: Assignment, { dbBytes }: EtcdStatus): Reason | undefined {
-  const { host, cluster, spec } = assignment;
-  const quota = backendQuotaBytes(spec.settings);
+  const { host, cluster } = assignment;
+  const quota = backendQuotaBytes(memberSettings(assignment));
   const percent = Math.min(100, Math.floor((dbBytes * 100) / quota / STEP_PERCENT) * STEP_PERCENT);
   if (percent < NEAR_FULL_PERCENT) return undefined;
   return {
@@ -47,15 +46,16 @@ export function quotaWarning(assignment: Assignment, { dbBytes }: EtcdStatus): R
 }
 
 export async function roomWarning(
-  { host, etcdDir }: AgentOptions,
+  host: string,
+  folder: string,
   { dbBytes }: EtcdStatus,
 ): Promise<Reason | undefined> {
-  const room = await readFreeSpace(etcdDir);
+  const room = await readFreeSpace(folder);
   if (room.bytes >= SPARE_BYTES + dbBytes) return undefined;
   return {
     code: 'disk-low',
     host,
-    message: `the disk under ${etcdDir} on ${host} has ${lessThan(room.bytes)} free`,
+    message: `the disk under ${folder} on ${host} has ${lessThan(room.bytes)} free`,
     hint: 'etcd exits when its disk is full. Make room or grow the volume.',
   };
 }

@@ -1,4 +1,5 @@
 import type { ClusterEvent } from '../../../contracts/events.ts';
+import { isImporting, lacksCaKey } from '../../../contracts/import.ts';
 import { PKI_LIMITS, type Pki } from '../../../contracts/pki.ts';
 import { isSameCertificate, withIssued } from '../certificates.ts';
 import { withSigned, withUnlisted } from '../issued.ts';
@@ -91,6 +92,11 @@ function afterRevocation(
   );
 }
 
+const withExpiry = (
+  cluster: Cluster,
+  { member, expiresAt }: { member: string; expiresAt: string },
+): Cluster => withMember(cluster, member, () => ({ certificateExpiresAt: expiresAt }));
+
 export function evolveCertificates(
   cluster: Cluster,
   event: EventAbout<'certificate'>,
@@ -98,11 +104,14 @@ export function evolveCertificates(
 ): Cluster {
   const { pki } = cluster.spec;
   const { seq, at } = context;
+  // An imported member's own certificates expire too, although Quorate has not issued them.
+  if (event.type === 'certificate.installed' && (lacksCaKey(cluster.spec) || isImporting(cluster.spec)))
+    return withExpiry(cluster, event);
   if (!pki) return cluster;
   switch (event.type) {
     case 'certificate.installed': {
       const { member, host: name, expiresAt } = event;
-      const next = withMember(cluster, member, () => ({ certificateExpiresAt: expiresAt }));
+      const next = withExpiry(cluster, event);
       // Release 0.1.0 logged nothing when it signed for a member.
       const isListed = [...cluster.issued, ...(pki.revoked ?? [])].some(
         (it) => it.name === name && it.expiresAt === expiresAt,

@@ -162,6 +162,23 @@ export function describeEvent(event: LoggedEvent, kindOf: (operation: string | u
       return { text: `The switch to TLS is ${event.outcome}` };
     case 'membership.secured':
       return { text: `${event.host} listens with TLS` };
+    case 'import.surveyed':
+      return { text: `Found running on ${list(event.members.map(({ host }) => host))}`, by };
+    case 'import.ca-supplied':
+      return { text: "Quorate is given the key of the cluster's CA", by };
+    case 'import.started':
+      return { text: 'The takeover has begun' };
+    case 'import.member-taken':
+      return { text: `${event.host} has been taken over` };
+    case 'import.member-returned':
+      return { text: `${event.host} is back with its old supervisor` };
+    case 'import.cancelled':
+      return { text: 'The members are handed back', by };
+    case 'import.ended':
+      return { text: event.outcome === 'done' ? 'The takeover is finished' : 'The takeover has stopped' };
+    case 'import.peers-certified':
+      return minor('The members get peer certificates from Quorate');
+
     case 'login.set':
       return { text: `Log in to etcd as ${event.login.user}`, by };
     case 'login.removed':

@@ -64,6 +64,11 @@ function toStageChanges(event: LoggedEvent, members: MemberRef[], successors: Me
   switch (event.type) {
     case 'membership.wanted':
       return decided('pending', [event]);
+    case 'import.surveyed':
+      return decided(
+        'pending',
+        event.members.filter(({ member }) => !members.some((it) => it.member === member)),
+      );
     case 'membership.departed':
     case 'member.removed':
       return decided('removed', [event]);

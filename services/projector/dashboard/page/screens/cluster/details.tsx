@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
-import { bytes } from '../../../../../../shared/runtime/words.ts';
+import { bytes, list } from '../../../../../../shared/runtime/words.ts';
 import { useTense } from '../../live/use-now.ts';
 import { scheduleText } from '../../model/describe-event.ts';
 import { formatDateTime } from '../../model/time.ts';
@@ -46,6 +46,11 @@ function Snapshots({ schedule, count, latest, latestAt }: ClusterView['snapshots
   );
 }
 
+function describeImport({ phase, taken }: NonNullable<ClusterView['imported']>): string | undefined {
+  if (phase === 'finished') return undefined;
+  return taken.length > 0 ? `Quorate runs only ${list(taken)}` : 'observed, and run by its own supervisors';
+}
+
 export function Details({ view }: { view: ClusterView }) {
   const [firstExpiry] = view.members.flatMap(({ certificateExpiresAt }) => certificateExpiresAt ?? []).sort();
   return (
@@ -56,6 +61,7 @@ export function Details({ view }: { view: ClusterView }) {
           facts={{
             'Cluster id': view.clusterId && <code>{view.clusterId}</code>,
             TLS: firstExpiry ? `${view.tls}, certified until ${formatDateTime(firstExpiry)}` : view.tls,
+            Import: view.imported && describeImport(view.imported),
             'Wanted version': view.etcdVersion,
             'Metrics port': view.metricsPort,
             Endpoints: codes(view.endpoints),

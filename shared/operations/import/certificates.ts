@@ -1,0 +1,75 @@
+import { Address, urlAddress } from '../../contracts/address.ts';
+import { YEAR_MS } from '../../contracts/certificates.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import {
+  findHostSetup,
+  type HostSetup,
+  type Imported,
+  inheritedFolderName,
+  lacksCaKey,
+} from '../../contracts/import.ts';
+import { LIMITS } from '../../contracts/limits.ts';
+import type { Pki } from '../../contracts/pki.ts';
+import type { FoundTls } from '../../contracts/survey.ts';
+import type { DecisionContext } from '../../domain/engine/request.ts';
+import { currentReport, type PlannerInput } from '../../domain/model/planner-input.ts';
+import type { Cluster } from '../../domain/model/state.ts';
+import { newAuthorities } from '../rotate-ca/authorities.ts';
+import { memberNeedsCertificates } from './reasons.ts';
+// Decides what becomes of an imported cluster's TLS.
+
+export const joinPems = (lists: string[][]): string | undefined =>
+  [...new Set(lists.flat())].sort().join('') || undefined;
+
+/** Returns the names that all members' certificates share, such as a load balancer's. A new member gets them too. */
+function findSharedNames(setups: HostSetup[]): string[] {
+  const own = setups.flatMap(({ clientUrls, peerUrls }) => [...clientUrls, ...peerUrls].map(urlAddress));
+  const shared = (setups[0]?.names ?? []).filter((name) => setups.every(({ names }) => names.includes(name)));
+  return shared
+    .flatMap((name) => Address.safeParse(name).data ?? [])
+    .filter((name) => ![...own, 'localhost', '127.0.0.1', '::1'].includes(name))
+    .sort()
+    .slice(0, LIMITS.sans);
+}
+
+/**
+ * Returns the `Pki` under which Quorate issues from the cluster's own CA, unless it has no key or has that `Pki` already.
+ * The members go on accepting all that they accepted.
+ */
+export function choosePki(
+  imported: Imported,
+  found: FoundTls[],
+  current: Pki | undefined,
+  context: DecisionContext,
+): Pki | undefined {
+  const supplied = context.cas?.supplied;
+  const kept = !supplied || supplied.chain === current?.supplied?.chain ? current : undefined;
+  const base = kept ?? (supplied && { ...newAuthorities({ supplied }, undefined, context), ttlMs: YEAR_MS });
+  if (!base) return undefined;
+  const inherited = {
+    clientTrust: joinPems(found.map(({ clientTrust }) => clientTrust)),
+    peerTrust: joinPems(found.map(({ peerTrust }) => peerTrust)),
+    sans: findSharedNames(Object.values(imported.hosts)),
+  };
+  const isSame =
+    kept &&
+    kept.clientTrust === inherited.clientTrust &&
+    kept.peerTrust === inherited.peerTrust &&
+    `${kept.sans}` === `${inherited.sans}`;
+  return isSame
+    ? undefined
+    : { ...base, ...inherited, inheritsPeerCertificates: imported.peerTls || undefined };
+}
+
+/** Without its CA's key, a cluster can have a member only on a host that has been given certificates. */
+export function checkHasCertificates(
+  host: string,
+  cluster: Cluster,
+  input: PlannerInput,
+): Reason | undefined {
+  const { name, spec } = cluster;
+  if (!spec.imported || !lacksCaKey(spec) || findHostSetup(spec, host)) return undefined;
+  const folder = inheritedFolderName(name, spec.imported);
+  if (currentReport(host, input)?.inheritedFolders?.includes(folder)) return undefined;
+  return memberNeedsCertificates(name, host, spec.imported, `tls/${folder} in the agent's --dir`);
+}
