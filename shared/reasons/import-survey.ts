@@ -83,3 +83,10 @@ export const configChanged = (host: string): Reason => ({
   message: `the etcd on ${host} is no longer run as it was when the import began`,
   hint: 'Run the import again, which reads it anew.',
 });
+
+export const volumeDiffers = (host: string, point: string, etcdDir: string): Reason => ({
+  code: 'volume-differs',
+  host,
+  message: `the data on ${host} stays on the volume at ${point}, but a member that is rebuilt or restored there gets its data under ${etcdDir}`,
+  hint: `To keep those on that volume too, give the agent an --etcd-dir under ${point} before the import.`,
+});

@@ -37,7 +37,7 @@ export async function fetchMembers(
   for (const url of urls) {
     const options = {
       agent: false,
-      signal: AbortSignal.timeout(TIMING.probeTimeoutMs),
+      signal: AbortSignal.timeout(TIMING.callTimeoutMs),
       rejectUnauthorized: false,
       ...pair,
     };

@@ -18,10 +18,12 @@ import {
   portsOutOfRange,
   urlNotKept,
   versionTooOld,
+  volumeDiffers,
 } from '../../../shared/reasons/import-survey.ts';
 import { readVersion } from '../etcd/binaries/installed.ts';
 import { isSecure, parseHostPort } from '../etcd/https.ts';
 import { findVolume, readVolumes } from '../host/mounts/mountinfo.ts';
+import { followLinks } from '../host/mounts/paths.ts';
 import { type AgentOptions, agentPaths } from '../host/options.ts';
 import { examine, fetchMembers } from './examine.ts';
 import { readImportClient, toPems } from './inherited-files.ts';
@@ -137,6 +139,15 @@ async function listMounts({ dataDir, walDir }: OldEtcd): Promise<string[]> {
   return [...new Set([dataDir, walDir].flatMap((path) => findVolume(path, volumes)?.point ?? []))];
 }
 
+/** A member that is rebuilt or restored gets its data under `--etcd-dir`, and would leave a disk of its own unnoticed. */
+async function checkSameVolume({ dataDir }: OldEtcd, { host, etcdDir }: AgentOptions): Promise<Reason[]> {
+  const volumes = (await readVolumes()) ?? [];
+  const own = findVolume(dataDir, volumes);
+  return own && own !== findVolume(await followLinks(etcdDir), volumes)
+    ? [volumeDiffers(host, own.point, etcdDir)]
+    : [];
+}
+
 /** etcd reads no TLS file of a port that has no URL with TLS. */
 function pickUsedFiles({ tlsFiles }: OldEtcd, flags: Settings): OldEtcd['tlsFiles'] {
   const isUsed = (flag: string) =>
@@ -223,6 +234,6 @@ export async function surveyEtcd(
       ? [urlNotKept(host, 'it has TLS from auto-tls or peer-auto-tls, and no certificate files')]
       : [...checkUrls(setup, listing.members.length === 1, options), ...(obstacle ? [obstacle] : [])],
     takeoverObstacles: [...old.obstacles, ...sorted.obstacles],
-    warnings: sorted.warnings,
+    warnings: [...sorted.warnings, ...(await checkSameVolume(old, options))],
   };
 }

@@ -12,6 +12,7 @@ export const IMPORT_REASONS = {
     'setting-not-kept': 'The old etcd has a setting that Quorate cannot keep. `--unset` drops it.',
     'setting-ignored': 'The old etcd ignores a part of its configuration, and so does Quorate.',
     'members-differ': 'The members differ in a setting, a minor version or their TLS.',
+    'volume-differs': "The old etcd's data is on a volume that the agent's `--etcd-dir` is not on.",
     'member-not-listed': 'The cluster has a member on a host that `--hosts` does not name.',
     'cluster-unhealthy': 'A member does not serve, or etcd has raised an alarm.',
     'learner-promoted': 'The cluster has a learner, which Quorate promotes once the import is finished.',
