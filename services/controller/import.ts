@@ -5,6 +5,7 @@ import type { DecisionContext } from '../../shared/domain/engine/request.ts';
 import { leafExpiry } from '../../shared/domain/model/pki.ts';
 import type { ClusterCommand } from '../../shared/operations/index.ts';
 import { newAuthorities } from '../../shared/operations/rotate-ca/authorities.ts';
+import { readRevokedSerials } from '../../shared/pki/issuer.ts';
 import { newKeyPair } from '../../shared/pki/keys.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 
@@ -38,7 +39,7 @@ export async function surveyForImport(
   writer: DecisionWriter,
   { target, body }: ImportCommand,
   cas: AdmittedCas | undefined,
-): Promise<Pick<DecisionContext, 'surveys' | 'login'>> {
+): Promise<Pick<DecisionContext, 'surveys' | 'login' | 'revokedSerials'>> {
   const { signer, state } = writer;
   const { hosts, user, password } = body;
   const known = state.fleet.clusters.get(target);
@@ -58,5 +59,10 @@ export async function surveyForImport(
   const answers = await Promise.all(
     hosts.map(async (host) => [host, await writer.surveyEtcd(host, request)] as const),
   );
-  return { surveys: new Map(answers), login: given && signer.encryptLogin(target, given) };
+  const lists = answers.flatMap(([, { found }]) => found.flatMap((it) => it.revocationLists ?? []));
+  return {
+    surveys: new Map(answers),
+    revokedSerials: [...new Set(lists.flatMap(readRevokedSerials))],
+    login: given && signer.encryptLogin(target, given),
+  };
 }

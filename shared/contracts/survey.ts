@@ -58,6 +58,8 @@ export const FoundEtcd = z.object({
   setup: HostSetup,
   clientAuth: ClientAuth,
   tls: FoundTls,
+  /** The revocation lists that it reads and that Quorate wrote before a release, in base64 DER. */
+  revocationLists: z.array(z.base64()).optional(),
   /** What keeps it from being observed, and what keeps it only from being taken over. */
   obstacles: z.array(Reason),
   takeoverObstacles: z.array(Reason),

@@ -188,3 +188,9 @@ export function describeRestriction(certificate: X509Certificate): string | unde
     ? `has name constraints, and a member's certificate must name localhost and ${MEMBER_NAME}`
     : undefined;
 }
+
+/** Returns the serial numbers on a revocation list, which is in base64 DER. */
+export const readRevokedSerials = (list: string): string[] =>
+  new x509.X509Crl(Buffer.from(list, 'base64')).entries.map(({ serialNumber }) =>
+    serialNumber.toLowerCase().replace(/^(00)+(?=.)/, ''),
+  );

@@ -37,6 +37,7 @@ import {
   serverPair,
 } from './inherited-tls.ts';
 import type { OldEtcd } from './old-etcd.ts';
+import { resolveRevocationLists } from './revocation-lists.ts';
 import { digestConfiguration, sortSettings } from './settings.ts';
 
 // Turns what was read of an old etcd's process into all that the controller needs to know of that member.
@@ -171,7 +172,8 @@ export async function surveyEtcd(
   const { host } = options;
   const version = await readVersion(old.program);
   if (minorVersion(version) < 4) return versionTooOld(host, version);
-  const sorted = await sortSettings(host, old, version, request);
+  const revocations = await resolveRevocationLists(old, request.ca !== undefined);
+  const sorted = await sortSettings(host, revocations.old, version, request);
   const flags = { ...DEFAULTS, ...sorted.flags };
   const files = pickUsedFiles(old, flags);
   const pems = toPems(files);
@@ -234,6 +236,7 @@ export async function surveyEtcd(
       ? [urlNotKept(host, 'it has TLS from auto-tls or peer-auto-tls, and no certificate files')]
       : [...checkUrls(setup, listing.members.length === 1, options), ...(obstacle ? [obstacle] : [])],
     takeoverObstacles: [...old.obstacles, ...sorted.obstacles],
+    revocationLists: revocations.lists,
     warnings: [...sorted.warnings, ...(await checkSameVolume(old, options))],
   };
 }

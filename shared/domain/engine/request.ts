@@ -29,6 +29,8 @@ export interface DecisionContext {
   /** In an import: what the agent on each host has found, and the login that the command supplies. */
   surveys?: ReadonlyMap<string, HostSurveyAnswer> | undefined;
   login?: EncryptedLogin | undefined;
+  /** In an import of a cluster that Quorate has released: the certificates that it had revoked. */
+  revokedSerials?: string[] | undefined;
   /** The stored snapshot that the command names, if it names one and that exists. */
   snapshot?: Snapshot | undefined;
 }

@@ -12,6 +12,7 @@ import { LIMITS } from '../../contracts/limits.ts';
 import type { Pki } from '../../contracts/pki.ts';
 import type { FoundTls } from '../../contracts/survey.ts';
 import type { DecisionContext } from '../../domain/engine/request.ts';
+import { isRevoked } from '../../domain/model/pki.ts';
 import { currentReport, type PlannerInput } from '../../domain/model/planner-input.ts';
 import type { Cluster } from '../../domain/model/state.ts';
 import { newAuthorities } from '../rotate-ca/authorities.ts';
@@ -51,14 +52,24 @@ export function choosePki(
     peerTrust: joinPems(found.map(({ peerTrust }) => peerTrust)),
     sans: findSharedNames(Object.values(imported.hosts)),
   };
+  const newlyRevoked = (context.revokedSerials ?? [])
+    .filter((serial) => !current || !isRevoked(current, serial))
+    .map((serial) => ({ serial, name: 'unknown', expiresAt: base.supplied?.expiresAt ?? '' }));
+  const revoked = [...(current?.revoked ?? []), ...newlyRevoked];
   const isSame =
     kept &&
+    newlyRevoked.length === 0 &&
     kept.clientTrust === inherited.clientTrust &&
     kept.peerTrust === inherited.peerTrust &&
     `${kept.sans}` === `${inherited.sans}`;
   return isSame
     ? undefined
-    : { ...base, ...inherited, inheritsPeerCertificates: imported.peerTls || undefined };
+    : {
+        ...base,
+        ...inherited,
+        ...(revoked.length > 0 && { revoked }),
+        inheritsPeerCertificates: imported.peerTls || undefined,
+      };
 }
 
 /** Without its CA's key, a cluster can have a member only on a host that has been given certificates. */

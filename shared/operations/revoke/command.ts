@@ -47,7 +47,9 @@ type RevokeBody = z.output<typeof RevokeBody>;
 
 /** Returns why the members do not read Quorate's revocation list on the client port. */
 export const checkOwnList = ({ name, spec }: Cluster): Reason | undefined =>
-  'client-crl-file' in spec.settings ? ownRevocationList(name, 'client-crl-file') : undefined;
+  [spec, ...Object.values(spec.imported?.hosts ?? {})].some(({ settings }) => 'client-crl-file' in settings)
+    ? ownRevocationList(name, 'client-crl-file')
+    : undefined;
 
 function selectCertificates({ name, key, serial }: RevokeBody, pki: Pki, assessment: Assessment) {
   const { cluster, input } = assessment;

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { answers, cliJson, expectAccepted, issue, steal } from '../../support/certificates.ts';
+import { answers, cliJson, expectAccepted, expectRefused, issue, steal } from '../../support/certificates.ts';
 import { example, shellOn } from '../../support/docs.ts';
 import { etcdRelease } from '../../support/etcd-versions.ts';
 import { ExistingCluster } from '../../support/existing.ts';
@@ -103,15 +103,21 @@ test.concurrent('a released cluster is imported again, as the agents left it or 
   const formed = await formWhole(site, 'prod', HOSTS, { set: { 'max-txn-ops': '256' } });
   const { files } = await issue(site, 'prod', 'api');
   const app = steal(site, files);
+  const revoked = [];
+  async function issueAndRevoke(name: string) {
+    revoked.push(steal(site, (await issue(site, 'prod', name)).files));
+    await cliJson(site, 'cert', 'revoke', 'prod', name);
+    for (const it of revoked) await expectRefused(formed.endpoints, it);
+  }
+  await issueAndRevoke('before');
 
   async function releaseAndImport(name: string, between: (out: string) => Promise<unknown>) {
     const out = join(site.dir, name);
     await cliJson(site, 'release', 'prod', '--out', out);
     await between(out);
     const ca = ['--ca-cert', join(out, 'ca/client-ca.crt'), '--ca-key', join(out, 'ca/client-ca.key')];
-    await until(
-      'the import is accepted',
-      async () => (await site.cli('import', 'prod', '--hosts', 'a,b,c', '--dry-run', ...ca)).code === 0,
+    await until('the members serve', () =>
+      cliJson(site, 'import', 'prod', '--hosts', 'a,b,c', '--dry-run', ...ca),
     );
     await cliJson(site, 'import', 'prod', '--hosts', 'a,b,c', '--yes', ...ca);
     const view = await site.viewWhere('prod', isWhole);
@@ -122,9 +128,11 @@ test.concurrent('a released cluster is imported again, as the agents left it or 
     ]);
     expect(view.settings['max-txn-ops']).toBe('256');
     await expectAccepted(view.endpoints, app);
+    for (const it of revoked) await expectRefused(view.endpoints, it);
   }
 
   await releaseAndImport('first', async () => undefined);
+  await issueAndRevoke('between');
   await releaseAndImport('second', async (out) => {
     for (const host of HOSTS) {
       await site.signalEtcd(host, 'SIGKILL');

@@ -1,6 +1,7 @@
 import { access, constants, lstat, readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { errnoCode, errorMessage } from '../../../../shared/contracts/errors.ts';
+import { findOrigin } from '../../../../shared/contracts/import.ts';
 import { nearestExisting } from '../disk.ts';
 import { ifReadable } from '../mounts/paths.ts';
 import { agentPaths } from '../options.ts';
@@ -53,7 +54,10 @@ export const checkFolder: Check = async ({ options }, assignment) => {
   const inside = assignment ? await listEtcdFiles(folder) : [];
   for (const path of [nearest, ...inside]) {
     const problem = (await ifReadable(lstat(path))) && (await checkWritable(path, path === nearest));
-    if (!problem) continue;
+    // An imported member's volumes have passed their own check, so a link that leads nowhere means that its data is lost.
+    const isLost =
+      problem === ERRNO_EXPLANATIONS.ENOENT && path !== nearest && assignment && findOrigin(assignment);
+    if (!problem || isLost) continue;
     return {
       code: 'folder-unwritable',
       host,
