@@ -25,9 +25,9 @@ const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';
 
 /**
  * Returns a client for a kube-apiserver on loopback, and the flags to start that server with, apart from those for
- * etcd. Its own files go in `folder`.
+ * etcd. Its own files go in `folder`. One in another network namespace is reached through `socketPath`.
  */
-export async function apiserverOn(site: Site, folder = site.dir) {
+export async function apiserverOn(site: Site, folder = site.dir, socketPath?: string) {
   const [port, token] = [site.ports.take(), randomUUID()];
   const [key, tokens] = ['service-accounts.key', 'tokens.csv'].map((name) => join(folder, name));
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
@@ -41,7 +41,7 @@ export async function apiserverOn(site: Site, folder = site.dir) {
   const open = (path: string, body?: object) =>
     new Promise<IncomingMessage>((resolve, reject) => {
       const method = body ? 'POST' : 'GET';
-      request({ host: '127.0.0.1', port, path, method, agent, headers }, resolve)
+      request({ host: '127.0.0.1', port, socketPath, path, method, agent, headers }, resolve)
         .on('error', reject)
         .end(body && JSON.stringify(body));
     });
@@ -53,6 +53,7 @@ export async function apiserverOn(site: Site, folder = site.dir) {
   const namesAt = async (path: string) => (await call(path)).items.map(({ metadata }) => metadata.name);
 
   return {
+    port,
     flags: [
       '--bind-address=127.0.0.1',
       '--advertise-address=127.0.0.1',
