@@ -91,10 +91,12 @@ export class Control {
     switch (supervisor.kind) {
       case 'systemd':
         return stopUnit(supervisor.unit, () => endProcess(record));
-      case 'static-pod':
+      case 'static-pod': {
+        const sockets = (await readSockets()).filter(({ port }) => record.ports.includes(port));
         await removeManifest(supervisor.manifest, undo.manifest);
-        if ((await findKubelets()).length > 0) await waitForKubelet(record, record.ports);
+        if ((await findKubelets()).length > 0) await waitForKubelet(record, sockets);
         return endProcess(record);
+      }
       case 'none':
         return endProcess(record);
     }

@@ -2,7 +2,7 @@ import { readdir } from 'node:fs/promises';
 import { setTimeout as delay } from 'node:timers/promises';
 import { processStartId, signalProcess } from '../../../../shared/runtime/processes.ts';
 import { ifReadable } from '../../host/mounts/paths.ts';
-import { readSockets } from './listeners.ts';
+import { type ListeningSocket, readSockets } from './listeners.ts';
 
 /**
  * With open watches, etcd lingers for up to 8 s after closing its ports, and keeps their clients attached. It can be
@@ -29,11 +29,14 @@ async function waitUntil(isDone: () => Promise<boolean>, timeoutMs: number): Pro
   return true;
 }
 
-/** Waits until the kubelet has begun to stop an etcd, which shows that it will not start it again. */
-export async function waitForKubelet(target: Target, ports: number[]): Promise<void> {
+/**
+ * Waits until the kubelet has begun to stop an etcd, which shows that it will not start it again. One closed socket is
+ * the sign: etcd closes its listeners in turn, so a port with two addresses stays open for as long as it lingers.
+ */
+export async function waitForKubelet(target: Target, sockets: ListeningSocket[]): Promise<void> {
   await waitUntil(async () => {
-    const open = (await readSockets()).map(({ port }) => port);
-    return !(await isAlive(target)) || ports.some((port) => !open.includes(port));
+    const open = (await readSockets()).map(({ inode }) => inode);
+    return !(await isAlive(target)) || sockets.some(({ inode }) => !open.includes(inode));
   }, KUBELET_MS);
 }
 
