@@ -9,6 +9,7 @@ export const etcdClient = (
   timeoutMs = 2000,
   credentials = readCredentials(url),
   auth = undefined,
+  serverName = MEMBER_NAME,
 ) =>
   new Etcd3({
     hosts: url,
@@ -18,7 +19,7 @@ export const etcdClient = (
     grpcOptions: {
       'grpc.enable_http_proxy': 0,
       'grpc.use_local_subchannel_pool': 1,
-      'grpc.ssl_target_name_override': MEMBER_NAME,
+      'grpc.ssl_target_name_override': serverName,
     },
     defaultCallOptions: () => ({ deadline: Date.now() + timeoutMs }),
   });
@@ -27,13 +28,19 @@ export const etcdClient = (
 export function startWriter(
   endpoints: string[],
 
-  { pauseMs = 20, timeoutMs = 1000, credentials = undefined, auth = undefined } = {},
+  {
+    pauseMs = 20,
+    timeoutMs = 1000,
+    credentials = undefined,
+    auth = undefined,
+    serverName = MEMBER_NAME,
+  } = {},
 ) {
   // Borrowed files are revoked when their member leaves, so each connection borrows anew. A member that has yet to be
   // added has none.
   const first = endpoints.map(readCredentials).find(Boolean);
   const connect = (url: string, ms: number) =>
-    etcdClient(url, ms, credentials ?? readCredentials(url) ?? first, auth);
+    etcdClient(url, ms, credentials ?? readCredentials(url) ?? first, auth, serverName);
   const clients = endpoints.map((url) => connect(url, timeoutMs));
   const prefix = `writer-${Math.random().toString(36).slice(2)}/`;
   const acknowledged: { key: string; at: number }[] = [];
