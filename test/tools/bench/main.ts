@@ -18,6 +18,7 @@ const BENCHMARKS: Record<string, () => Promise<{ default: Benchmark }>> = {
   hashes: () => import('./hashes.ts'),
   snapshots: () => import('./snapshots.ts'),
   rollout: () => import('./rollout.ts'),
+  import: () => import('./import.ts'),
   handover: () => import('./handover.ts'),
   cli: () => import('./cli.ts'),
   idle: () => import('./idle.ts'),

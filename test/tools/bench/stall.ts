@@ -9,18 +9,20 @@ const WRITE_TIMEOUT_MS = 100;
 type Credentials = ReturnType<typeof readCredentials>;
 
 /**
- * The longest gap between two acknowledged writes, from before `work` until after it. The client writes to the first
- * of `endpoints` and moves on after a failure. It is an error if the last of them lacks a write.
+ * Returns the longest gap between two acknowledged writes, from before `work` until after it, and the acknowledged keys
+ * that the last of `endpoints` lacks. The client writes to the first of them and moves on after a failure.
  *
  * `work` can call `reload` to have the client close its connections and go on with other TLS files. The time that this
  * takes counts as a stall.
  */
-export async function longestStall(
+export async function writeDuring(
   endpoints: string[],
   work: (reload: (renewed: Credentials) => Promise<void>) => Promise<unknown>,
   credentials?: Credentials,
-): Promise<number> {
-  const start = () => startWriter(endpoints, { pauseMs: 2, timeoutMs: WRITE_TIMEOUT_MS, credentials });
+  serverName?: string,
+): Promise<{ stall: number; writes: number; lost: string[] }> {
+  const start = () =>
+    startWriter(endpoints, { pauseMs: 2, timeoutMs: WRITE_TIMEOUT_MS, credentials, serverName });
   const writers = [start()];
   const stop = () => writers.at(-1).stop();
   const acknowledged = () => writers.flatMap((writer) => writer.acknowledged);
@@ -36,7 +38,7 @@ export async function longestStall(
     });
     await flowing();
     await stop();
-    const reader = etcdClient(endpoints.at(-1), 10_000, credentials);
+    const reader = etcdClient(endpoints.at(-1), 10_000, credentials, undefined, serverName);
     const found = new Set(
       await reader
         .getAll()
@@ -45,12 +47,18 @@ export async function longestStall(
         .finally(() => reader.close()),
     );
     const lost = acknowledged().flatMap(({ key }) => (found.has(key) ? [] : key));
-    if (lost.length > 0) throw new Error(`acknowledged writes were lost: ${lost}`);
     const times = acknowledged()
       .slice(from)
       .map(({ at }) => at);
-    return worst(times.slice(1).map((at, index) => at - times[index]));
+    return { stall: worst(times.slice(1).map((at, index) => at - times[index])), writes: count(), lost };
   } finally {
     await stop();
   }
+}
+
+/** Returns the stall from {@link writeDuring}. A lost write is an error. */
+export async function longestStall(...args: Parameters<typeof writeDuring>): Promise<number> {
+  const { stall, lost } = await writeDuring(...args);
+  if (lost.length > 0) throw new Error(`acknowledged writes were lost: ${lost}`);
+  return stall;
 }
