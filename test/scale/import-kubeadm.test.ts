@@ -65,6 +65,7 @@ test("kube-apiserver loses nothing while kubeadm's etcd is observed, handed back
     await Promise.all([observing, ...(await runPrinted(observing, nodes))].map(outputOf));
     await outputOf(launch('wait', 'kube', '--for=healthy'));
     await site.quorate.snapshots.save('kube');
+    expect((await launch('restart', 'kube').exited).stderr).toMatch(/error: .*observe/);
   });
   expect(await onAll((node) => node.etcds())).toEqual(before.etcds);
   expect(await manifests()).toEqual(before.manifests);

@@ -31,10 +31,10 @@ function certify(cwd: string, ca: { cert: string; key: string }) {
 }
 
 test.for([
-  { minor: '3.5', tls: 'clients', hasKey: true, title: "no client certificates, with the CA's key" },
-  { minor: '3.6', tls: 'one-ca', hasKey: false, title: "client certificates, without the CA's key" },
+  { minor: '3.5', tls: 'clients', hasKey: true },
+  { minor: '3.6', tls: 'one-ca', hasKey: false },
 ] as const)(
-  'Patroni keeps its primary through an import and a restart of etcd $minor with auth and $title',
+  'Patroni keeps its primary through an import and a restart of etcd $minor with auth (TLS: $tls, key of the CA: $hasKey)',
   { timeout: 900_000 },
   async ({ minor, tls, hasKey }, { site, skip }) => {
     if (!postgres) skip(HOW_TO_GET_IT);
@@ -87,6 +87,7 @@ test.for([
           async () => (await keyOf(`members/${name}`)).mod_revision > seen,
         );
         expect(site.services.get(name).stderr).not.toMatch(/demot|promot/i);
+        expect(site.services.get(name).stderr).toContain('no action');
       }
       const row = lastRow();
       await until('rows are inserted', () => lastRow() > row);
