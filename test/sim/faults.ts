@@ -1,5 +1,6 @@
 import type { SimHost } from './fakes/host.ts';
 import { IDENTITY_FAULTS, IDENTITY_WEIGHTS, jumpClocks } from './identity-faults.ts';
+import { IMPORT_FAULTS, IMPORT_WEIGHTS } from './import-faults.ts';
 import { MAINTENANCE_FAULTS, MAINTENANCE_WEIGHTS } from './maintenance-faults.ts';
 import type { World } from './world.ts';
 
@@ -155,6 +156,7 @@ const FAULTS = {
   loseLogTail: crashBus(({ dice }) => (dice.chance(0.15) ? Infinity : Math.ceil(dice.between(0, 12)))),
   ...IDENTITY_FAULTS,
   ...MAINTENANCE_FAULTS,
+  ...IMPORT_FAULTS,
 } satisfies Record<string, Fault>;
 
 type FaultName = keyof typeof FAULTS;
@@ -206,6 +208,12 @@ export class FaultInjector {
     Object.assign(this.#weights, this.#someOf(MAINTENANCE_WEIGHTS));
   }
 
+  /** Adds the faults of an import, and returns a function that takes them out again. */
+  addImport() {
+    Object.assign(this.#weights, this.#someOf(IMPORT_WEIGHTS));
+    return () => Object.keys(IMPORT_WEIGHTS).map((name: FaultName) => this.spare(name));
+  }
+
   /** Starts a fault. It lasts for `ms`, or for a random time, unless `relent` ends it first. */
   strike(name = this.#world.dice.weighted(this.#weights), ms?: number) {
     const world = this.#world;
@@ -226,9 +234,11 @@ export class FaultInjector {
     );
   }
 
-  /** Leaves this kind of fault out of the run. */
+  /** Leaves this kind of fault out of the run, until the function that it returns is called. */
   spare(name: FaultName) {
+    const weight = this.#weights[name];
     this.#weights[name] = 0;
+    return () => Object.assign(this.#weights, { [name]: weight });
   }
 
   /** Ends all active faults. */

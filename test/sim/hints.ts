@@ -96,6 +96,7 @@ export async function followHints(world: World, operator: Operator, { cluster, v
       allowDowntime: true,
       ...(view.members.some(({ peerUrl }) => peerUrl?.startsWith('http:')) && { tls: 'on' }),
     });
+  for (const { host } of withCode('root-needed')) world.hosts.get(host).old.runRoot();
   if (view?.paused) await operator.send(cluster, 'resume');
   for (const { code, host } of ['repairs-limited', 'drift-missing-member', 'member-retired', ...clash]
     .flatMap(withCode)

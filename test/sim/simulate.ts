@@ -1,3 +1,4 @@
+import type { ClusterView } from '../../shared/contracts/views.ts';
 import { watchCoverage } from './coverage.ts';
 import { Dice } from './fakes/dice.ts';
 import { NEW, OLD } from './fakes/programs.ts';
@@ -17,6 +18,7 @@ import { judgeTrust } from './judges/trust.ts';
 import { judgingVerdicts } from './judges/verdicts.ts';
 import type { Theme } from './maintenance.ts';
 import { Operator } from './operator.ts';
+import { calm, type JudgedWorld, runStorm } from './storm.ts';
 import { type Substitutes, World } from './world.ts';
 
 /** Creates a world with every judge attached, its control plane started and its hosts still off. */
@@ -102,7 +104,8 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
   const size = SIZES[theme ? 'maintenance' : planDice.weighted({ short: 85, medium: 11, long: 4 })];
   const hosts = ['a', 'b', 'c', 'd', 'e', 'f'].slice(0, planDice.pick(size.hosts));
   const clusters = planDice.chance(size.twoClusters) ? ['x', 'y'] : ['x'];
-  const { world, operator, nemesis } = createJudgedWorld(seed, hosts, clusters, substitutes);
+  const judged = createJudgedWorld(seed, hosts, clusters, substitutes);
+  const { world, operator, nemesis } = judged;
   const { dice, time } = world;
   const feats = watchCoverage(operator, () => nemesis.strikes);
   operator.founders = size.founders;
@@ -135,38 +138,19 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
       .then((view) => view && operator.lookAfter('x', 'recover', { confirm: view.incarnation }));
   }
 
-  const stormMs = dice.between(size.stormMs[0], size.stormMs[1]);
-  const calmAt = time.now + stormMs;
-  const strike = () => time.now < calmAt && nemesis.strike();
-  const faultEveryMs = dice.pick(size.faultEveryMs);
-  for (
-    let at = dice.between(0, Math.min(faultEveryMs, stormMs));
-    at < stormMs;
-    at += dice.between(0, faultEveryMs * 2)
-  )
-    time.after(at, strike);
-  for (
-    let at = dice.between(100, Math.min(size.commandEveryMs, stormMs));
-    at < stormMs;
-    at += dice.between(0, size.commandEveryMs * 2)
-  )
-    time.after(at, () => operator.act());
-  // Races happen in the few milliseconds after a log entry, so some faults are aimed there.
-  const aim = dice.pick([0.02, 0.06, 0.12]);
-  world.broker.onAppend.add(() => planDice.chance(aim) && time.after(planDice.between(0, 8), strike));
-  await world.run(stormMs);
-
-  world.note('fault', 'calm');
+  await runStorm(judged, planDice, size, () => operator.act());
   for (const cancel of boots) cancel();
-  nemesis.relent();
-  for (const host of world.hosts.values()) if (!host.on) world.boot(host.name);
-  for (const name of world.processes.keys()) world.start(name);
+  calm(judged);
   const views = world.violations.length === 0 ? await judgeOutcome(world, operator) : [];
+  return describeRun(seed, judged, feats, views);
+}
+
+export function describeRun(seed: number, { world, operator, nemesis }: JudgedWorld, feats: Set<string>, views: ClusterView[]) {
   return {
     seed,
     violations: world.violations,
     transcript: () => world.transcript(),
-    virtualMs: time.now,
+    virtualMs: world.time.now,
     faults: nemesis.strikes,
     commands: operator.sent,
     feats,
@@ -176,5 +160,5 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
 
 type Run = Awaited<ReturnType<typeof simulate>>;
 
-export const formatRun = ({ seed, violations, transcript }: Run) =>
-  [...transcript(), '', ...violations, `To run it again: npm run sim -- --seed ${seed}`].join('\n');
+export const formatRun = ({ seed, violations, transcript }: Run, flags = '') =>
+  [...transcript(), '', ...violations, `To run it again: npm run sim -- ${flags}--seed ${seed}`].join('\n');

@@ -1,18 +1,18 @@
 // Random faults may miss a moment, so the sweep kills each service at each of its side effects in each maintenance
-// operation.
+// operation, and in an import.
 
-import { TIMING } from '../../shared/contracts/timing.ts';
 import { NEW, OLD, REJECTED_FLAG } from './fakes/programs.ts';
+import { IMPORT_PARTS } from './import-sweep.ts';
+import { interrupt, type Order, type SweepPart, serviceVictim } from './interrupt.ts';
 import { importSnapshot } from './maintenance.ts';
 import { defineScenario, type ScenarioContext } from './scenarios.ts';
 
 const HOSTS = ['a', 'b', 'c'];
-const DEAD_MS = 300;
 
 /** Each function prepares the cluster, and returns the command's verb, its body and how it must end. */
 const OPERATIONS: Record<
   string,
-  (context: ScenarioContext, confirm: string) => Promise<[string, object, string?]>
+  (context: ScenarioContext, confirm: string) => Promise<Order>
 > = {
   snapshot: async () => ['snapshot-save', {}],
   restart: async () => ['restart', {}],
@@ -43,57 +43,34 @@ const OPERATIONS: Record<
   release: async ({ world }) => ['release', { exportSeq: world.broker.entries.length }],
 };
 
-/**
- * Runs one operation, and kills `victim` at one boundary between its side effects. `sprung` is false if it had fewer.
- */
-async function interrupt(operation: string, victim: string, boundary: number) {
-  let sprung = false;
-  const run = await defineScenario(HOSTS, async (context) => {
-    const { world, operator, complete } = context;
-    for (const { programs } of world.hosts.values()) programs.installed.push(NEW);
-    await world.run(1000);
-    await complete('form', { hosts: HOSTS, etcdVersion: OLD, tls: operation === 'tls on' ? 'off' : 'on' });
-    const { incarnation } = await world.time.drive(operator.view('x'));
-    const [verb, body, due = 'done'] = await OPERATIONS[operation](context, incarnation);
-
-    let ending = 'refused';
-    const end = (how: string) => {
-      ending = how;
-    };
-    operator.watchers.push({
-      accepted: (_, { done }) => end(done ? 'done' : 'open'),
-      done: () => end('done'),
-      failed: (_, { code }) => end(code),
-    });
-    const process = world.processes.get(victim);
-    process.trap(boundary, () => {
-      sprung = true;
-      world.note('fault', `${victim} crashes`);
-      process.kill();
-      world.time.after(DEAD_MS, () => world.start(victim));
-    });
-    await complete(verb, body);
-    // A command is refused if the one host that it needs dies before it is recorded.
-    if (sprung && ending === 'refused') await world.run(TIMING.silenceMs).then(() => complete(verb, body));
-    process.disarm();
-    if (ending !== due) world.violate('an operation outlives a crash', `${verb} is ${ending}, not ${due}`);
-    for (const host of world.hosts.values()) if (!host.on) world.boot(host.name);
-  })();
-  return { ...run, sprung };
-}
+const MAINTENANCE_PARTS = Object.entries(OPERATIONS).map(
+  ([name, prepare]): SweepPart => ({
+    name,
+    victims: ['controller-1', ...HOSTS].map(serviceVictim),
+    run: (interrupt) =>
+      defineScenario(HOSTS, async (context) => {
+        const { world, operator, complete } = context;
+        for (const { programs } of world.hosts.values()) programs.installed.push(NEW);
+        await world.run(1000);
+        await complete('form', { hosts: HOSTS, etcdVersion: OLD, tls: name === 'tls on' ? 'off' : 'on' });
+        const { incarnation } = await world.time.drive(operator.view('x'));
+        await interrupt(context, await prepare(context, incarnation));
+      })(),
+  }),
+);
 
 /**
  * Tries every `stride`th boundary, and stops at the first crash after which a rule is broken. Returns true if none was.
  */
-export async function sweep(stride: number, print: (line: string) => void) {
-  for (const operation of Object.keys(OPERATIONS)) {
+export async function sweep(stride: number, print: (line: string) => void, onlyImport = false) {
+  for (const part of [...(onlyImport ? [] : MAINTENANCE_PARTS), ...IMPORT_PARTS]) {
     let crashes = 0;
-    for (const victim of ['controller-1', ...HOSTS]) {
+    for (const victim of part.victims) {
       for (let boundary = 1; ; boundary += stride, crashes++) {
-        const { violations, transcript, sprung } = await interrupt(operation, victim, boundary);
+        const { violations, transcript, sprung } = await interrupt(part, victim, boundary);
         if (violations.length > 0) {
           print(
-            [...transcript, '', `${operation}, with ${victim} killed at boundary ${boundary}`].join('\n'),
+            [...transcript, '', `${part.name}, with ${victim.name} killed at boundary ${boundary}`].join('\n'),
           );
           return false;
         }
@@ -102,7 +79,7 @@ export async function sweep(stride: number, print: (line: string) => void) {
         await new Promise(setImmediate);
       }
     }
-    print(`${operation}: ended as it should after each of ${crashes} crashes`);
+    print(`${part.name}: ended as it should after each of ${crashes} crashes`);
   }
   return true;
 }

@@ -30,7 +30,7 @@ import { Time } from './fakes/time.ts';
 export interface Substitutes {
   planner?: Planner;
   etcd?(real: Etcd, clock: Process): Etcd;
-  machine?(real: Machine): Machine;
+  machine?(real: Machine, host: SimHost): Machine;
   store?(real: SnapshotStore): SnapshotStore;
   agentBus?(real: Bus): Bus;
   projectorBus?(real: Bus): Bus;
@@ -210,7 +210,7 @@ export class World {
       ...runtime,
       bus: agentBus(bus),
       etcd: etcd(model, process),
-      machine: machine({ ...createMachine(host, process), ...createNotices(host, process) }),
+      machine: machine({ ...createMachine(host, process), ...createNotices(host, process) }, host),
     }).run();
   }
 

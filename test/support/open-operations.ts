@@ -12,6 +12,7 @@ import { checkForget } from '../../shared/operations/forget/command.ts';
 import { HOST_COMMANDS } from '../../shared/operations/index.ts';
 import { setLogin } from '../../shared/operations/login/commands.ts';
 import { parseHostCommand } from '../../shared/operations/parse.ts';
+import { ImportScene } from './import-scene.ts';
 import { MaintenanceScene, snapshotNamed } from './maintenance-scene.ts';
 
 type Send = (scene: MaintenanceScene) => { ok: boolean; [more: string]: unknown };
@@ -67,6 +68,7 @@ function giveLogin(login) {
 /** The first word of each is its verb. The cluster is on a, b and c, and the hosts d and e are free. */
 export const COMMANDS: Record<string, Send> = {
   'form a,b,c': on('form', { hosts: [...'abc'] }),
+  'import a,b,c': on('import', { hosts: [...'abc'] }),
   'add d': on('add', { hosts: ['d'] }),
   'add c': on('add', { hosts: ['c'] }),
   'remove c': on('remove', { hosts: ['c'] }),
@@ -139,6 +141,14 @@ function during(command: string, until?: string, prepare = (_: MaintenanceScene)
   };
 }
 
+/** An import that has taken b, and is about to take c. */
+function takingOver() {
+  const scene = ImportScene.running('abc');
+  scene.import();
+  scene.run('take-over c');
+  return scene;
+}
+
 /** Has the agents answer as they do to a probe, with their assignments. */
 export function probe(scene: MaintenanceScene, hosts = 'abcde') {
   for (const assignment of scene.assignments().filter(({ host }) => hosts.includes(host)))
@@ -209,6 +219,12 @@ export const SITUATIONS: Record<string, () => MaintenanceScene> = {
     const scene = MaintenanceScene.formed('abc', 'abcde', { tls: 'off' });
     scene.send('restart', { tls: 'on' });
     scene.run('update-peer b');
+    return scene;
+  },
+  'import a,b,c': takingOver,
+  'cancel of an import'() {
+    const scene = takingOver();
+    scene.send('cancel');
     return scene;
   },
 };

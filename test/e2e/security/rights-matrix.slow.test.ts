@@ -104,7 +104,7 @@ const SUBJECT_CASES: Record<string, Case[]> = {
     ['report', 'certify', 'login', 'admission'].map((key) => [key, fromHost(subjects[key])]),
   ),
   ...Object.fromEntries(
-    ['answer', 'assign', 'probe', 'turnAway', 'pace', 'takeSnapshot', 'checkLogin'].map((key) => [
+    ['answer', 'assign', 'probe', 'turnAway', 'pace', 'surveyEtcd', 'takeSnapshot', 'checkLogin'].map((key) => [
       key,
       nobody(subjects[key]('other', 'boot', 'member')),
     ]),

@@ -7,6 +7,7 @@ import { deriveClusterId, deriveFounderId } from '../../../shared/etcd/ids.ts';
 import { minorVersion } from '../../../shared/etcd/version.ts';
 import { type Contents, type Copy, newCopy } from './data.ts';
 import type { Network } from './network.ts';
+import type { OldSupervisor } from './old-supervisor.ts';
 import { Programs, REJECTED_FLAG } from './programs.ts';
 import { Group, type Node } from './raft.ts';
 import type { ModelFiles } from './signer.ts';
@@ -69,6 +70,8 @@ export class SimHost {
   readonly running = new Map<string, RunningEtcd>();
   /** The code of the agent's diagnosis of each member's last exit. */
   readonly lastWords = new Map<string, string>();
+  /** What ran etcd here before an import, if anything did. */
+  old: OldSupervisor | undefined;
   readonly network: Network;
   readonly watchers: HostWatcher[];
   readonly #firstAddress: string;
@@ -95,6 +98,7 @@ export class SimHost {
   powerOff() {
     this.on = false;
     this.network.owners.delete(this.address);
+    this.old?.root?.kill();
     for (const etcd of this.running.values()) this.exit(etcd, { signal: 'SIGKILL' });
   }
 

@@ -3,35 +3,22 @@ import type { Data, EtcdProcess, Exit, Machine } from '../../../services/agent/p
 import type { Restorer } from '../../../services/agent/snapshots/restorer.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { isImporting } from '../../../shared/contracts/import.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import { parseSnapshot, snapshotOf } from './data.ts';
+import { createDiskAccess, hostReason } from './disk.ts';
 import type { RunningEtcd, SimHost } from './host.ts';
+import { createImports, linkData } from './imports.ts';
+import { OLD_MEMBER } from './old-supervisor.ts';
 import type { Process } from './process.ts';
 import { modelKey, parseInstalled } from './signer.ts';
 
-const hostReason = ({ name }: SimHost, code: string) => ({
-  code,
-  host: name,
-  message: `${name}: ${code}`,
-  hint: 'modelled',
-});
+/** The certificates that an imported cluster has are valid on every clock of a run. */
+const INHERITED_UNTIL = '2040-01-01T00:00:00.000Z';
+
 const findFolder = (host: SimHost, { member }: Assignment) =>
   host.mounted ? host.volume.get(member) : undefined;
 const dataFolder = ({ cluster, member }: Assignment) => `/data/${cluster}.${member}`;
-
-/** Gives a process access to a host's disks. Each access takes a moment, and each write is a `Process.effect`. */
-function createDiskAccess(host: SimHost, process: Process) {
-  const { time, dice } = host.network;
-  return {
-    look: <T>(see: () => T) =>
-      process.pending<T>((resolve) => time.after(dice.between(0.1, 1), () => resolve(see()))),
-    write: <T>(act: () => T) =>
-      process.pending<T>((resolve) =>
-        process.after(dice.between(1, 5), () => process.effect(() => resolve(act()))),
-      ),
-    touchVolume: () => host.mounted || host.watchers.map((watcher) => watcher.wroteBeneathMount?.(host)),
-  };
-}
 
 function createProcessHandle(host: SimHost, etcd: RunningEtcd, process: Process): EtcdProcess {
   const { time, dice } = host.network;
@@ -114,6 +101,8 @@ export function createMachine(host: SimHost, process: Process): Machine {
     ports: { first: 2379, last: 2384 },
     keyring: {
       load: async ({ member }) => host.certificates.get(member),
+      loadInherited: async ({ spec, placement }) =>
+        placement.tls && (!spec.pki || isImporting(spec)) ? { expiresAt: INHERITED_UNTIL } : undefined,
       async publicKey({ member }, which) {
         const current = which === 'current' && host.certificates.get(member)?.publicKey;
         if (!current && !unwrittenKeys.has(member))
@@ -130,11 +119,12 @@ export function createMachine(host: SimHost, process: Process): Machine {
         }),
       discard: ({ member }) => write(() => void host.certificates.delete(member)),
     },
+    imports: createImports(host, process),
     restorer: createRestorer(host, process),
     survey: (held) =>
       look(() => ({
         busyPorts: portsInUse().filter((port) => !held().includes(port)),
-        holdings: host.mounted ? [...host.volume.keys()] : [],
+        holdings: host.mounted ? [...host.volume.keys()].filter((it) => it !== OLD_MEMBER) : [],
       })),
     unreplayableEntry: async () => undefined,
     etcdVersions: async () => programs.versions,
@@ -156,6 +146,7 @@ export function createMachine(host: SimHost, process: Process): Machine {
     dataFolder,
     inspect: (assignment) =>
       look((): Data => {
+        linkData(host, assignment);
         const folder = findFolder(host, assignment);
         return folder?.wal ? { kind: 'written', ...folder.wal } : { kind: folder ? 'prepared' : 'empty' };
       }),

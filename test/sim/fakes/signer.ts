@@ -8,6 +8,11 @@ export const modelKey = (id: string) => `-----BEGIN PUBLIC KEY-----\n${id}\n----
 export const MODEL_KEY = modelKey('AAAA');
 const keyIdOf = (publicKey: string) => publicKey.split('\n')[1];
 
+export const SUPPLIED_CA = {
+  ...{ id: 'ca', chain: 'ca ', encryptedKey: 'key', hasRoot: true },
+  expiresAt: '2040-01-01T00:00:00.000Z',
+};
+
 /** Returns a fake signer. A certificate is just its order as JSON, and a CA is its id followed by a space. */
 export const createModelSigner = (dice: Dice): Signer => ({
   secret: 'modelled',
@@ -17,7 +22,7 @@ export const createModelSigner = (dice: Dice): Signer => ({
   describeCa: async (_, ca) => ({ certificate: `${caId(ca)} `, chain: `${caId(ca)} ` }),
   signRevocationList: async (_, __, serials) => btoa(JSON.stringify(serials)),
   reveal: async (_, ca) => ({ certificate: caId(ca), key: 'key' }),
-  admitCas: () => ({}),
+  admitCas: (_, { caKey }) => (caKey === undefined ? {} : { supplied: SUPPLIED_CA }),
   encryptLogin: (_, { user, password }) => ({ id: password, user, secret: 'modelled', ciphertext: password }),
   decryptLogin: (_, { id, user, ciphertext }) => ({ id, user, password: ciphertext }),
 });

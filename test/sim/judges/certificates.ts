@@ -42,10 +42,11 @@ export function judgeCertificates(world: World, operator: Operator, damage: Dama
   });
 
   world.watchers.push({
-    launching(host, { placement, member }) {
+    launching(host, { placement, member, spec }) {
       const hasJumped = world.time.now - world.processes.get(host.name).jumpedAt < LAG_MS;
       const agoMs = hasJumped || wasStalled(world, host.name, LAG_MS) ? Infinity : LAG_MS;
-      const flaw = placement.tls && checkCertificate(world, host, member, agoMs);
+      // Without a CA of Quorate's, an imported member serves the certificates that it had.
+      const flaw = placement.tls && spec.pki && checkCertificate(world, host, member, agoMs);
       if (flaw) world.violate('etcd starts only with a certificate', `${host.name} has ${flaw}`);
     },
     signing(controller, { cluster, holder, ca }) {

@@ -55,6 +55,7 @@ export function judgeDecisions(world: World) {
 /** Checks that each stage is reported when it is true, and once for each time that it becomes true. */
 export function judgeStages(world: World, damage: Damage) {
   const rule = 'stages mean one thing each';
+  /** By etcd's id, since an imported member has started before it has an incarnation. */
   const starts = new Map<string, number>();
   const reported = new Map<string, number>();
 
@@ -63,7 +64,8 @@ export function judgeStages(world: World, damage: Damage) {
       const { member } = etcd.assignment;
       const agent = world.processes.get(host.name);
       const since = world.time.now;
-      starts.set(member, (starts.get(member) ?? 0) + 1);
+      starts.set(etcd.node.id, (starts.get(etcd.node.id) ?? 0) + 1);
+      if (etcd === host.old?.etcd) return;
       world.time.after(STARTED_WITHIN_MS, () => {
         const record = host.records.get(member);
         const undisturbed =
@@ -99,7 +101,7 @@ export function judgeStages(world: World, damage: Damage) {
       type === 'member.removed'
         ? 1
         : ['member.started', 'member.voter'].includes(type)
-          ? (starts.get(member) ?? 0)
+          ? (starts.get(memberId) ?? 0)
           : Infinity;
     if (reported.get(key) > most)
       world.violate(

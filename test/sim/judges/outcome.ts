@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { OLD_MEMBER } from '../fakes/old-supervisor.ts';
 import { reasonsIn } from '../hints.ts';
 import type { Operator } from '../operator.ts';
 import type { World } from '../world.ts';
@@ -60,7 +61,9 @@ async function findProblems(world: World, operator: Operator) {
   const hosts = await world.time.drive(world.quorate.hosts().catch(() => undefined));
   const serving = views.filter((view) => view?.settled);
   const stray = [...world.hosts.values()].flatMap(({ name, running }) =>
-    [...running.values()].flatMap(({ assignment: { cluster, incarnation, identity } }) => {
+    [...running.values()].flatMap(({ assignment: { cluster, incarnation, identity, member } }) => {
+      // `judgeSupervisors` checks the etcd of an old supervisor.
+      if (member === OLD_MEMBER) return [];
       const view = views[operator.clusters.indexOf(cluster)];
       const accounted =
         view && (!serving.includes(view) || view.members.some(({ id }) => id === identity.memberId));

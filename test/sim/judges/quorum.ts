@@ -48,6 +48,7 @@ export function judgeQuorum(world: World, operator: Operator) {
         const isFull = rollout.kind === 'defrag' && findGroup(world, incarnation)?.data.wasFilled;
         allowed.set(cluster, allowing.has(by) || isFull);
       }
+      if (type === 'import.started') allowed.set(cluster, allowing.has(by));
       if (type === 'rollout.amended') allowed.set(cluster, allowed.get(cluster) || allowing.has(by));
       if (type === 'step.opened' && step.action.allowDowntime && allowed.get(cluster))
         exempt.add(step.action.memberId);

@@ -50,7 +50,9 @@ export function judgeTrust(world: World, operator: Operator, damage: Damage) {
       if (!peer) continue;
       const name = etcd.assignment.host;
       const stranger = etcds.find((other) => !other.startedWith?.trust.peer.includes(peer.ca));
-      if (stranger)
+      // An imported member presents the peer certificate that it had, until all the others trust the new CA.
+      const { pki } = world.hosts.get(name).records.get(etcd.assignment.member).assignment.spec;
+      if (stranger && !pki?.inheritsPeerCertificates)
         world.violate('members trust each other', `${stranger.assignment.host} cannot verify ${name}`);
       const works =
         !isValid ||

@@ -1,4 +1,5 @@
 import { subjects } from '../../../shared/contracts/subjects.ts';
+import { CA_FIELDS, startExisting } from '../../sim/existing.ts';
 import { MemoryBus } from '../../sim/fakes/bus.ts';
 import { Process } from '../../sim/fakes/process.ts';
 import { NEW, OLD, REJECTED_FLAG } from '../../sim/fakes/programs.ts';
@@ -9,7 +10,7 @@ import { recordAccess } from './access.ts';
 
 /** Simulates a fleet so that every type of event occurs. The agent of host `a` has the id `agentOfA`. */
 export async function simulateAllEvents(agentOfA: string) {
-  const { world } = createJudgedWorld(1, ['a', 'b', 'c', 'd'], ['prod', 'old', 'free', 'safe']);
+  const { world } = createJudgedWorld(1, [...'abcdfgh'], ['prod', 'old', 'free', 'safe', 'theirs']);
   const { time, quorate, broker, hosts } = world;
   const clock = new Process('story', time);
   const bus = new MemoryBus(broker, clock);
@@ -82,6 +83,16 @@ export async function simulateAllEvents(agentOfA: string) {
   await sendAndWait(quorate.send('safe', 'cert-revoke', { name: 'billing' }));
   await pass(60_000);
   await sendAndWait(quorate.send('safe', 'destroy', await confirming('safe')));
+
+  // A cluster that Quorate did not form is partly taken over, handed back, and then taken over with its CA's key.
+  const existing = await startExisting(world, { cluster: 'theirs', voters: ['f', 'g', 'h'], tls: true });
+  await time.drive(quorate.send('theirs', 'import', { hosts: existing.hosts }));
+  await time.run(60_000, () => existing.supervisors.filter(({ hasLetGo }) => hasLetGo).length === 2);
+  await sendAndWait(quorate.send('theirs', 'cancel', {}));
+  await pass();
+  await sendAndWait(quorate.send('theirs', 'import', { hosts: existing.hosts, ...CA_FIELDS }));
+  await pass(30_000);
+  await sendAndWait(quorate.send('theirs', 'destroy', await confirming('theirs')));
 
   // The log loses a decision that the agents have seen.
   const kept = broker.entries.length;

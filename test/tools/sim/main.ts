@@ -2,6 +2,7 @@ import 'zod/compile';
 import { parseArgs } from 'node:util';
 import { z } from 'zod';
 import { Coverage } from '../../sim/coverage.ts';
+import { simulateImport } from '../../sim/import-storm.ts';
 import { formatRun, simulate } from '../../sim/simulate.ts';
 import { sweep } from '../../sim/sweep.ts';
 
@@ -10,7 +11,7 @@ import { sweep } from '../../sim/sweep.ts';
 z.config({ postProcessor: undefined });
 
 const USAGE =
-  'usage: npm run sim -- --seed N[,N…] | --runs N [--from SEED] [--every N] [--keep-going] | --sweep [--every N]';
+  'usage: npm run sim -- [--import] (--seed N[,N…] | --runs N [--from SEED] [--every N] [--keep-going] | --sweep [--every N])';
 
 const { values } = parseArgs({
   options: {
@@ -19,13 +20,14 @@ const { values } = parseArgs({
     from: { type: 'string', default: '1' },
     every: { type: 'string', default: '1' },
     'keep-going': { type: 'boolean' },
+    import: { type: 'boolean' },
     sweep: { type: 'boolean' },
   },
 });
 const every = Number(values.every);
 if (values.sweep && Number.isSafeInteger(every) && every > 0) {
   Error.stackTraceLimit = 0;
-  process.exitCode = (await sweep(every, console.log)) ? 0 : 1;
+  process.exitCode = (await sweep(every, console.log, values.import)) ? 0 : 1;
   await new Promise(() => process.stdout.write('', () => process.exit()));
 }
 const seeds =
@@ -41,14 +43,14 @@ if (seeds.length > 1) Error.stackTraceLimit = 0;
 const totals = { runs: 0, failed: 0, stuck: 0, virtualMs: 0, faults: 0, commands: 0 };
 const coverage = new Coverage();
 for (const seed of seeds) {
-  const run = await simulate(seed);
+  const run = await (values.import ? simulateImport(seed) : simulate(seed));
   const failed = run.violations.length > 0;
   coverage.add(run.feats);
   totals.runs++;
   totals.failed += Number(failed);
   for (const key of ['stuck', 'virtualMs', 'faults', 'commands']) totals[key] += Number(run[key]);
   if (failed && values['keep-going']) console.log(`seed ${seed}: ${run.violations[0].slice(0, 400)}`);
-  else if (failed || seeds.length === 1) console.log(formatRun(run));
+  else if (failed || seeds.length === 1) console.log(formatRun(run, values.import ? '--import ' : ''));
   if (failed && !values['keep-going']) break;
   if (totals.runs % 1000 === 0) console.error(`${totals.runs} runs, ${totals.failed} failed`);
   // Yielding to the event loop lets Ctrl-C through.
