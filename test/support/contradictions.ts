@@ -25,6 +25,8 @@ export function findContradictions(view: ClusterView): string[] {
   const noQuorum = summary.includes('with no quorum');
   const healthOf = (host: string) => members.find((it) => it.host === host)?.health;
   const voters = members.filter(({ role }) => role === 'voter');
+  // A learner stays one until the import is finished.
+  const isImporting = view.imported !== undefined && view.imported.phase !== 'finished';
   const majority = (voters.length >> 1) + 1;
   const up = voters.filter((it) => it.health === 'up').length;
   const down = voters.filter((it) => it.health === 'down').length;
@@ -49,7 +51,13 @@ export function findContradictions(view: ClusterView): string[] {
     const { host, reason } = member;
     const is = `${host} is ${member.health}, with the reason ${reason?.code}`;
     if (health === 'healthy')
-      must(member.health === 'up' && member.role === 'voter' && !member.leaving && !member.drained, is);
+      must(
+        member.health === 'up' &&
+          (member.role === 'voter' || isImporting) &&
+          !member.leaving &&
+          !member.drained,
+        is,
+      );
     if (member.role !== 'none' && member.health === 'down') {
       must(reason, is);
       if (health === 'degraded' || noQuorum) must(new RegExp(`\\b${host}\\b[^:]*$`).test(summary), is);

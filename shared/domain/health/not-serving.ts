@@ -17,7 +17,7 @@ import { BY_ITSELF, bytes, list } from '../../runtime/words.ts';
 import { type Cluster, isWanted, quorumSize, sameSettings, staysOnVersion } from '../model/state.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
 import { hasJustStarted } from './evidence.ts';
-import { clusterVerdict, isStarting, quorumStatus } from './verdict.ts';
+import { clusterVerdict, isStarting, quorumStatus, staysLearner } from './verdict.ts';
 
 function explainCatchingUp({ host, own }: ObservedMember, { members, leader }: Assessment): Reason {
   const ahead = members.find(({ id }) => id === leader)?.own?.status;
@@ -128,6 +128,7 @@ export function explainNotServing(member: ObservedMember, assessment: Assessment
     case 'cut-off':
     case undefined:
   }
+  if (staysLearner(member, assessment) && member.health === 'up') return undefined;
   // A learner whose status etcd's auth refuses cannot report its progress.
   if (member.role === 'learner')
     return (

@@ -1,4 +1,5 @@
 import { type Health, isRunningStage } from '../../contracts/events.ts';
+import { isImporting } from '../../contracts/import.ts';
 import { hasEffect } from '../../operations/steps.ts';
 import { are, count, list } from '../../runtime/words.ts';
 import { isWanted, quorumSize } from '../model/state.ts';
@@ -6,6 +7,10 @@ import { countedVoters } from './assess.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
 import { findDrift } from './drift.ts';
 import { findMismatches } from './integrity.ts';
+
+/** Quorate promotes no learner before the cluster's import is finished, and so does not wait for one. */
+export const staysLearner = ({ role }: ObservedMember, { cluster }: Assessment): boolean =>
+  role === 'learner' && isImporting(cluster.spec);
 
 interface Verdict {
   health: Health;
@@ -50,6 +55,7 @@ function describeTrouble(member: ObservedMember, assessment: Assessment): string
   const mayVote = health === 'unknown' && observations.some(({ observation }) => observation.quorum);
   const hasStarted = member.hasStarted || (own !== undefined && isRunningStage(own.stage));
   if (!hasStarted && health !== 'up' && !mayVote) return 'not yet started';
+  if (staysLearner(member, assessment) && health === 'up') return undefined;
   if (role === 'learner' && (health === 'up' || because === 'cut-off')) return 'catching up';
   if (health === 'up') return undefined;
   if (isStarting(member)) return 'starting';
@@ -176,7 +182,9 @@ export function isSettled(assessment: Assessment): boolean {
     !halt &&
     cluster.open.length === 0 &&
     cluster.step === undefined &&
-    members.every((member) => isWanted(member) && member.role === 'voter') &&
+    members.every(
+      (member) => isWanted(member) && (member.role === 'voter' || staysLearner(member, assessment)),
+    ) &&
     findDrift(assessment).length === 0
   );
 }
