@@ -157,18 +157,18 @@ export function review(
   const unread = results.flatMap((it) => (Array.isArray(it) ? it : []));
   const settings = findSharedSettings(members);
   const planned = members.map((member) => planMember(member, settings));
+  // A member on a host that could not be read would look like one on a host that is not listed.
+  const missing = unread.length > 0 ? unread : checkAllListed(members);
   const obstacles = [
     ...(ids.length > 1 && [...surveys.values()].some(({ found }) => found.length > 1)
       ? [severalClusters(ids)]
       : []),
-    ...unread,
-    // A member on a host that could not be read would look like one on a host that is not listed.
-    ...(unread.length === 0 ? checkAllListed(members) : []),
+    ...missing,
     ...members.flatMap(({ found, tls }) => [...(tls?.obstacles ?? []), ...(found?.obstacles ?? [])]),
     ...checkAlike(members, 'client URL', ({ setup }) => describeScheme(memberClientUrl(setup.placement))),
     ...checkAlike(members, 'peer URL', ({ setup }) => describeScheme(memberPeerUrl(setup.placement))),
     ...checkAlike(members, 'check of client certificates', ({ found }) => found?.clientAuth),
-    ...(terms.observe || unread.length > 0 ? [] : checkTakeover(name, members, terms)),
+    ...(terms.observe || missing.length > 0 ? [] : checkTakeover(name, members, terms)),
   ];
   const ownSettings = [...new Set(planned.flatMap((it) => Object.keys(it.settings)))];
   const learners = terms.observe ? [] : members.filter(({ listed }) => listed.learner);
