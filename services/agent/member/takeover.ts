@@ -1,5 +1,5 @@
 import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
-import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
+import { errorMessage, hasCode, type Reason } from '../../../shared/contracts/errors.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
 import { type Custody, findOrigin, isImporting } from '../../../shared/contracts/import.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
@@ -9,9 +9,10 @@ import { agentError } from '../agent-error.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { HealthMonitor } from '../health/monitor.ts';
 import { type Delay, type Launcher, RESTART_GRACE_MS } from './launcher.ts';
+import { isObserved } from './record.ts';
 import type { MemberStore } from './store.ts';
 
-/** The old etcd counts as down, and no longer as starting, if it does not listen this long after it was handed back. */
+/** The old etcd counts as down, and no longer as starting, if it does not listen this long after a hand-back or a boot. */
 const RETURN_GRACE_MS = 30_000;
 /** How often a member on trial is looked at, and how often a wait for root or for a quorum is. */
 const POLL_MS = 100;
@@ -83,14 +84,13 @@ export class Takeover {
         this.#wasUnderWay = assignment.spec.imported?.task !== undefined;
         return this.#observe(assignment);
       case 'stopping':
+        // The old supervisor may have started etcd again since, for example at a boot.
+        if (!this.#launcher.process) await this.#launcher.reattach();
         return (await this.#mayStop(assignment, signal)) ? this.#stopOld(assignment) : POLL_MS;
       case 'trial':
         return this.#tryOut(assignment, keepRunning);
       case 'returning':
-        if (!(await this.#mayStop(assignment, signal))) return POLL_MS;
-        await this.#detach();
-        await imports.startOld(assignment);
-        return this.passTo('old');
+        return (await this.#mayStop(assignment, signal)) ? this.#startOld(assignment) : POLL_MS;
       case 'agent':
         if (isImporting(assignment.spec)) return keepRunning();
         await imports.dismiss(assignment, 'taken');
@@ -117,8 +117,9 @@ export class Takeover {
     this.waitReason = await machine.imports.checkControl(assignment);
     if (this.waitReason) return false;
     await this.#monitor.probeStatus();
-    // An etcd that is part of no quorum can be spared.
-    if (!this.#launcher.process || !this.#monitor.statusProber?.observation().quorum) return true;
+    // The agent's own etcd can be spared if it is part of no quorum. The old one may be about to join one.
+    const mayCount = isObserved(this.#store.record) || this.#monitor.statusProber?.observation().quorum;
+    if (!this.#launcher.process || !mayCount) return true;
     const result = await attemptStepDown(assignment, { etcd, clock, stillOpen: () => !signal.aborted });
     this.waitReason = 'reason' in result ? result.reason : undefined;
     return result.state === 'done';
@@ -136,7 +137,9 @@ export class Takeover {
       await imports.stopOld(assignment);
     } catch (error) {
       // The command that root runs may have been killed, and the next one goes on from there.
-      if (await imports.checkControl(assignment)) return POLL_MS;
+      if (hasCode(error, 'root-needed')) return POLL_MS;
+      // After a boot, the agent may be up before the old etcd is.
+      if (hasCode(error, 'etcd-not-found') && this.#elapsedMs < RETURN_GRACE_MS) return POLL_MS;
       await this.#detach();
       return this.passTo(
         'returning',
@@ -145,6 +148,19 @@ export class Takeover {
     }
     await this.#detach();
     return this.passTo('trial');
+  }
+
+  async #startOld(assignment: JoinedAssignment): Promise<Delay> {
+    const { imports } = this.#deps.machine;
+    await this.#detach();
+    try {
+      await imports.startOld(assignment);
+    } catch (error) {
+      // As in a stop, the next run of root's command goes on from where this one was killed.
+      if (hasCode(error, 'root-needed')) return POLL_MS;
+      throw error;
+    }
+    return this.passTo('old');
   }
 
   async #tryOut(assignment: JoinedAssignment, keepRunning: () => Promise<Delay>): Promise<Delay> {

@@ -5,7 +5,7 @@ import { endOperations } from '../../domain/engine/goals.ts';
 import { completion, type Rule, type StepRule, wait, withdrawal } from '../../domain/engine/rule.ts';
 import type { ObservedMember } from '../../domain/health/assessment.ts';
 import { needsReload } from '../../domain/model/pki.ts';
-import { memberRef, takenHosts } from '../../domain/model/state.ts';
+import { currentGeneration, memberRef, takenHosts } from '../../domain/model/state.ts';
 import { concernedMembers } from '../reload-tls/progress.ts';
 import { hasEffect } from '../steps.ts';
 import { takeoverFailed, takeoverWaits } from './reasons.ts';
@@ -36,10 +36,9 @@ export const nextTakeoverStep: StepRule = ({ cluster, members, leader, takeover,
     .filter(({ incarnation }) => due.includes(incarnation))
     .sort((a, b) => Number(a.id === leader) - Number(b.id === leader));
   if (!member) return undefined;
-  if (
-    awaitsSnapshot ||
-    members.some((it) => isChangingHands(it) || mayHaveBegun(it) || findFailure(it, task))
-  )
+  // A failure ends a takeover, and does not hold up the handing back.
+  const hasFailed = phase === 'taking' && members.some((it) => findFailure(it, task));
+  if (awaitsSnapshot || hasFailed || members.some((it) => isChangingHands(it) || mayHaveBegun(it)))
     return wait();
   const unfit = phase === 'taking' ? members.filter(isUnfit).map(({ host }) => host) : [];
   if (unfit.length > 0) return wait(takeoverWaits(cluster, member.host, unfit));
@@ -52,9 +51,10 @@ export const recordCustody: Rule = ({ cluster, members }) => {
   const { spec, step } = cluster;
   if (!isImporting(spec)) return [];
   const taken = takenHosts(cluster);
-  const member = members.find((it) =>
-    taken.includes(it.host) ? servesUnderOldSupervisor(it) : it.own?.custody === 'agent',
-  );
+  // A controller that has missed some reports would otherwise undo what another has just recorded.
+  const member = members
+    .filter(({ own }) => own && own.decision.generation >= currentGeneration(cluster))
+    .find((it) => (taken.includes(it.host) ? servesUnderOldSupervisor(it) : it.own?.custody === 'agent'));
   if (!member) return [];
   const type = taken.includes(member.host) ? 'import.member-returned' : 'import.member-taken';
   return [
@@ -70,10 +70,9 @@ export const endImport: Rule = ({ cluster, members }) => {
   const taken = takenHosts(cluster);
   const stopped: ClusterEvent = { type: 'import.ended', outcome: 'stopped' };
   if (phase === 'returning') {
-    // A member whose takeover failed by itself may still be on its way back.
-    const isBusy =
-      cluster.step ||
-      members.some((it) => isChangingHands(it) || mayHaveBegun(it) || it.own?.stage === 'stopped');
+    // A member may have been taken too lately for the log, or be on its way back from a takeover that failed by itself.
+    const isAway = ({ own }: ObservedMember) => own && (own.custody !== 'old' || own.stage === 'stopped');
+    const isBusy = cluster.step || members.some((it) => isAway(it) || mayHaveBegun(it));
     return taken.length > 0 || isBusy ? [] : [stopped];
   }
   if (members.every(({ host }) => taken.includes(host))) return [{ type: 'import.ended', outcome: 'done' }];

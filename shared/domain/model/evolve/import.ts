@@ -15,7 +15,9 @@ function withSurvey(
   event: ClusterEvent & { type: 'import.surveyed' },
   context: EventContext,
 ): Cluster {
-  const { clusterId, settings, imported } = event;
+  const { clusterId, settings } = event;
+  // Members that were taken with downtime can only be handed back with it.
+  const imported = { ...event.imported, allowDowntime: cluster.spec.imported?.allowDowntime ?? false };
   const members = event.members.map(
     ({ member, learner, ...listed }): Member => ({
       ...(cluster.members.find(({ incarnation }) => incarnation === member) ??
