@@ -1,7 +1,8 @@
 import type { Fault } from './faults.ts';
 import type { World } from './world.ts';
 
-const anySupervisor = ({ dice, hosts }: World) => dice.pick([...hosts.values()].flatMap(({ old }) => old ?? []));
+const anySupervisor = ({ dice, hosts }: World) =>
+  dice.pick([...hosts.values()].flatMap(({ old }) => old ?? []));
 
 /** Faults of a cluster that is being imported. */
 export const IMPORT_FAULTS = {

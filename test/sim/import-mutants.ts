@@ -2,8 +2,8 @@
 
 import type { Imports } from '../../services/agent/ports.ts';
 import { plan } from '../../shared/domain/engine/plan.ts';
-import type { SimHost } from './fakes/host.ts';
 import { newCopy } from './fakes/data.ts';
+import type { SimHost } from './fakes/host.ts';
 import type { Substitutes } from './world.ts';
 
 const withImports = (change: (real: Imports, host: SimHost) => Partial<Imports>): Substitutes => ({
@@ -11,13 +11,14 @@ const withImports = (change: (real: Imports, host: SimHost) => Partial<Imports>)
 });
 
 /** The old etcd is stopped, but its supervisor still wants it. */
-export const onlyKillsTheProcess = withImports((real, { old }) => ({
-  stopOld: (assignment) => real.stopOld(assignment).then(() => void Object.assign(old, { hasLetGo: false })),
+export const onlyKillsTheProcess = withImports((real, host) => ({
+  stopOld: (assignment) =>
+    real.stopOld(assignment).then(() => void Object.assign(host.old, { hasLetGo: false })),
 }));
 
 /** The agent gets a copy of the data from before the last writes, and not a link to it. */
-export const copiesTheData = withImports((_, { old, volume }) => ({
-  prepare: async ({ member }) => void volume.set(member, { ...old.folder, copy: newCopy() }),
+export const copiesTheData = withImports((_, host) => ({
+  prepare: async ({ member }) => void host.volume.set(member, { ...host.old.folder, copy: newCopy() }),
 }));
 
 /** The survey takes each member for the next one in etcd's list. */
@@ -33,15 +34,19 @@ export const mixesUpMembers = withImports((real) => ({
 }));
 
 /** A member that goes back keeps the agent's user as the owner of its data. */
-export const keepsTheData = withImports((real, { old }) => ({
-  startOld: (assignment) => real.startOld(assignment).then(() => void Object.assign(old, { dataOwner: 'agent' })),
+export const keepsTheData = withImports((real, host) => ({
+  startOld: (assignment) =>
+    real.startOld(assignment).then(() => void Object.assign(host.old, { dataOwner: 'agent' })),
 }));
 
 /** The planner treats an observed cluster as any other, and so promotes its learner. */
 export const managesTheObserved: Substitutes = {
   planner(assessment, newId) {
     const { cluster } = assessment;
-    return plan({ ...assessment, cluster: { ...cluster, spec: { ...cluster.spec, imported: undefined } } }, newId);
+    return plan(
+      { ...assessment, cluster: { ...cluster, spec: { ...cluster.spec, imported: undefined } } },
+      newId,
+    );
   },
 };
 
@@ -49,7 +54,9 @@ export const managesTheObserved: Substitutes = {
 export const movesOnAtTheStop: Substitutes = {
   planner(assessment, newId) {
     const members = assessment.members.map((it) =>
-      it.own?.custody === 'trial' ? { ...it, health: 'up' as const, own: { ...it.own, custody: 'agent' as const } } : it,
+      it.own?.custody === 'trial'
+        ? { ...it, health: 'up' as const, own: { ...it.own, custody: 'agent' as const } }
+        : it,
     );
     return plan({ ...assessment, members }, newId, () => undefined);
   },
@@ -59,6 +66,8 @@ export const endsAfterOneMember: Substitutes = {
   planner(assessment, newId) {
     const { phase, hosts = {} } = assessment.cluster.spec.imported ?? {};
     const isEarly = phase === 'taking' && Object.values(hosts).some(({ taken }) => taken);
-    return isEarly ? { kind: 'act', events: [{ type: 'import.ended', outcome: 'done' }] } : plan(assessment, newId);
+    return isEarly
+      ? { kind: 'act', events: [{ type: 'import.ended', outcome: 'done' }] }
+      : plan(assessment, newId);
   },
 };

@@ -15,12 +15,15 @@ export const scenarioOnExisting =
   async (substitutes?: Substitutes) => {
     let world: World;
     let existing: Existing;
-    const { view } = await defineScenario([...options.voters, ...[options.learner ?? []].flat()], async (context) => {
-      ({ world } = context);
-      existing = await startExisting(world, options);
-      judgeImport(world, context.operator, context.nemesis.damage, existing);
-      await script({ ...context, ...existing });
-    })(substitutes);
+    const { view } = await defineScenario(
+      [...options.voters, ...[options.learner ?? []].flat()],
+      async (context) => {
+        ({ world } = context);
+        existing = await startExisting(world, options);
+        judgeImport(world, context.operator, context.nemesis.damage, existing);
+        await script({ ...context, ...existing });
+      },
+    )(substitutes);
     if (world.violations.length === 0) judgeSupervisors(world, existing, view);
     return { violations: world.violations, transcript: world.transcript(), view };
   };
@@ -36,17 +39,22 @@ export const observedLearner = scenarioOnExisting({ voters: ['a'], learner: 'b' 
   complete('import', { hosts, observe: true }),
 );
 
-export const takeOver = scenarioOnExisting({ voters: THREE }, ({ complete, hosts }) => complete('import', { hosts }));
+export const takeOver = scenarioOnExisting({ voters: THREE }, ({ complete, hosts }) =>
+  complete('import', { hosts }),
+);
 
 export const cancelled = scenarioOnExisting({ voters: THREE }, async (context) => {
   await takeSome(context, 1);
   await context.complete('cancel', {});
 });
 
-export const failsUnderAgent = scenarioOnExisting({ voters: THREE }, async ({ complete, hosts, supervisors }) => {
-  for (const old of supervisors) old.failsUnderAgentMs = 300;
-  await complete('import', { hosts });
-});
+export const failsUnderAgent = scenarioOnExisting(
+  { voters: THREE },
+  async ({ complete, hosts, supervisors }) => {
+    for (const old of supervisors) old.failsUnderAgentMs = 300;
+    await complete('import', { hosts });
+  },
+);
 
 /** Five voters could spare two members, so only the import's own rule keeps the second from stopping. */
 export const slowTakeover = scenarioOnExisting({ voters: [...THREE, 'd', 'e'] }, async (context) => {

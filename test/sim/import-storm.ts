@@ -15,7 +15,13 @@ import type { Substitutes, World } from './world.ts';
 const IMPORTING = { stormMs: [2000, 25_000], commandEveryMs: 2000, faultEveryMs: [700, 1500, 4000] };
 const AFTERWARDS = { stormMs: [1000, 6000], commandEveryMs: 1200, faultEveryMs: [1000, 2000, 5000] };
 /** Quorate repairs no cluster before its import is finished, so these faults wait until then. */
-const LASTING_FAULTS = ['loseDisk', 'moveHost', 'replaceWithVolume', 'replaceWithoutVolume', 'cloneHost'] as const;
+const LASTING_FAULTS = [
+  'loseDisk',
+  'moveHost',
+  'replaceWithVolume',
+  'replaceWithoutVolume',
+  'cloneHost',
+] as const;
 const ATTEMPTS = 3;
 
 /** Sends one random command about the import, or runs root's command on a host. */

@@ -64,7 +64,11 @@ export function maintenanceCommand(world: World, theme: Theme, view: ClusterView
     upgrade: () => ({ allowDowntime, to: dice.pick([NEW, '3.6']) }),
     downgrade: () => ({ allowDowntime, to: dice.pick([OLD, '3.5']) }),
     defrag: () => ({ allowDowntime, compact: dice.chance(0.5) }),
-    'cert-rotate-ca': () => ({ allowDowntime, force: dice.chance(0.2) }),
+    'cert-rotate-ca': () => ({
+      allowDowntime,
+      force: dice.chance(0.2),
+      ...(view.imported && { generateCa: true }),
+    }),
     'cert-revoke': () => ({
       allowDowntime,
       name: dice.chance(0.7) ? 'app' : (dice.pick(view.members)?.host ?? 'app'),

@@ -145,7 +145,12 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
   return describeRun(seed, judged, feats, views);
 }
 
-export function describeRun(seed: number, { world, operator, nemesis }: JudgedWorld, feats: Set<string>, views: ClusterView[]) {
+export function describeRun(
+  seed: number,
+  { world, operator, nemesis }: JudgedWorld,
+  feats: Set<string>,
+  views: ClusterView[],
+) {
   return {
     seed,
     violations: world.violations,

@@ -18,7 +18,12 @@ interface StormSize {
 }
 
 /** Runs random faults for a while, and calls `act` at random times meanwhile. */
-export async function runStorm({ world, nemesis }: JudgedWorld, planDice: Dice, size: StormSize, act: () => unknown) {
+export async function runStorm(
+  { world, nemesis }: JudgedWorld,
+  planDice: Dice,
+  size: StormSize,
+  act: () => unknown,
+) {
   const { dice, time } = world;
   const stormMs = dice.between(size.stormMs[0], size.stormMs[1]);
   const calmAt = time.now + stormMs;

@@ -10,10 +10,7 @@ import { defineScenario, type ScenarioContext } from './scenarios.ts';
 const HOSTS = ['a', 'b', 'c'];
 
 /** Each function prepares the cluster, and returns the command's verb, its body and how it must end. */
-const OPERATIONS: Record<
-  string,
-  (context: ScenarioContext, confirm: string) => Promise<Order>
-> = {
+const OPERATIONS: Record<string, (context: ScenarioContext, confirm: string) => Promise<Order>> = {
   snapshot: async () => ['snapshot-save', {}],
   restart: async () => ['restart', {}],
   'bad setting': async () => ['restart', { set: { [REJECTED_FLAG]: 1 } }, 'rollout-failed'],
@@ -70,7 +67,9 @@ export async function sweep(stride: number, print: (line: string) => void, onlyI
         const { violations, transcript, sprung } = await interrupt(part, victim, boundary);
         if (violations.length > 0) {
           print(
-            [...transcript, '', `${part.name}, with ${victim.name} killed at boundary ${boundary}`].join('\n'),
+            [...transcript, '', `${part.name}, with ${victim.name} killed at boundary ${boundary}`].join(
+              '\n',
+            ),
           );
           return false;
         }

@@ -6,7 +6,7 @@ import { subjects } from '../../shared/contracts/subjects.ts';
 import { commandOrigin } from '../../shared/domain/engine/decide.ts';
 import { toHostEvent } from '../../shared/domain/engine/decide-on-host.ts';
 import { unknownCluster } from '../../shared/domain/engine/unknown-names.ts';
-import { currentGeneration } from '../../shared/domain/model/state.ts';
+import { allMembers, currentGeneration } from '../../shared/domain/model/state.ts';
 import { forgetCertificate, issueCertificate } from '../../shared/operations/certificates/commands.ts';
 import { checkForget } from '../../shared/operations/forget/command.ts';
 import { HOST_COMMANDS } from '../../shared/operations/index.ts';
@@ -22,7 +22,8 @@ export function onHost(scene: MaintenanceScene, host: string, verb: string, body
   const record = scene.fleet.hosts.get(host);
   const objection = verb === 'forget' && checkForget(record, scene.context);
   if (objection) return refuse(objection);
-  const outcome = verb === 'forget' ? { ok: true, done: true } : scene.sendToHost(host, verb, body);
+  const isConcerned = verb !== 'forget' && allMembers(scene.cluster).some((it) => it.host === host);
+  const outcome = isConcerned ? scene.sendToHost(host, verb, body) : { ok: true, done: true };
   if (!outcome.ok) return outcome;
   const command = parseHostCommand(subjects.hostCommand(host, verb), JSON.stringify(body)).value;
   const event = toHostEvent(record, command, commandOrigin(command, scene.newId()), scene.context);

@@ -104,10 +104,9 @@ const SUBJECT_CASES: Record<string, Case[]> = {
     ['report', 'certify', 'login', 'admission'].map((key) => [key, fromHost(subjects[key])]),
   ),
   ...Object.fromEntries(
-    ['answer', 'assign', 'probe', 'turnAway', 'pace', 'surveyEtcd', 'takeSnapshot', 'checkLogin'].map((key) => [
-      key,
-      nobody(subjects[key]('other', 'boot', 'member')),
-    ]),
+    ['answer', 'assign', 'probe', 'turnAway', 'pace', 'surveyEtcd', 'takeSnapshot', 'checkLogin'].map(
+      (key) => [key, nobody(subjects[key]('other', 'boot', 'member'))],
+    ),
   ),
   ...Object.fromEntries(
     [

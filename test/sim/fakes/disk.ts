@@ -21,4 +21,3 @@ export function createDiskAccess(host: SimHost, process: Process) {
     touchVolume: () => host.mounted || host.watchers.map((watcher) => watcher.wroteBeneathMount?.(host)),
   };
 }
-

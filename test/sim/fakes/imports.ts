@@ -1,5 +1,6 @@
 import type { Imports } from '../../../services/agent/ports.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { findOrigin } from '../../../shared/contracts/import.ts';
 import { foundEtcd, foundTls } from '../../support/found-etcd.ts';
 import { createDiskAccess, hostReason } from './disk.ts';
@@ -49,7 +50,7 @@ export function createImports(host: SimHost, process: Process): Imports {
     if (!old.needsRoot) return perform(process, plan);
     const { root } = old;
     return process.pending<void>((resolve, reject) => {
-      const hangUp = () => reject(new Error("root's command is not running"));
+      const hangUp = () => reject(new QuorateError(reason('root-needed')));
       if (!root?.alive) return hangUp();
       root.onDeath(hangUp);
       process.effect(() => {

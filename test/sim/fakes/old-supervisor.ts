@@ -1,4 +1,6 @@
 import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { hostReason } from './disk.ts';
 import type { SimHost } from './host.ts';
 import { Process } from './process.ts';
 
@@ -107,7 +109,8 @@ export class OldSupervisor {
 
   /** Returns the effects that stop etcd for good, in the order of the real ones. */
   planStop(): Effect[] {
-    if (!this.etcd?.node && this.#undo === undefined) throw new Error('no etcd listens on its port');
+    if (!this.etcd?.node && this.#undo === undefined)
+      throw new QuorateError(hostReason(this.host, 'etcd-not-found'));
     if (!this.etcd && this.#undo === 'stopped') return [];
     return [
       this.#record('prepared'),

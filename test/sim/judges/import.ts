@@ -39,7 +39,8 @@ function judgeRestraint(world: World, { group }: Existing, damage: Damage) {
   let wasEverAsked = false;
   onLog(world, ({ events = [] }) => {
     for (const { type, outcome, spec } of events) {
-      if (type === 'import.started' || type === 'import.cancelled') [phase, wasEverAsked] = ['changing hands', true];
+      if (type === 'import.started' || type === 'import.cancelled')
+        [phase, wasEverAsked] = ['changing hands', true];
       if (type === 'import.ended') phase = outcome === 'done' ? 'managed' : 'observed';
       if (type === 'cluster.adopted' && spec.imported?.phase === 'finished') phase = 'managed';
     }
@@ -56,12 +57,13 @@ function judgeRestraint(world: World, { group }: Existing, damage: Damage) {
       if (clusterId === group.clusterId && phase !== 'managed' && !isExcused)
         world.violate(rule, `${host} sends ${kind}`);
     },
-    stopping({ name }, { node, stopping }) {
+    stopping({ name, old }, { node, stopping }) {
       if (node?.group !== group || phase === 'managed' || stopping) return;
       if (wasEverAsked && damage.logLostAt !== undefined) return;
       if (phase === 'observed') world.violate(rule, `${name} stops its etcd`);
       const away = [...stoppedAt].find(([id, at]) => id !== node.id && !isBack(id, at));
-      if (away && group.inTouch(node))
+      // A cancel does not wait for a member that a fault keeps down, so only the quorum limits the handing back.
+      if (away && group.inTouch(node) && node === old.etcd?.node)
         world.violate('one member changes hands at a time', `${name} follows ${away[0]}, which is not back`);
       stoppedAt.set(node.id, world.time.now);
     },
@@ -109,6 +111,9 @@ export function judgeSupervisors(world: World, { supervisors }: Existing, view: 
     };
     for (const [what, who] of Object.entries(facts))
       if (who !== named)
-        world.violate('one supervisor runs each member', `${host.name} ${what} ${who}, and the view says ${named}`);
+        world.violate(
+          'one supervisor runs each member',
+          `${host.name} ${what} ${who}, and the view says ${named}`,
+        );
   }
 }

@@ -116,7 +116,9 @@ export function judgePromises(world: World, operator: Operator, damage: Damage) 
         cancelled: () => cancelled.has(target),
         'rollout-failed': () => isAbout((host) => failedOn.has(`${target} ${host}`)),
         'takeover-failed': () =>
-          isAbout((host) => failedOn.has(`${target} ${host}`) || /config-changed|volume-missing/.test(message)),
+          isAbout(
+            (host) => failedOn.has(`${target} ${host}`) || /config-changed|volume-missing/.test(message),
+          ),
         'version-mismatch': () => isAbout((host) => world.hosts.get(host).programs.wasReplaced),
         'has-quorum': () =>
           momentsSince(findGroup(world, body.confirm as string), sentAt).some(

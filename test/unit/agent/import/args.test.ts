@@ -21,7 +21,10 @@ function takenOver(setup: object, { tls = undefined, findings = {}, known = {} }
 
 function flagsOf(scene: ImportScene, host = 'a', address = scene.reportOf(host).address) {
   const assignment = scene.assignments().find((it) => it.host === host && it.intent === 'run');
-  const args = etcdArgs(assignment, '/data', address, [address], '3.5.16', { certificates: true, revocationList: false });
+  const args = etcdArgs(assignment, '/data', address, [address], '3.5.16', {
+    certificates: true,
+    revocationList: false,
+  });
   return Object.fromEntries(args.map((arg) => /^--([^=]+)=(.*)$/.exec(arg).slice(1)));
 }
 
@@ -55,7 +58,10 @@ test('without the CA’s key, a member gets copies of the TLS files that it had,
   const tlsFiles = { 'cert-file': '/etc/a.crt', 'key-file': '/etc/a.key' };
   const flags = flagsOf(takenOver({ tlsFiles, tlsChecks: { 'client-cert-auth': 'false' } }, { tls: true }));
   expect(Object.keys(flags).filter((flag) => flag.endsWith('-file'))).toEqual(['cert-file', 'key-file']);
-  expect(flags).toMatchObject({ 'cert-file': expect.stringMatching(/^\/data.*server\.crt$/), 'client-cert-auth': 'false' });
+  expect(flags).toMatchObject({
+    'cert-file': expect.stringMatching(/^\/data.*server\.crt$/),
+    'client-cert-auth': 'false',
+  });
 });
 
 test.for([

@@ -44,58 +44,63 @@ const TABLE = `
                                  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  cert-revoke
                                  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  cert-rotate-ca
                                  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  restart --tls on
-form a,b,c                     | =  cd cd cd cd =  .  .  .  .  .  .  rs +  rs .  .  .  +  np .  .  .  .
-add d                          | +  =  +  =  +  +  +  +  +  +  +  +  rs +  rs W  +  +  uc uc +  +  +  +
-add c                          | =  .  >  >  >  =  .  .  .  .  .  .  rs +  rs .  .  .  uc uc .  .  .  .
-remove c                       | >  +  =  =  =  >  qr qr qr qr +  +  rs +  rs +  >  >  uc uc >  +  w  w
-remove d                       | nm >  nm >  nm nm nm nm nm nm nm nm rs nm rs nm nm nm uc uc nm nm nm nm
-replace c d                    | >  +  +  =  +  >  +  +  +  +  +  +  rs +  rs +  >  >  uc uc >  +  +  +
-replace b b                    | =  +  +  +  +  +  +  +  +  +  +  +  rs +  rs qr +  +  uc uc +  +  +  +
-members a,b,e                  | >  >  +  >  =  >  +  +  +  +  +  +  rs +  rs +  >  >  uc uc >  +  +  +
-restart --set                  | nf +  qr +  +  +  =  ro ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +
-restart --set --allow-downtime | nf +  +  +  +  +  +  ro ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +
-restart                        | nf +  qr +  +  +  ro ro ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +
-upgrade                        | nf +  qr +  +  +  ro =  ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +
-upgrade --allow-downtime       | nf +  +  +  +  +  ro +  ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +
-downgrade                      | nf +  qr +  +  +  ro ro =  ro +  +  rs +  rs hd +  +  uc uc +  +  +  +
-defrag                         | nf +  qr +  +  +  ro ro ro =  +  +  rs +  rs hd +  +  uc uc +  +  +  +
-defrag --allow-downtime        | nf +  +  +  +  +  ro ro ro +  +  +  rs +  rs hd +  +  uc uc +  +  +  +
-defrag --compact               | nf +  qr +  +  +  ro ro ro +  +  +  rs +  rs hd +  +  uc uc +  +  +  +
-move-leader c                  | nf +  nm nm nm cl +  +  +  +  +  +  rs +  rs hd +  +  uc uc =  +  +  +
-snapshot-save                  | nf +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +  +  +  +
-snapshot-schedule              | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc +  +  +  +
-restore                        | >  >  >  >  >  >  >  >  >  >  +  +  rs +  as hd +  +  uc uc >  >  >  >
-restore --hosts a,b,d          | >  >  >  >  >  >  >  >  >  >  +  +  =  +  rs >  +  +  uc uc >  >  >  >
-recover                        | nf hq hq hq hq hq hq hq hq hq hq hq hq hq =  hq hq hq uc uc hq hq hq hq
-drain a                        | w  +  qr w  w  qr qr qr qr qr +  +  rs +  rs qr +  +  +  +  +  +  w  w
-drain c                        | w  +  +  +  +  w  qr qr qr w  +  +  rs +  rs +  >  +  +  +  >  +  w  w
-drain c --allow-downtime       | w  +  +  +  +  w  w  w  w  w  +  +  rs +  rs +  >  +  +  +  >  +  w  w
-drain d                        | +  w  +  w  +  +  +  +  +  +  +  +  rs +  +  +  +  +  +  +  +  +  +  +
-undrain c                      | .  .  .  .  .  .  .  .  .  .  .  .  .  +  <  >  +  .  .  .  .  .  .  .
-forget d                       | ho hu ho hu ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho
-pause                          | w  w  w  w  w  w  w  w  w  w  +  +  w  +  w  w  +  +  uc uc w  w  w  w
-resume                         | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .
-cancel                         | cc cc cc cc cc cc >  >  >  >  >  >  >  cc >  cc cc cc uc uc >  cc >  cc
-adopt                          | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .
-adopt, with the log behind     | >  +  >  >  >  >  >  >  >  >  >  >  >  >  >  +  +  +  +  >  >  >  >  >
-destroy                        | >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  =  uc >  >  >  >
-release                        | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc hd sc sc uc =  sc sc sc sc
-export                         | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc uc uc sc sc sc sc
-cert-issue                     | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc +  +  +  +
-cert-confirm                   | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .
-cert-forget                    | ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux uc uc ux ux ux ux
-cert-revoke                    | +  +  +  +  +  +  +  +  +  +  +  +  <  +  +  +  +  +  uc uc +  +  +  +
-cert-rotate-ca                 | nf +  qr +  +  +  +  +  +  +  +  +  rs +  rs qr +  +  uc uc +  +  =  rr
-restart --san                  | +  +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +  +  +  +
-login-set                      | +  +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +  +  +  +
-login-remove                   | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .
-login-reencrypt                | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .
+                                 :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  import a,b,c
+                                 :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  cancel of an import
+form a,b,c                     | =  cd cd cd cd =  .  .  .  .  .  .  rs +  rs .  .  .  +  np .  .  .  .  ob ob
+import a,b,c                   | cd cd cd cd cd cd cd cd cd cd cd cd cd cd cd cd cd cd en en cd cd cd cd =  sc
+add d                          | +  =  +  =  +  +  +  +  +  +  +  +  rs +  rs W  +  +  uc uc +  +  +  +  ob ob
+add c                          | =  .  >  >  >  =  .  .  .  .  .  .  rs +  rs .  .  .  uc uc .  .  .  .  ob ob
+remove c                       | >  +  =  =  =  >  qr qr qr qr +  +  rs +  rs +  >  >  uc uc >  +  w  w  ob ob
+remove d                       | nm >  nm >  nm nm nm nm nm nm nm nm rs nm rs nm nm nm uc uc nm nm nm nm ob ob
+replace c d                    | >  +  +  =  +  >  +  +  +  +  +  +  rs +  rs +  >  >  uc uc >  +  +  +  ob ob
+replace b b                    | =  +  +  +  +  +  +  +  +  +  +  +  rs +  rs qr +  +  uc uc +  +  +  +  ob ob
+members a,b,e                  | >  >  +  >  =  >  +  +  +  +  +  +  rs +  rs +  >  >  uc uc >  +  +  +  ob ob
+restart --set                  | nf +  qr +  +  +  =  ro ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +  ob ob
+restart --set --allow-downtime | nf +  +  +  +  +  +  ro ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +  ob ob
+restart                        | nf +  qr +  +  +  ro ro ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +  ob ob
+upgrade                        | nf +  qr +  +  +  ro =  ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +  ob ob
+upgrade --allow-downtime       | nf +  +  +  +  +  ro +  ro ro +  +  rs +  rs hd +  +  uc uc +  +  +  +  ob ob
+downgrade                      | nf +  qr +  +  +  ro ro =  ro +  +  rs +  rs hd +  +  uc uc +  +  +  +  ob ob
+defrag                         | nf +  qr +  +  +  ro ro ro =  +  +  rs +  rs hd +  +  uc uc +  +  +  +  ob ob
+defrag --allow-downtime        | nf +  +  +  +  +  ro ro ro +  +  +  rs +  rs hd +  +  uc uc +  +  +  +  ob ob
+defrag --compact               | nf +  qr +  +  +  ro ro ro +  +  +  rs +  rs hd +  +  uc uc +  +  +  +  ob ob
+move-leader c                  | nf +  nm nm nm cl +  +  +  +  +  +  rs +  rs hd +  +  uc uc =  +  +  +  ob ob
+snapshot-save                  | nf +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +  +  +  +  +  +
+snapshot-schedule              | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc +  +  +  +  +  +
+restore                        | >  >  >  >  >  >  >  >  >  >  +  +  rs +  as hd +  +  uc uc >  >  >  >  ob ob
+restore --hosts a,b,d          | >  >  >  >  >  >  >  >  >  >  +  +  =  +  rs >  +  +  uc uc >  >  >  >  ob ob
+recover                        | nf hq hq hq hq hq hq hq hq hq hq hq hq hq =  hq hq hq uc uc hq hq hq hq ob ob
+drain a                        | w  +  qr w  w  qr qr qr qr qr +  +  rs +  rs qr +  +  +  +  +  +  w  w  ob ob
+drain c                        | w  +  +  +  +  w  qr qr qr w  +  +  rs +  rs +  >  +  +  +  >  +  w  w  ob ob
+drain c --allow-downtime       | w  +  +  +  +  w  w  w  w  w  +  +  rs +  rs +  >  +  +  +  >  +  w  w  ob ob
+drain d                        | +  w  +  w  +  +  +  +  +  +  +  +  rs +  +  +  +  +  +  +  +  +  +  +  +  +
+undrain c                      | .  .  .  .  .  .  .  .  .  .  .  .  .  +  <  >  +  .  .  .  .  .  .  .  .  .
+forget d                       | ho hu ho hu ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho
+pause                          | w  w  w  w  w  w  w  w  w  w  +  +  w  +  w  w  +  +  uc uc w  w  w  w  w  w
+resume                         | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .  .  .
+cancel                         | cc cc cc cc cc cc >  >  >  >  >  >  >  cc >  cc cc cc uc uc >  cc >  cc >  =
+adopt                          | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .  .  .
+adopt, with the log behind     | >  +  >  >  >  >  >  >  >  >  >  >  >  >  >  +  +  +  +  >  >  >  >  >  >  >
+destroy                        | >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  =  uc >  >  >  >  ob ob
+release                        | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc hd sc sc uc =  sc sc sc sc sc sc
+export                         | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc uc uc sc sc sc sc ob ob
+cert-issue                     | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc +  +  +  +  to to
+cert-confirm                   | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .  .  .
+cert-forget                    | ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux uc uc ux ux ux ux ux ux
+cert-revoke                    | +  +  +  +  +  +  +  +  +  +  +  +  <  +  +  +  +  +  uc uc +  +  +  +  ob ob
+cert-rotate-ca                 | nf +  qr +  +  +  +  +  +  +  +  +  rs +  rs qr +  +  uc uc +  +  =  rr ob ob
+restart --san                  | +  +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +  +  +  +  ob ob
+login-set                      | +  +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +  +  +  +  +  +
+login-remove                   | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .  .  .
+login-reencrypt                | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .  .  .  .  .  .
 `;
 
 const REFUSALS = {
   'cannot-cancel': 'cc',
   'cannot-lead': 'cl',
   'cluster-differs': 'cd',
+  'cluster-observed': 'ob',
+  'etcd-not-found': 'en',
   'host-drained': 'hd',
   'host-in-use': 'hu',
   'host-online': 'ho',
@@ -109,6 +114,7 @@ const REFUSALS = {
   'rollout-running': 'ro',
   'rotation-running': 'rr',
   'still-changing': 'sc',
+  'tls-off': 'to',
   'unknown-certificate': 'ux',
   'unknown-cluster': 'uc',
 };
@@ -117,7 +123,6 @@ const REFUSALS = {
 const NEVER_OPEN = [
   'pause',
   'resume',
-  'cancel',
   'snapshot-schedule',
   'forget',
   'export',

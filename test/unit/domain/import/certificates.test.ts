@@ -6,7 +6,8 @@ import { ImportScene } from '../../../support/import-scene.ts';
 
 function arrange() {
   const scene = ImportScene.running('abc', true);
-  for (const host of 'abc') scene.setups.set(host, { names: ['localhost', 'lb.example.com', `${host}.example.com`] });
+  for (const host of 'abc')
+    scene.setups.set(host, { names: ['localhost', 'lb.example.com', `${host}.example.com`] });
   scene.import({ observe: true });
   const choose = (current, supplied, found = [foundTls(true)]) =>
     choosePki(scene.cluster.spec.imported, found, current, { ...scene.context, cas: { supplied } });

@@ -15,7 +15,25 @@ const observed = () => importedUntil(undefined, { observe: true });
 test('a takeover begins with a snapshot, and takes the leader last', () => {
   const scene = ImportScene.running('abc');
   scene.import();
-  expect(scene.run()).toEqual(['snapshot', 'take-over b', 'take-over c', 'take-over a', 'import done', 'settled']);
+  expect(scene.run()).toEqual([
+    'snapshot',
+    'take-over b',
+    'take-over c',
+    'take-over a',
+    'import done',
+    'settled',
+  ]);
+});
+
+test('a report from before a member changed hands does not change it back', () => {
+  const scene = ImportScene.running('abc');
+  scene.import();
+  scene.run('take-over b');
+  const { decision } = scene.assignments()[0];
+  scene.run('take-over c');
+  scene.overrides.set('b', { custody: 'old', decision });
+  scene.run();
+  expect(scene.log.filter(({ body }) => body.includes('import.member-returned'))).toEqual([]);
 });
 
 describe('an observed cluster', () => {
@@ -37,11 +55,16 @@ describe('an observed cluster', () => {
     scene.enrol('d');
     expect(scene.import({ hosts: [...'abc'], observe: true }).error.code).toBe('etcd-not-found');
     expect(scene.import({ observe: true }).ok).toBe(true);
-    expect(scene.assignments().map(({ host, member, intent }) => [host, member, intent])).toEqual([
+    expect(
+      scene
+        .assignments()
+        .map(({ host, member, intent }) => [host, member, intent])
+        .sort(),
+    ).toEqual([
       ['a', a, 'run'],
       ['b', b, 'run'],
-      ['d', expect.any(String), 'run'],
       ['c', expect.any(String), 'release'],
+      ['d', expect.any(String), 'run'],
     ]);
     expect(scene.run()).toEqual(['import done', 'settled']);
   });
@@ -50,14 +73,18 @@ describe('an observed cluster', () => {
 test('a confined operator may not import, even under a name of its own', () => {
   const command = { verb: 'import', body: { hosts: ['a'] } };
   const check = (limits: object) =>
-    authorize({ role: 'operator', name: 'tina', ...limits }, { kind: 'command', command, cluster: undefined, nowMs: 0 });
+    authorize(
+      { role: 'operator', name: 'tina', ...limits },
+      { kind: 'command', command, cluster: undefined, nowMs: 0 },
+    );
   expect(check({ clusters: ['team-*'] }).code).toBe('forbidden');
   expect(check({})).toBeUndefined();
 });
 
 test('the password is in no digest', () => {
   const digestOf = (more: object) =>
-    commandOrigin({ verb: 'import', target: 'prod', body: { id: 'once', hosts: ['a'], ...more } }, '1').command.digest;
+    commandOrigin({ verb: 'import', target: 'prod', body: { id: 'once', hosts: ['a'], ...more } }, '1')
+      .command.digest;
   expect(digestOf({ password: 'one' })).toBe(digestOf({ password: 'another' }));
   expect(digestOf({ observe: true })).not.toBe(digestOf({}));
 });

@@ -8,11 +8,31 @@ const obstaclesOf = (answer) => answer.details.found.obstacles.map(({ code }) =>
 const OBSTACLES: [string, string, boolean, (scene: ImportScene) => object | undefined][] = [
   ['a member on a host that is not listed', 'member-not-listed', false, () => ({ hosts: ['a', 'b'] })],
   ['a listed host with no etcd', 'etcd-not-found', false, () => ({ hosts: [...'abcd'] })],
-  ['a member of another cluster', 'etcd-not-found', false, ({ findings }) => void findings.set('c', { clusterId: 'c2' })],
-  ['an unhealthy member', 'cluster-unhealthy', false, ({ findings }) => void findings.set('b', { obstacles: [reason('cluster-unhealthy')] })],
-  ['members that ask clients for different things', 'members-differ', false, ({ findings }) => void findings.set('b', { clientAuth: 'user' })],
+  [
+    'a member of another cluster',
+    'etcd-not-found',
+    false,
+    ({ findings }) => void findings.set('c', { clusterId: 'c2' }),
+  ],
+  [
+    'an unhealthy member',
+    'cluster-unhealthy',
+    false,
+    ({ findings }) => void findings.set('b', { obstacles: [reason('cluster-unhealthy')] }),
+  ],
+  [
+    'members that ask clients for different things',
+    'members-differ',
+    false,
+    ({ findings }) => void findings.set('b', { clientAuth: 'user' }),
+  ],
   ['two minor versions', 'members-differ', true, ({ setups }) => void setups.set('b', { version: '3.6.1' })],
-  ['a setting that cannot be kept', 'unsafe-setting', true, ({ findings }) => void findings.set('b', { takeoverObstacles: [reason('unsafe-setting')] })],
+  [
+    'a setting that cannot be kept',
+    'unsafe-setting',
+    true,
+    ({ findings }) => void findings.set('b', { takeoverObstacles: [reason('unsafe-setting')] }),
+  ],
   ['two voters', 'quorum-at-risk', true, ({ listed }) => void Object.assign(listed[2], { learner: true })],
 ];
 
