@@ -18,16 +18,20 @@ const KEPT = [
   102596, 103424, 115424, 116540, 117966, 121948,
 ];
 
+/** The first seeds of `--import`, and some that have failed. `import-findings.test.ts` has the lasting record. */
+const IMPORTS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 32, 47, 94];
+
 /** A large young generation is faster, since nearly all that a run allocates is short-lived. */
 const FAST = ['--max-semi-space-size=32', '--min-semi-space-size=32', '--single-threaded-gc'];
 
 // Bundled and in a process of its own, the simulator runs much faster than under vitest's module loader.
-test(`${FIXED.length} fixed seeds, and all that ever failed, break no rule`, { timeout: 600_000 }, async ({
-  onTestFinished,
-}) => {
-  const seeds = new Set([...FIXED, ...KEPT]);
+test.for([
+  [`${FIXED.length} fixed seeds, and all that ever failed,`, [], [...FIXED, ...KEPT]],
+  ['the seeds of the import', ['--import'], IMPORTS],
+] as const)('%s break no rule', { timeout: 600_000 }, async ([, flags, list], { onTestFinished }) => {
+  const seeds = new Set(list);
   const child = new Child(
-    [process.execPath, ...FAST, 'dist/tools/sim.js', '--seed', [...seeds].join()],
+    [process.execPath, ...FAST, 'dist/tools/sim.js', ...flags, '--seed', [...seeds].join()],
     process.env,
   );
   onTestFinished(() => void child.stop());
