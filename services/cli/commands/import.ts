@@ -89,7 +89,7 @@ export const importCluster = (program: Command) =>
       path,
     )
     .option('--user <name>', "a user with the role root, if etcd's auth is on (default: root)")
-    .option('--password-file <file>', "a file with that user's password, or - for standard input")
+    .option('--password-file <file>', "a file with that user's password, or - for standard input", path)
     .option('--unset <flag>', 'a flag of the old members to drop; may be repeated', commaList)
     .option('--cluster-id <id>', 'the etcd cluster that is meant, if the hosts run several')
     .option(
