@@ -20,7 +20,7 @@ const test = base.extend<{ dir: string }>({
   },
 });
 
-const MEMBER = { cluster: 'prod', member: 'm1' };
+const MEMBER = { cluster: 'prod', member: 'm1', spec: {} };
 const siteIn = (dir: string, more = {}) => ({
   options: { host: 'a', address: '127.0.0.1', dir, etcdDir: join(dir, 'var/etcd'), ...more },
 });

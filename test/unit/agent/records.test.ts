@@ -36,7 +36,9 @@ const test = base.extend({
 async function start(options) {
   const said = [];
   const site = { options, binaryStore: new BinaryStore(options, async () => undefined) };
-  const machine = systemMachine(site, 'agent-a', undefined, { error: ({ code }) => said.push(code) });
+  const machine = systemMachine(site, 'agent-a', undefined, undefined, {
+    error: ({ code }) => said.push(code),
+  });
   return { machine, said, records: await machine.loadRecords() };
 }
 
