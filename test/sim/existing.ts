@@ -44,13 +44,13 @@ export async function startExisting(world: World, options: ExistingOptions) {
   };
 
   const supervisors = voters.map((host) => supervise(host, voters));
-  await world.run(FORMED_MS);
+  await world.time.run(FORMED_MS);
   const group = world.network.groups.get(clusterId);
   if (learner) {
-    await world.run(CONNECTED_MS);
+    await world.time.run(CONNECTED_MS);
     group.addLearner(group.leader, peerOf(learner).peerUrl);
     supervisors.push(supervise(learner, [...voters, learner]));
-    await world.run(FORMED_MS);
+    await world.time.run(FORMED_MS);
   }
   // The judges find a cluster's etcd by the incarnation that it was founded under, or here imported under.
   onLog(world, ({ cluster: name, incarnation, events = [] }) => {
