@@ -6,12 +6,13 @@ import { subjects } from '../../shared/contracts/subjects.ts';
 import { commandOrigin } from '../../shared/domain/engine/decide.ts';
 import { toHostEvent } from '../../shared/domain/engine/decide-on-host.ts';
 import { unknownCluster } from '../../shared/domain/engine/unknown-names.ts';
-import { currentGeneration } from '../../shared/domain/model/state.ts';
+import { allMembers, currentGeneration } from '../../shared/domain/model/state.ts';
 import { forgetCertificate, issueCertificate } from '../../shared/operations/certificates/commands.ts';
 import { checkForget } from '../../shared/operations/forget/command.ts';
 import { HOST_COMMANDS } from '../../shared/operations/index.ts';
 import { setLogin } from '../../shared/operations/login/commands.ts';
 import { parseHostCommand } from '../../shared/operations/parse.ts';
+import { ImportScene } from './import-scene.ts';
 import { MaintenanceScene, snapshotNamed } from './maintenance-scene.ts';
 
 type Send = (scene: MaintenanceScene) => { ok: boolean; [more: string]: unknown };
@@ -21,7 +22,8 @@ export function onHost(scene: MaintenanceScene, host: string, verb: string, body
   const record = scene.fleet.hosts.get(host);
   const objection = verb === 'forget' && checkForget(record, scene.context);
   if (objection) return refuse(objection);
-  const outcome = verb === 'forget' ? { ok: true, done: true } : scene.sendToHost(host, verb, body);
+  const isConcerned = verb !== 'forget' && allMembers(scene.cluster).some((it) => it.host === host);
+  const outcome = isConcerned ? scene.sendToHost(host, verb, body) : { ok: true, done: true };
   if (!outcome.ok) return outcome;
   const command = parseHostCommand(subjects.hostCommand(host, verb), JSON.stringify(body)).value;
   const event = toHostEvent(record, command, commandOrigin(command, scene.newId()), scene.context);
@@ -67,6 +69,7 @@ function giveLogin(login) {
 /** The first word of each is its verb. The cluster is on a, b and c, and the hosts d and e are free. */
 export const COMMANDS: Record<string, Send> = {
   'form a,b,c': on('form', { hosts: [...'abc'] }),
+  'import a,b,c': on('import', { hosts: [...'abc'] }),
   'add d': on('add', { hosts: ['d'] }),
   'add c': on('add', { hosts: ['c'] }),
   'remove c': on('remove', { hosts: ['c'] }),
@@ -139,6 +142,14 @@ function during(command: string, until?: string, prepare = (_: MaintenanceScene)
   };
 }
 
+/** An import that has taken b, and is about to take c. */
+function takingOver() {
+  const scene = ImportScene.running('abc');
+  scene.import();
+  scene.run('take-over c');
+  return scene;
+}
+
 /** Has the agents answer as they do to a probe, with their assignments. */
 export function probe(scene: MaintenanceScene, hosts = 'abcde') {
   for (const assignment of scene.assignments().filter(({ host }) => hosts.includes(host)))
@@ -209,6 +220,12 @@ export const SITUATIONS: Record<string, () => MaintenanceScene> = {
     const scene = MaintenanceScene.formed('abc', 'abcde', { tls: 'off' });
     scene.send('restart', { tls: 'on' });
     scene.run('update-peer b');
+    return scene;
+  },
+  'import a,b,c': takingOver,
+  'cancel of an import'() {
+    const scene = takingOver();
+    scene.send('cancel');
     return scene;
   },
 };
