@@ -50,6 +50,8 @@ PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
 # On a new machine, unattended upgrades may hold apt's locks for minutes. apt itself can wait for only one of them.
 apt_get() {
+  # needrestart would restart the services that use an outdated library, and one of them may be an etcd.
+  export NEEDRESTART_SUSPEND=1
   told=
   until { complaint=$(LC_ALL=C DEBIAN_FRONTEND=noninteractive apt-get -y -qq "$@" 2>&1 >&3 </dev/null); } 3>&1; do
     case $complaint in *'Could not get lock'*) ;; *) fail "apt-get $*: $complaint" ;; esac
@@ -247,13 +249,17 @@ from_distribution() {
     >"/etc/systemd/system/$program.service.d/quorate.conf"
   apt_install "$deb"
 }
+# Finds an etcd that is not on PATH. The package and its drop-in would take that one's unit, or its folder.
+has_other_etcd() {
+  [ "$role" = agent ] && { grep -qsx etcd /proc/[0-9]*/comm || systemctl cat etcd.service >/dev/null 2>&1; }
+}
 provide_program() {
   if [ -n "$release" ]; then
     from_makers --release "$release" || exit 1
     return
   fi
   ! has_supported || return 0
-  if [ -z "$present" ] && has apt-get; then
+  if [ -z "$present" ] && has apt-get && ! has_other_etcd; then
     apt_update
     offered=$(LC_ALL=C apt-cache policy "$deb" | sed -n 's/^ *Candidate: \([0-9]\)/\1/p')
     if [ -n "$offered" ] && supported "$offered"; then
@@ -270,6 +276,8 @@ provide_program() {
     [ -z "$verdict" ] || echo "Taking the makers' release, since $verdict." >&2
     ! from_makers || return 0
   fi
+  [ -n "$present" ] || ! has_other_etcd ||
+    fail "this machine's etcd is not on PATH, and the distribution's package would disturb it: pass QUORATE_ETCD_BIN with the path of an etcd program"
   [ -n "$present" ] ||
     fail "this machine has no $program: install one, or pass QUORATE_DOWNLOAD_MIRROR=off to take the distribution's, supported or not"
   echo "warning: ${verdict:-this $program is unsupported}, and stays in use" >&2

@@ -44,16 +44,17 @@ async function checkPort(
     };
   }
   const holder = await findPortHolder(ip, port);
-  const find = holder ? 'Stop it' : `Find it as root with "ss -tanp 'sport = :${port}'" and stop it`;
-  const usual =
+  const find = holder ? 'stop it' : `find it as root with "ss -tanp 'sport = :${port}'" and stop it`;
+  // The advice to stop it comes last, since the holder may be a member of a cluster that is in use.
+  const hint =
     holder === undefined || holder.startsWith('etcd')
-      ? " The etcd package's own service is the usual holder: systemctl disable --now etcd"
-      : '';
+      ? `If that is an etcd that you use, leave it running: quorate import takes it over. Otherwise ${find}, and Quorate goes on by itself. The etcd package starts an empty one of its own, which this stops: systemctl disable --now etcd`
+      : 'Stop it, and Quorate goes on by itself.';
   return {
     code: 'port-busy',
     host,
     message: `port ${port} on ${host} (${hostPort(ip, port)}) is held by ${holder ?? 'another program'}`,
-    hint: `${find}, and Quorate goes on by itself.${usual}`,
+    hint,
   };
 }
 
