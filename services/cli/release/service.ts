@@ -1,5 +1,6 @@
 import type { Installation } from '../../../shared/contracts/handover.ts';
 import { escapeControls, shellQuote } from '../../../shared/terminal/print.ts';
+import { dropInPath } from '../../agent/import/system/systemd.ts';
 
 export const CONFIG_FILE = 'etcd.yaml';
 export const SWITCH_FILE = 'switch.sh';
@@ -68,6 +69,8 @@ set -eu
 cd "$(dirname "$0")"
 data=${shellQuote(dataDir)}
 home=${installFolder(cluster)}
+# An import from this unit has left this file, which keeps the unit from starting.
+blocker=${dropInPath(systemdUnitName(cluster))}
 
 if [ ! -d "$data/member/wal" ]; then
   printf '%s holds no data: is this the right host?\\n' "$data" >&2
@@ -76,11 +79,13 @@ fi
 
 install -d -m 755 "$home"
 install -m 600 -o ${shellQuote(user)} ${files.join(' ')} "$home"
-if [ ! -e "$home/etcd" ]; then
+# etcd may have been upgraded since that import.
+if [ ! -e "$home/etcd" ] || [ -e "$blocker" ]; then
   install -m 755 ${shellQuote(binary)} "$home/etcd.draft"
   mv "$home/etcd.draft" "$home/etcd"
 fi
 install -m 644 ${systemdUnitName(cluster)} /etc/systemd/system
+rm -f "$blocker"
 systemctl enable ${systemdUnitName(cluster)}
 
 # systemd gives up on a disk that is late, and by itself does not go on when it comes.
