@@ -7,7 +7,7 @@ import { errnoCode, Reason } from '../../../../shared/contracts/errors.ts';
 import { makeFolder, readJsonIfIntact, replaceFile, writeJson } from '../../../../shared/runtime/files.ts';
 import { readRecords } from '../../host/agent-folder.ts';
 import { agentPaths } from '../../host/options.ts';
-import { isReleased } from '../../member/record.ts';
+import { isFinal, isReleased } from '../../member/record.ts';
 import { OldEtcd } from '../old-etcd.ts';
 import { isAlive } from './end-process.ts';
 import type { ProcessSummary } from './proc.ts';
@@ -69,5 +69,13 @@ export async function isAgentsOwn(dir: string, { argv }: ProcessSummary): Promis
   const paths = agentPaths({ dir, etcdDir: '/' });
   return (await readRecords(dir)).some(
     (record) => !isReleased(record) && folder?.endsWith(paths.data(record.assignment)),
+  );
+}
+
+/** Tells whether the agent has had a member on this peer port, and can no longer be asked to hand one back. */
+export async function isImportFinished(dir: string, port: number): Promise<boolean> {
+  const records = (await readRecords(dir)).filter(({ assignment }) => assignment.placement.peerPort === port);
+  return (
+    records.length > 0 && records.every(({ custody, assignment }) => !custody || isFinal(assignment.intent))
   );
 }

@@ -21,7 +21,7 @@ import { agentPaths } from '../../host/options.ts';
 import type { OldEtcd } from '../old-etcd.ts';
 import { withEffectiveUser } from './as-user.ts';
 import { Control } from './control.ts';
-import { type Finding, programPath, storeFindings, storeProgram } from './findings.ts';
+import { type Finding, isImportFinished, programPath, storeFindings, storeProgram } from './findings.ts';
 import type { ProcessSummary, User } from './proc.ts';
 import { findProcesses, isReason, readEtcd } from './read-etcd.ts';
 import { etcdNotFound, notLinux } from './reasons.ts';
@@ -116,12 +116,16 @@ class HandOver {
     return { etcds, reasons };
   }
 
-  async #findUndoable(): Promise<number[]> {
-    const { first, last } = this.#options.ports;
-    const ports: number[] = [];
-    for (let port = first; port <= last; port++)
-      if (await this.#control.undoFolder(port).read()) ports.push(port);
-    return ports;
+  /** Lists the ports whose old etcd root has stopped, by whether the agent may still hand it back. */
+  async #findStopped(): Promise<{ undoable: number[]; finished: number[] }> {
+    const { dir, ports } = this.#options;
+    const [undoable, finished]: [number[], number[]] = [[], []];
+    for (let port = ports.first; port <= ports.last; port++) {
+      if (!(await this.#control.undoFolder(port).read())) continue;
+      const isFinished = await this.#asAgent(() => isImportFinished(dir, port));
+      (isFinished ? finished : undoable).push(port);
+    }
+    return { undoable, finished };
   }
 
   /** Returns the outcome once the agent needs nothing more. */
@@ -187,14 +191,21 @@ class HandOver {
   async run(): Promise<Outcome> {
     const { say, ports, readOnly } = this.#options;
     const { etcds, reasons } = await this.#read();
+    const { undoable, finished } = await this.#findStopped();
+    const isWaiting = etcds.some(({ needsRoot }) => needsRoot);
+    if (finished.length > 0 && undoable.length === 0 && reasons.length === 0 && !isWaiting) {
+      say(
+        `There is nothing to do: the import of the etcd on port ${list(finished.map(String))} has finished.`,
+      );
+      return 'not-needed';
+    }
     for (const { pid, ports, supervisor, obstacles } of etcds.map(({ etcd }) => etcd)) {
       say(
         `Found etcd (pid ${pid}) on the ports ${list(ports.map(String))}: ${describeSupervisor(supervisor)}.`,
       );
       for (const { message, hint } of obstacles) say(`It cannot be taken over yet: ${message}. ${hint}`);
     }
-    const undoable = readOnly ? [] : await this.#findUndoable();
-    if (etcds.length === 0 && undoable.length === 0)
+    if (etcds.length === 0 && (readOnly || undoable.length === 0))
       throw new QuorateError(
         reasons[0] ?? etcdNotFound(this.#host, `the ports ${ports.first}-${ports.last}`),
       );
@@ -202,7 +213,6 @@ class HandOver {
       say('The agent can read it now. Nothing else was changed.');
       return 'read';
     }
-    const isWaiting = etcds.some(({ needsRoot }) => needsRoot);
     if (!isWaiting && undoable.length === 0) {
       say("There is nothing to do: that etcd runs as the agent's own user.");
       return 'not-needed';
@@ -211,7 +221,7 @@ class HandOver {
     say(
       isWaiting
         ? `Waiting for the turn of ${this.#host} in \`quorate import\`.`
-        : `The old etcd on port ${list(undoable.map(String))} has been stopped. Waiting for the agent to go on, or to hand it back. If the import has finished, end this with Ctrl-C.`,
+        : `The old etcd on port ${list(undoable.map(String))} has been stopped. Waiting for the agent to go on, or to hand it back.`,
     );
     return this.#serve().finally(unlock);
   }
