@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 // Stands in for systemd on a test's machine. It runs the units' own Exec lines under their User and EnvironmentFile,
-// and keeps to their Requires, After, KillMode and StateDirectory. It restarts nothing and confines nothing.
-// Its journal is /var/log/journal.
+// and keeps to their Requires, After, KillMode and StateDirectory, and to a drop-in's ConditionPathExists=!PATH.
+// It restarts nothing and confines nothing. Its journal is /var/log/journal.
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import {
   appendFileSync,
@@ -51,13 +51,27 @@ function exec(unit, key, how) {
   });
 }
 
+function isSkipped(unit) {
+  const folder = `${UNITS}/${unit}.d`;
+  return (existsSync(folder) ? readdirSync(folder) : [])
+    .flatMap((name) => pairsIn(`${folder}/${name}`))
+    .some(([key, value]) => key === 'ConditionPathExists' && value[0] === '!' && existsSync(value.slice(1)));
+}
+
+/** An import finds an etcd's unit through its control group, so this covers the file in /proc that names that. */
+function showInControlGroup(unit, pid) {
+  writeFileSync(`/run/${unit}.cgroup`, `0::/system.slice/${unit}\n`);
+  execFileSync('mount', ['-n', '--bind', `/run/${unit}.cgroup`, `/proc/${pid}/cgroup`]);
+}
+
 function start(unit) {
-  if (active().includes(unit)) return;
+  if (active().includes(unit) || isSkipped(unit)) return;
   for (const required of wordsOf(unit, 'Requires')) start(required);
   for (const name of wordsOf(unit, 'StateDirectory'))
     execFileSync('install', ['-d', '-m', '700', '-o', ...wordsOf(unit, 'User'), `/var/lib/${name}`]);
   const main = exec(unit, 'ExecStart', spawn);
   main?.unref();
+  if (unit === 'etcd.service') showInControlGroup(unit, main.pid);
   writeFileSync(`/run/${unit}`, `${main?.pid ?? ''}`);
   note(`Started ${unit}`);
 }
@@ -93,12 +107,15 @@ const withDependents = (unit) =>
 
 const VERBS = {
   'daemon-reload': () => undefined,
+  'reset-failed': () => undefined,
+  cat: (unit) => console.log(readFileSync(`${UNITS}/${unit}`, 'utf8')),
   enable: (unit) => writeFileSync(`${UNITS}/${unit}.enabled`, ''),
   start,
-  /** Supports only `--property MainPID --value`. */
+  /** Knows only the property MainPID. */
   show(unit) {
     const pid = active().includes(unit) && readFileSync(`/run/${unit}`, 'utf8');
-    console.log(pid && existsSync(`/proc/${pid}`) ? pid : '0');
+    const label = process.argv.includes('--value') ? '' : 'MainPID=';
+    console.log(`${label}${pid && existsSync(`/proc/${pid}`) ? pid : 0}`);
   },
   stop: (unit) => stopAll(withDependents(unit)),
   async restart(unit) {
