@@ -108,10 +108,23 @@ test("root reads no file for the agent that etcd's user cannot read", async ({ h
   expect(await host.call('find', [], 'read')).toMatchObject([
     {
       code: 'etcd-unreadable',
-      message: expect.stringContaining('EACCES'),
+      message: expect.stringContaining('Permission denied'),
       hint: expect.stringMatching(/again: quorate .* --read-only$/),
     },
   ]);
+});
+
+test("root follows no link in the agent's folder to a place that the agent cannot write", async ({
+  host,
+}) => {
+  await host.background(`${asUser(ETCD)} etcd --data-dir=${DATA}`);
+  await host.serving();
+  await host.machine.run('mkdir /etc/of-root', 'ln -s /etc/of-root /var/lib/quorate/import');
+  expect(await host.handOver().exited).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('Permission denied'),
+  });
+  expect(await host.machine.run('ls -A /etc/of-root')).toBe('');
 });
 
 test('k3s is refused without asking for root', async ({ host }) => {

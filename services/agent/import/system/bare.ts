@@ -4,7 +4,7 @@ import { type FileHandle, lstat, open, readFile, readlink, stat } from 'node:fs/
 import * as z from 'zod';
 import { replaceFile } from '../../../../shared/runtime/files.ts';
 import { ifReadable } from '../../host/mounts/paths.ts';
-import { runScriptAs } from './as-user.ts';
+import { runAs } from './as-user.ts';
 import { pathOfOpen } from './ownership.ts';
 import type { ProcessDetails, User } from './proc.ts';
 
@@ -59,7 +59,7 @@ async function openLog(path: string | null): Promise<FileHandle | undefined> {
 
 /** The variables reach etcd only after root has been given up. A failed spawn ends the script with its error. */
 const START_SCRIPT = `
-const { program, argv: [argv0, ...args], env, logs } = input;
+const { program, argv: [argv0, ...args], env, logs } = JSON.parse(require('node:fs').readFileSync(0, 'utf8'));
 const stdio = ['ignore', ...logs.map((fd) => fd ?? 'ignore')];
 require('node:child_process').spawn(program, args, { argv0, env, stdio, detached: true }).unref();`;
 
@@ -69,7 +69,8 @@ export async function startAgain(launch: Launch, user: User, argv: string[], cop
   const files = await Promise.all(launch.logs.map(openLog));
   try {
     const logs = files.map((file, index) => file && 3 + index);
-    await runScriptAs(user, START_SCRIPT, { program, argv, env: launch.env, logs }, { cwd, files });
+    const stdin = JSON.stringify({ program, argv, env: launch.env, logs });
+    await runAs(user, [process.execPath, '--eval', START_SCRIPT], { cwd, stdin, files });
   } finally {
     await Promise.all(files.map((file) => file?.close()));
   }

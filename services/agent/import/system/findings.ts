@@ -1,13 +1,12 @@
 // What root has read for an agent that may not read it. Root writes it with the rights of the agent's user.
 import { existsSync } from 'node:fs';
-import { readdir, rm } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import * as z from 'zod';
 import { errnoCode, Reason } from '../../../../shared/contracts/errors.ts';
-import { makeFolder, readJsonIfIntact, replaceFile, writeJson } from '../../../../shared/runtime/files.ts';
+import { readJsonIfIntact } from '../../../../shared/runtime/files.ts';
 import { readRecords } from '../../host/agent-folder.ts';
 import { agentPaths } from '../../host/options.ts';
-import { isFinal, isReleased } from '../../member/record.ts';
+import { isReleased } from '../../member/record.ts';
 import { OldEtcd } from '../old-etcd.ts';
 import { isAlive } from './end-process.ts';
 import type { ProcessSummary } from './proc.ts';
@@ -23,28 +22,12 @@ export type Finding = z.infer<typeof Finding>;
 const Findings = z.object({ v: z.literal(1), findings: z.array(Finding) });
 
 export const importFolder = (dir: string): string => join(dir, 'import');
-const findingsPath = (dir: string): string => join(importFolder(dir), 'found.json');
-const programsFolder = (dir: string): string => join(importFolder(dir), 'programs');
+export const findingsPath = (dir: string): string => join(importFolder(dir), 'found.json');
+export const programsFolder = (dir: string): string => join(importFolder(dir), 'programs');
 
 /** Each process has a copy of its own, so that a copy never changes under the agent. */
 export const programPath = (dir: string, { pid, startId }: Finding): string =>
   join(programsFolder(dir), `etcd-${pid}-${startId.replace('/', '-')}`);
-
-export async function storeProgram(dir: string, finding: Finding, bytes: Uint8Array): Promise<void> {
-  await makeFolder(programsFolder(dir));
-  await replaceFile(programPath(dir, finding), bytes, { mode: 0o700 });
-}
-
-/** Also deletes the programs of earlier findings, unless there is no etcd now: the agent may be about to start one. */
-export async function storeFindings(dir: string, findings: Finding[]): Promise<void> {
-  await makeFolder(programsFolder(dir));
-  await writeJson(findingsPath(dir), { v: 1, findings });
-  const used = findings.map((finding) => basename(programPath(dir, finding)));
-  const names = await readdir(programsFolder(dir));
-  if (!names.some((name) => used.includes(name))) return;
-  for (const name of names)
-    if (!used.includes(name)) await rm(join(programsFolder(dir), name), { force: true });
-}
 
 /** With `hidepid`, /proc does not show another user's process, but the kernel still refuses to signal it. */
 function isHidden(pid: number): boolean {
@@ -69,13 +52,5 @@ export async function isAgentsOwn(dir: string, { argv }: ProcessSummary): Promis
   const paths = agentPaths({ dir, etcdDir: '/' });
   return (await readRecords(dir)).some(
     (record) => !isReleased(record) && folder?.endsWith(paths.data(record.assignment)),
-  );
-}
-
-/** Tells whether the agent has had a member on this peer port, and can no longer be asked to hand one back. */
-export async function isImportFinished(dir: string, port: number): Promise<boolean> {
-  const records = (await readRecords(dir)).filter(({ assignment }) => assignment.placement.peerPort === port);
-  return (
-    records.length > 0 && records.every(({ custody, assignment }) => !custody || isFinal(assignment.intent))
   );
 }

@@ -1,5 +1,3 @@
-// The command that root runs for an agent that may not read or stop the old etcd. It does not trust the agent's user.
-import { existsSync } from 'node:fs';
 import { lstat, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { PortRange } from '../../../../shared/contracts/address.ts';
@@ -19,9 +17,9 @@ import { list } from '../../../../shared/runtime/words.ts';
 import { requireIdentity } from '../../host/agent-folder.ts';
 import { agentPaths } from '../../host/options.ts';
 import type { OldEtcd } from '../old-etcd.ts';
-import { withEffectiveUser } from './as-user.ts';
+import { AgentFiles } from './agent-files.ts';
 import { Control } from './control.ts';
-import { type Finding, isImportFinished, programPath, storeFindings, storeProgram } from './findings.ts';
+import { type Finding, programPath } from './findings.ts';
 import type { ProcessSummary, User } from './proc.ts';
 import { findProcesses, isReason, readEtcd } from './read-etcd.ts';
 import { etcdNotFound, notLinux } from './reasons.ts';
@@ -56,14 +54,17 @@ class HandOver {
   readonly #options: Options;
   readonly #host: string;
   readonly #agent: User;
+  readonly #files: AgentFiles;
   readonly #control: Control;
-  /** Requests take turns, because this process changes its user while it works in the agent's folder. */
+  /** Requests take turns, so that nothing reads an etcd while it is being stopped or started. */
   readonly #mutex = new KeyedMutex();
   /** The ports that the agent has acted on, and has not dismissed yet. */
   readonly #open = new Set<number>();
   #hasFailed = false;
 
-  constructor(options: Options, host: string, agent: User) {
+  constructor(options: Options, host: string, files: AgentFiles) {
+    const agent = files.user;
+    this.#files = files;
     this.#options = options;
     this.#host = host;
     this.#agent = agent;
@@ -75,10 +76,6 @@ class HandOver {
   #needsRoot({ user }: ProcessSummary, { supervisor }: OldEtcd): boolean {
     if (user.uid !== this.#agent.uid) return true;
     return supervisor.kind === 'systemd' || (supervisor.kind === 'none' && user.gid !== this.#agent.gid);
-  }
-
-  #asAgent<T>(work: () => Promise<T>): Promise<T> {
-    return withEffectiveUser(this.#agent, work);
   }
 
   #isInRange = (port: number): boolean =>
@@ -108,21 +105,19 @@ class HandOver {
       }
       etcds.push({ etcd: result, needsRoot: this.#needsRoot(process, result) });
       result.program = programPath(dir, finding);
-      if (!isHidden || (await this.#asAgent(async () => existsSync(result.program)))) continue;
-      const bytes = await readFile(`/proc/${pid}/exe`);
-      await this.#asAgent(() => storeProgram(dir, finding, bytes));
+      if (isHidden) await this.#files.storeProgram(finding, () => readFile(`/proc/${pid}/exe`));
     }
-    await this.#asAgent(() => storeFindings(dir, findings));
+    await this.#files.storeFindings(findings);
     return { etcds, reasons };
   }
 
   /** Lists the ports whose old etcd root has stopped, by whether the agent may still hand it back. */
   async #findStopped(): Promise<{ undoable: number[]; finished: number[] }> {
-    const { dir, ports } = this.#options;
+    const { ports } = this.#options;
     const [undoable, finished]: [number[], number[]] = [[], []];
     for (let port = ports.first; port <= ports.last; port++) {
       if (!(await this.#control.undoFolder(port).read())) continue;
-      const isFinished = await this.#asAgent(() => isImportFinished(dir, port));
+      const isFinished = await this.#files.isImportFinished(port);
       (isFinished ? finished : undoable).push(port);
     }
     return { undoable, finished };
@@ -182,9 +177,9 @@ class HandOver {
         if (outcome) finish(outcome);
       });
     };
-    const close = await this.#mutex.run('', () => this.#asAgent(() => serveAgent(this.#options.dir, handle)));
+    const close = await serveAgent(this.#options.dir, this.#agent, handle);
     const outcome = await finished;
-    await this.#asAgent(close);
+    await close();
     return outcome;
   }
 
@@ -250,6 +245,6 @@ export async function handOver(options: Options): Promise<Outcome> {
     options.say('There is nothing to do: the agent runs as root, and needs no help.');
     return 'not-needed';
   }
-  const { host } = await withEffectiveUser(agent, () => requireIdentity(options.dir));
-  return new HandOver(options, host, agent).run();
+  const files = new AgentFiles(options.dir, agent);
+  return new HandOver(options, await files.readHost(), files).run();
 }

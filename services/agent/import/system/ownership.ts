@@ -36,6 +36,17 @@ async function withPinned(path: string, work: Work): Promise<void> {
   }
 }
 
+/** Gives a user a socket that root has just made, unless that user has put something else in its place. */
+export async function giveSocket(path: string, { uid, gid }: User): Promise<void> {
+  const file = await open(path, O_PATH | constants.O_NOFOLLOW);
+  try {
+    const found = await stat(pathOfOpen(file));
+    if (found.isSocket() && found.nlink === 1) await chown(pathOfOpen(file), uid, gid);
+  } finally {
+    await file.close();
+  }
+}
+
 /** Like {@link withPinned}, but none of the folders above the file may be a link either. */
 const withPinnedPath = (path: string, work: Work): Promise<void> =>
   path === '/'

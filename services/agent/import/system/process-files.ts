@@ -3,7 +3,7 @@ import { lstat, readFile, readlink, realpath, stat } from 'node:fs/promises';
 import { isAbsolute, join, relative } from 'node:path';
 import { type Mount, parseMountinfo } from '../../host/mounts/mountinfo.ts';
 import { ifReadable } from '../../host/mounts/paths.ts';
-import { runScriptAs } from './as-user.ts';
+import { runAs } from './as-user.ts';
 import type { ProcessDetails } from './proc.ts';
 
 /** This is the kernel's own limit. */
@@ -95,9 +95,7 @@ export class ProcessFiles {
     const bytes =
       process.geteuid?.() === user.uid
         ? await readFile(this.#root + path)
-        : await runScriptAs(user, 'process.stdout.write(fs.readFileSync(input))', `.${path}`, {
-            cwd: this.#root,
-          });
+        : await runAs(user, ['cat', `.${path}`], { cwd: this.#root });
     return { path, bytes, modifiedMs: found.mtimeMs };
   }
 }
