@@ -1,9 +1,12 @@
+import { spawnSync } from 'node:child_process';
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
+import { errnoCode } from '../../../shared/contracts/errors.ts';
 import { escapeControls, print, printJson } from '../../../shared/terminal/print.ts';
 import { requireIdentity } from '../../agent/host/agent-folder.ts';
 import type { StoppedMember } from '../../agent/host/stop.ts';
+import { EXIT } from '../exit.ts';
 
 export function stoppedLine(member: StoppedMember): string {
   const { cluster, etcdPid, successor, handoverError, unrecorded } = member;
@@ -19,8 +22,17 @@ export function stoppedLine(member: StoppedMember): string {
 async function switchToFolderOwner(dir: string): Promise<void> {
   if (process.geteuid?.() !== 0) return;
   const { uid, gid } = await stat(resolve(dir, 'agent.json'));
-  process.setgid?.(gid);
-  process.setuid?.(uid);
+  try {
+    process.setgid?.(gid);
+    process.setuid?.(uid);
+  } catch (error) {
+    // A Node that is linked to the system's libuv, as Debian's is, refuses that. So the command runs again as that user.
+    if (errnoCode(error) !== 'ERR_INVALID_STATE') throw error;
+    if (uid === 0) return;
+    const again = spawnSync(process.execPath, process.argv.slice(1), { uid, gid, stdio: 'inherit' });
+    if (again.error) throw again.error;
+    process.exit(again.status ?? EXIT.failed);
+  }
 }
 
 export const agentStop = (agent: Command) =>
