@@ -34,6 +34,7 @@ async function explainMissingMount(
   options: MountOptions,
   missing: MissingMount,
   remembered?: string,
+  remedy = `mount an empty one or delete ${agentPaths(options).volume}`,
 ): Promise<Reason> {
   const { host } = options;
   const { point, entry } = missing;
@@ -47,7 +48,7 @@ async function explainMissingMount(
       : `Attach and mount the volume. If the disk now has another name, put its /dev/disk/by-id name in ${entry.file}.`;
   } else if (remembered !== undefined) {
     expectation = `members' data was put there on ${await describeSource(remembered)}`;
-    advice = `Mount the volume there. If it is gone for good, mount an empty one or delete ${agentPaths(options).volume}, and its members are rebuilt.`;
+    advice = `Mount the volume there. If it is gone for good, ${remedy}, and its members are rebuilt.`;
   }
   return {
     code: 'volume-missing',
@@ -85,7 +86,13 @@ export async function checkOriginVolume(
   const origin = assignment && findOrigin(assignment);
   for (const path of origin ? [origin.dataDir, origin.walDir] : []) {
     const missing = await findMissingMount(path, origin?.mounts ?? []);
-    if (missing) return explainMissingMount(options, missing, 'the volume that it had at the import');
+    if (missing)
+      return explainMissingMount(
+        options,
+        missing,
+        'the volume that it had at the import',
+        'mount an empty one',
+      );
   }
   return undefined;
 }
