@@ -1,4 +1,5 @@
 import { ROOT_USER } from '../../shared/contracts/certificates.ts';
+import { lacksCaKey } from '../../shared/contracts/import.ts';
 import type { AdmittedCas, Authorities } from '../../shared/contracts/pki.ts';
 import type { SurveyRequest } from '../../shared/contracts/survey.ts';
 import type { DecisionContext } from '../../shared/domain/engine/request.ts';
@@ -44,6 +45,9 @@ export async function surveyForImport(
   const { hosts, user, password } = body;
   const known = state.fleet.clusters.get(target);
   const spec = known?.destroyed ? undefined : known?.spec;
+  // The agents are sent secrets, so they are asked only if the answer can matter.
+  const isGivenKey = spec !== undefined && lacksCaKey(spec) && cas?.supplied !== undefined;
+  if (spec && spec.imported?.phase !== 'observing' && !isGivenKey) return {};
   const given = password === undefined ? undefined : { user, password };
   const authorities = cas?.supplied
     ? newAuthorities(cas, undefined, writer.context())
@@ -54,7 +58,8 @@ export async function surveyForImport(
     ca: authorities?.supplied && (await signForSurvey(writer, target, authorities)),
     trustCa: cas?.clientTrust,
     login: given ?? (spec?.login && signer.decryptLogin(target, spec.login)),
-    unset: body.unset.map((flag) => flag.replace(/^--?/, '')),
+    unset: body.unset,
+    clusterId: (spec && known?.bootstrap?.clusterId) ?? body.clusterId,
   };
   const answers = await Promise.all(
     hosts.map(async (host) => [host, await writer.surveyEtcd(host, request)] as const),

@@ -6,6 +6,8 @@ export const Installation = z.object({
   binary: z.string(),
   version: z.string(),
   dataDir: z.string(),
+  /** In an imported cluster: the folders with its data or its certificates, to which `dataDir` links. */
+  linkedFolders: z.array(z.string()).optional(),
   /** etcd's arguments, each as `--flag=value`. */
   args: z.array(z.string()),
   /** The Go runtime's environment variables that are set for etcd. */

@@ -58,7 +58,7 @@ export const HostSetup = z.object({
   tlsChecks: Settings,
   /** The paths of its TLS files on the host, by flag. */
   tlsFiles: z.record(z.string(), z.string()),
-  /** The names in the certificate of its client port. */
+  /** The names in its certificates. */
   names: z.array(z.string()),
   /** A digest of its configuration, which must still be the same when its turn comes. */
   digest: z.string(),

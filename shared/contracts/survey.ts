@@ -14,6 +14,8 @@ export const SurveyRequest = z.object({
   ca: z.object({ chain: z.string(), certificate: z.string(), key: z.string() }).optional(),
   /** More CAs with which the members may be verified, in PEM. */
   trustCa: z.string().optional(),
+  /** If this is known, the login and the certificate are tried on no other etcd cluster. */
+  clusterId: EtcdId.optional(),
   login: Login.optional(),
   /** The flags that the operator has agreed to lose. */
   unset: z.array(z.string()),
@@ -88,6 +90,7 @@ export const ImportPlan = z.object({
       walDir: true,
       clientUrls: true,
       peerUrls: true,
+      tlsChecks: true,
     }).extend({
       host: z.string(),
       id: z.string(),

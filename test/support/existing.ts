@@ -17,6 +17,7 @@ export interface ExistingOptions {
   /** These hosts get an agent, and no member. */
   spares?: string[];
   certificateDays?: number;
+  keyKind?: 'rsa';
 }
 
 export interface ExistingMember {
@@ -102,7 +103,12 @@ export class ExistingCluster {
       'subjectAltName=IP:127.0.0.1,DNS:localhost,DNS:etcd.example.com',
     ];
     const flagsFor = (prefix: string, file: string, issuer: { cert: string; key: string }, asks: boolean) => {
-      const { cert, key } = opensslCertificate(folder, file, { issuer, extensions, days });
+      const { cert, key } = opensslCertificate(folder, file, {
+        issuer,
+        extensions,
+        days,
+        kind: this.#options.keyKind,
+      });
       return {
         [`${prefix}cert-file`]: cert,
         [`${prefix}key-file`]: key,

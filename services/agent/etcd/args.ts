@@ -9,7 +9,12 @@ import { spellFlags } from '../../../shared/etcd/flag-spellings.ts';
 import { formatFlags } from '../../../shared/etcd/flags.ts';
 import { minorVersion } from '../../../shared/etcd/version.ts';
 import { PEER_IDENTITY, REVOCATION_LIST, TLS_FILES, tlsLinkPath } from '../host/keyring.ts';
-import { buildInheritedFlags, buildInheritedTlsFlags } from '../import/inherited-args.ts';
+import {
+  buildInheritedFlags,
+  buildInheritedTlsFlags,
+  findSanCheck,
+  trustsOldPeerCa,
+} from '../import/inherited-args.ts';
 
 /** Returns the flags that Quorate sets unless a cluster's settings say otherwise. */
 const buildDefaults = (version: string): Settings => ({
@@ -72,8 +77,8 @@ function buildTlsFlags(assignment: JoinedAssignment, folder: string, has: TlsFil
       ...dialling,
       'peer-client-cert-auth': 'true',
       // etcd would also want a peer's source address in its certificate, which NAT or a second interface defeats.
-      // The peer CA signs for this cluster's members alone, so that check adds nothing.
-      'peer-skip-client-san-verification': 'true',
+      // Quorate's peer CA signs for this cluster's members alone, so that check adds nothing. An imported CA may not.
+      ...(trustsOldPeerCa(spec) ? findSanCheck(assignment) : { 'peer-skip-client-san-verification': 'true' }),
     }),
     ...listFlag('client-crl-file'),
     ...(hasPeerTls && listFlag('peer-crl-file')),

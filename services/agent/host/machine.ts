@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { userInfo } from 'node:os';
+import { join } from 'node:path';
 import { memberClientUrl } from '../../../shared/contracts/address.ts';
 import { type JoinedAssignment, memberSettings } from '../../../shared/contracts/assignment.ts';
 import { errorMessage, QuorateError } from '../../../shared/contracts/errors.ts';
@@ -40,7 +41,7 @@ import { checkRoom, checkRoomToDefrag } from './checks/room.ts';
 import { checkDataVolume, checkVolume } from './checks/volume.ts';
 import type { FileKeyring } from './keyring.ts';
 import { saveKnownVolume } from './mounts/known-volume.ts';
-import { agentPaths, dataRoot } from './options.ts';
+import { agentPaths, dataRoot, listLinkedFolders } from './options.ts';
 import { Records } from './records.ts';
 import { FsyncGauge } from './warnings/fsync.ts';
 import { fragmentationWarning, quotaWarning, roomWarning } from './warnings/space.ts';
@@ -215,9 +216,15 @@ export function systemMachine(
     hasSetAsideData: async (folder) =>
       (await ifExists(stat(folder)).catch(Boolean)) !== undefined ||
       (await checkDataVolume(options)) !== undefined,
-    wasFenced: ({ cluster, incarnation }, folder) =>
-      raftLogHolds(folder, encodeFenceRequest(deriveFenceId(incarnation))).catch((error) => {
-        log.warn({ cluster }, `cannot read the raft log in ${folder}: ${errorMessage(error)}`);
+    wasFenced: (assignment, folder) =>
+      raftLogHolds(
+        findOrigin(assignment) ? paths.setAside(assignment) : folder,
+        encodeFenceRequest(deriveFenceId(assignment.incarnation)),
+      ).catch((error) => {
+        log.warn(
+          { cluster: assignment.cluster },
+          `cannot read the raft log in ${folder}: ${errorMessage(error)}`,
+        );
         return false;
       }),
     async setAside(assignment) {
@@ -227,8 +234,10 @@ export function systemMachine(
       if (!(await checkDataVolume(options))) {
         await unlinkDatabase(folder);
         const aside = await setDataAside(folder, paths.setAside(assignment), assignment);
-        // An imported member's own folder holds only links, so the operator is told where the data itself lies.
-        return aside && (findOrigin(assignment)?.dataDir ?? aside);
+        // An imported member's own folder holds only links, so the operator is told where the data itself lies. The
+        // folder above that may be a whole volume, with the data of later members in it.
+        const origin = findOrigin(assignment);
+        return aside && origin ? join(origin.dataDir, 'member') : aside;
       }
       // Waiting for a volume that may never return would keep the member leaving for ever. Its data stays where it is,
       // under a name that no other member will have. A member with no log file never had data.
@@ -269,7 +278,15 @@ export function systemMachine(
       // Notices mean nothing to an etcd that runs without Quorate.
       const args = await buildArgs({ ...assignment, predecessors: undefined }, version);
       const env = variableSettings(memberSettings(assignment));
-      return { binary, version, dataDir: paths.data(assignment), args, env, user: userName() };
+      return {
+        binary,
+        version,
+        dataDir: paths.data(assignment),
+        args,
+        env,
+        user: userName(),
+        linkedFolders: listLinkedFolders(options, assignment),
+      };
     },
     async diagnose(assignment, exit) {
       const file = paths.log(assignment);

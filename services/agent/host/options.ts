@@ -1,7 +1,12 @@
 import { join } from 'node:path';
 import type { PortRange } from '../../../shared/contracts/address.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
-import { findOrigin, type Imported, inheritedFolderName } from '../../../shared/contracts/import.ts';
+import {
+  findOrigin,
+  type Imported,
+  inheritedFolderName,
+  lacksCaKey,
+} from '../../../shared/contracts/import.ts';
 
 /** The options that an agent runs with. All paths are absolute. */
 export interface AgentOptions {
@@ -52,3 +57,14 @@ export const dataRoot = (
   { etcdDir }: Pick<AgentOptions, 'etcdDir'>,
   assignment: Assignment | undefined,
 ): string => (assignment && findOrigin(assignment)?.dataDir) ?? etcdDir;
+
+/** Lists the folders outside its own that a member of an imported cluster cannot run without, if there are any. */
+export function listLinkedFolders(options: AgentOptions, assignment: Assignment): string[] | undefined {
+  const { cluster, spec } = assignment;
+  const origin = findOrigin(assignment);
+  const folders = [
+    ...(origin ? [origin.dataDir, origin.walDir] : []),
+    ...(spec.imported && lacksCaKey(spec) ? [agentPaths(options).inheritedTls(cluster, spec.imported)] : []),
+  ];
+  return folders.length > 0 ? folders : undefined;
+}

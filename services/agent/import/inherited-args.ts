@@ -7,6 +7,7 @@ import {
   urlAddress,
 } from '../../../shared/contracts/address.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import type { ClusterSpec } from '../../../shared/contracts/events.ts';
 import {
   findHostSetup,
   findModelSetup,
@@ -15,6 +16,7 @@ import {
   listInheritedFlags,
 } from '../../../shared/contracts/import.ts';
 import type { Settings } from '../../../shared/contracts/settings.ts';
+import { memberTrust } from '../../../shared/domain/model/pki.ts';
 import { inheritedLinkPath } from '../host/keyring.ts';
 
 // The flags with which a member of an imported cluster goes on looking the same to its clients and peers.
@@ -53,4 +55,13 @@ export function buildInheritedTlsFlags({ spec, host }: Assignment, folder: strin
     join(inheritedLinkPath(folder), INHERITED_FILES[flag]),
   ]);
   return { ...Object.fromEntries(files), ...findModelSetup(imported, host)?.tlsChecks };
+}
+
+export const trustsOldPeerCa = ({ pki }: ClusterSpec): boolean =>
+  pki !== undefined && memberTrust(pki).some(({ peerTrust }) => peerTrust);
+
+/** Returns the flag, if the member had it, that lets a peer dial from an address that is not in its certificate. */
+export function findSanCheck({ spec: { imported }, host }: Assignment): Settings {
+  const checks = Object.entries((imported && findModelSetup(imported, host)?.tlsChecks) ?? {});
+  return Object.fromEntries(checks.filter(([name]) => name.endsWith('skip-client-san-verification')));
 }

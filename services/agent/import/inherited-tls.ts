@@ -87,13 +87,13 @@ export function findFirstExpiry(pems: InheritedPems): string | undefined {
   return [...chains, ...cas].map(({ validTo }) => new Date(validTo).toISOString()).sort()[0];
 }
 
-/** Returns the DNS names and IP addresses for which the client port's certificate is valid. */
-export function listServerNames(pems: InheritedPems): string[] {
-  const [leaf] = parseCertificates(pems['cert-file'] ?? '');
-  const entries = [
-    ...(leaf?.subjectAltName ?? '').matchAll(/(?:^|, )(?:DNS|IP Address):([\w.:*-]+)(?=, |$)/g),
-  ];
-  return entries.map(([, name = '']) => Address.safeParse(name).data ?? name);
+/** Returns the DNS names and IP addresses for which the member's certificates are valid. */
+export function listNames(pems: InheritedPems): string[] {
+  const altNames = [pems['cert-file'], pems['peer-cert-file']].map(
+    (pem) => parseCertificates(pem ?? '')[0]?.subjectAltName,
+  );
+  const entries = [...altNames.join(', ').matchAll(/(?:^|, )(?:DNS|IP Address):([\w.:*-]+)(?=, |$)/g)];
+  return [...new Set(entries.map(([, name = '']) => Address.safeParse(name).data ?? name))];
 }
 
 const oneLine = (name = ''): string => name.replaceAll('\n', ', ');
@@ -103,7 +103,8 @@ function checkCa(pems: InheritedPems, chain: X509Certificate[]): string | undefi
   const served = parseCertificates(pems['cert-file'] ?? '');
   const trusted = parseCertificates(pems['trusted-ca-file'] ?? '');
   if (!served[0]) return 'its client port has no TLS';
-  if (findIssuers(served, chain).length === 0)
+  // Clients may trust an intermediate CA alone, so the root above that would not do.
+  if (!chain[0] || !isIssuedBy(served[0], chain[0]))
     return `the certificate of its client port comes from ${quote(oneLine(served[0].issuer))}, so its clients would not trust this CA`;
   if (trusted.length > 0 && findIssuers(chain, trusted).length === 0)
     return 'its client port does not accept certificates from this CA';

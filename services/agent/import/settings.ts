@@ -68,12 +68,7 @@ async function checkNamedFiles(
 }
 
 /** Sorts an old etcd's flags. `flags` are those that it knows, and `unset` those that the operator has agreed to lose. */
-export async function sortSettings(
-  host: string,
-  old: OldEtcd,
-  version: string,
-  { unset, ca }: SurveyRequest,
-) {
+export async function sortSettings(host: string, old: OldEtcd, version: string, { unset }: SurveyRequest) {
   const unknown = await findUnknownFlags(old, version);
   const flags = Object.fromEntries(Object.entries(old.flags).filter(([name]) => !unknown.includes(name)));
   const isKept = ([name]: [string, string]) => !unset.includes(name);
@@ -85,9 +80,6 @@ export async function sortSettings(
     const why = await checkNamedFiles(old, name, value);
     if (why) refused.push({ name, value, why });
   }
-  for (const [name, value] of ca ? tlsChecks : [])
-    if (name.includes('-allowed-'))
-      refused.push({ name, value, why: 'the certificates that Quorate issues would not have that name' });
   const ignored = [...old.ignored, ...unknown.map((name) => `${name}, which etcd ${version} does not have`)];
   return {
     flags,

@@ -12,6 +12,7 @@ import type { Settings } from '../../../shared/contracts/settings.ts';
 import type { FoundEtcd, ListedEtcd, SurveyRequest } from '../../../shared/contracts/survey.ts';
 import { portNumbers } from '../../../shared/domain/model/ports.ts';
 import { minorVersion } from '../../../shared/etcd/version.ts';
+import { otherClusterOnHost } from '../../../shared/operations/import/reasons.ts';
 import {
   memberUnhealthy,
   noClientCertificate,
@@ -32,7 +33,7 @@ import {
   chooseClientPair,
   describeTls,
   type InheritedPems,
-  listServerNames,
+  listNames,
   peerPair,
   serverPair,
 } from './inherited-tls.ts';
@@ -179,6 +180,8 @@ export async function surveyEtcd(
   const pems = toPems(files);
   const listing = await fetchMembers(listOwnPeerUrls(flags, old, options.address), peerPair(pems));
   if (typeof listing === 'string') return memberUnhealthy(host, listing);
+  if (request.clusterId !== undefined && request.clusterId !== listing.clusterId)
+    return otherClusterOnHost(host, [listing.clusterId], request.clusterId);
   const self = findSelf(listing.members, flags);
   const [clientUrl, peerUrl] = [chooseClientUrl(self?.clientUrls ?? [], options), self?.peerUrls[0]];
   if (!self || !clientUrl || !peerUrl || !isHttp(peerUrl))
@@ -198,7 +201,7 @@ export async function surveyEtcd(
     settings: sorted.settings,
     tlsChecks: sorted.tlsChecks,
     tlsFiles: Object.fromEntries(Object.entries(files).map(([flag, { path }]) => [flag, path])),
-    names: listServerNames(pems),
+    names: listNames(pems),
     digest: digestConfiguration(old, version),
   };
   const tls = describeTls(host, pems, setup.tlsFiles, request);

@@ -36,6 +36,7 @@ function memberLines(member: PlannedMember): string[] {
       'certificate',
       `${path}: ${subject}, from ${issuer}, until ${expiresAt}`,
     ]),
+    ...(Object.keys(member.tlsChecks).length > 0 ? [['TLS checks', settingsText(member.tlsChecks)]] : []),
     ...(Object.keys(settings).length > 0 ? [['own settings', settingsText(settings)]] : []),
   ];
   return [

@@ -73,7 +73,11 @@ async function issueCredentials(
         'peer-ca.crt': cas.peerTrust ?? cas.peer.certificate,
         ...(cas.revocationList && { 'revoked.crl': Buffer.from(cas.revocationList, 'base64') }),
         'member.key': key,
-        'peer.crt': await sign('peer', key, { holder, names, uses }),
+        'peer.crt': await sign('peer', key, {
+          holder,
+          names: view.imported ? [...names, ...local] : names,
+          uses,
+        }),
         'server.crt': await sign('client', key, { holder, names: [...names, ...local, ...view.san], uses }),
       };
     },

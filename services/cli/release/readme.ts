@@ -8,9 +8,12 @@ import { CONFIG_FILE, installFolder, SWITCH_FILE, systemdUnitName } from './serv
 const findEarliestExpiry = ({ members }: ClusterView): string | undefined =>
   members.flatMap(({ certificateExpiresAt }) => certificateExpiresAt ?? []).sort()[0];
 
-function renderHealthCheck({ tls, members }: ClusterView): string {
+function renderHealthCheck({ tls, ca, members }: ClusterView): string {
   const endpoints = shellQuote(members.map(({ clientUrl }) => clientUrl).join(','));
-  const files = tls === 'off' ? '' : ' --cacert admin/ca.crt --cert admin/root.crt --key admin/root.key';
+  const secured = ca
+    ? ' --cacert admin/ca.crt --cert admin/root.crt --key admin/root.key'
+    : ' --cacert YOUR_CA --cert YOUR_CERT --key YOUR_KEY';
+  const files = tls === 'off' ? '' : secured;
   return `etcdctl --endpoints ${endpoints}${files} endpoint health`;
 }
 
@@ -48,6 +51,15 @@ openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout app.
 \`\`\`
 `;
 
+function renderLinks(members: Handover['members']): string {
+  const lines = members.flatMap(({ host, linkedFolders }) =>
+    linkedFolders ? escapeControls(`- ${host}: ${linkedFolders.join(', ')}`) : [],
+  );
+  return lines.length > 0
+    ? `\nThis cluster was imported, so those data folders link to the following ones. **Keep these too.** They hold the data\nitself, or certificates that you have to renew there.\n\n${lines.join('\n')}\n`
+    : '';
+}
+
 /** Renders the instructions for a reader who has neither Quorate nor its manual. */
 export function renderReadme(
   view: ClusterView,
@@ -80,7 +92,7 @@ For one host at a time, with the leader last${view.leader ? ` (it was ${view.lea
    ${renderHealthCheck(view)}
    \`\`\`
 
-2. Copy \`members/HOST\` to the host, and there run \`sh ${SWITCH_FILE}\` as root. It installs \`${CONFIG_FILE}\`, the keys and a
+2. Copy \`members/HOST\` to the host, and there run \`sh ${SWITCH_FILE}\` as root. It installs \`${CONFIG_FILE}\`, any keys and a
    copy of etcd in \`${installFolder(name)}\`, stops the member, and starts it as \`${systemdUnitName(name)}\`. It returns once the member
    has rejoined.
 
@@ -88,5 +100,5 @@ ${members.length < 3 ? 'With fewer than three members, writes stop while one res
 
 After that, a host needs only the user and the data folder above, and Quorate can be removed from it.
 **The data may lie inside the agent's folder: do not delete it with the rest.**
-${witnesses.length > 0 ? `\nNothing keeps leadership off ${list(witnesses)} any more: etcd has no witnesses.\n` : ''}${expiresAt ? renderCertificates(view, expiresAt) : ''}`;
+${renderLinks(members)}${witnesses.length > 0 ? `\nNothing keeps leadership off ${list(witnesses)} any more: etcd has no witnesses.\n` : ''}${expiresAt ? renderCertificates(view, expiresAt) : ''}`;
 }

@@ -18,11 +18,14 @@ const renderEnvironment = (env: Record<string, string>): string =>
     .map(([name, value]) => `Environment=${quoteForUnit(`${name}=${value}`)}\n`)
     .join('');
 
-export const renderUnit = (cluster: string, { dataDir, user, env = {} }: Installation): string => `[Unit]
+export const renderUnit = (
+  cluster: string,
+  { dataDir, linkedFolders = [], user, env = {} }: Installation,
+): string => `[Unit]
 Description=etcd member of ${cluster}
 Wants=network-online.target
 After=network-online.target time-sync.target
-RequiresMountsFor=${quoteForUnit(dataDir)}
+RequiresMountsFor=${[dataDir, ...linkedFolders].map(quoteForUnit).join(' ')}
 # A member that has lost its data must be removed from the cluster and added again.
 AssertPathIsDirectory=${escapeForUnit(dataDir)}/member/wal
 StartLimitIntervalSec=0

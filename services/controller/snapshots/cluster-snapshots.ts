@@ -118,6 +118,12 @@ export class ClusterSnapshots {
     const open = cluster.destroyed ? [] : cluster.orders.filter(({ id }) => !this.#find(id));
     // A salvage goes first, since any other snapshot needs the quorum that the salvage is to bring back.
     const order = open.find(({ salvage }) => salvage) ?? open[0];
+    // The agents take a moment to find the members of a cluster that has just been imported.
+    if (
+      order?.cause === 'import' &&
+      cluster.members.some(({ role, hasVoted }) => role === 'voter' && !hasVoted)
+    )
+      return undefined;
     if (order) return { order, lateMs: Number.MAX_VALUE };
     const lateMs = this.#scheduleClock.lateByMs(cluster, this.#snapshots);
     const changing = cluster.open.length > 0;

@@ -27,6 +27,7 @@ import { checkCanSign, checkKey } from './signing.ts';
 
 type Use = SignedSet['certificates'][number]['use'];
 type Subject = Pick<CertificateOrder, 'ca' | 'names' | 'commonName' | 'uses'>;
+const LOOPBACK = ['localhost', '127.0.0.1', '::1'];
 const USES: Use[] = ['peer', 'server', 'admin'];
 
 function describeSubjects(member: Member, address: string, cluster: Cluster, pki: Pki): Record<Use, Subject> {
@@ -42,11 +43,16 @@ function describeSubjects(member: Member, address: string, cluster: Cluster, pki
   const names = [...new Set([MEMBER_NAME, ...addresses.flatMap((it) => it ?? []), ...notices])];
   const client = { kind: 'client', of: pki } as const;
   return {
-    peer: { ca: { kind: 'peer', of: pki }, names, uses: ['server', 'client'] },
+    // An imported cluster may check where a peer dials from, and a peer on the same machine dials from loopback.
+    peer: {
+      ca: { kind: 'peer', of: pki },
+      names: cluster.spec.imported ? [...names, ...LOOPBACK] : names,
+      uses: ['server', 'client'],
+    },
     // etcd's JSON gateway presents this certificate to etcd as a client, so it must not name a user.
     server: {
       ca: client,
-      names: [...names, 'localhost', '127.0.0.1', '::1', ...pki.sans],
+      names: [...names, ...LOOPBACK, ...pki.sans],
       uses: ['server', 'client'],
     },
     admin: { ca: client, commonName: ROOT_USER, uses: ['client'] },

@@ -15,8 +15,9 @@ import type { DecisionContext } from '../../domain/engine/request.ts';
 import { isRevoked } from '../../domain/model/pki.ts';
 import { currentReport, type PlannerInput } from '../../domain/model/planner-input.ts';
 import type { Cluster } from '../../domain/model/state.ts';
+import { settingNotKept } from '../../reasons/import-survey.ts';
 import { newAuthorities } from '../rotate-ca/authorities.ts';
-import { memberNeedsCertificates } from './reasons.ts';
+import { memberNeedsCertificates, peerCaShared, suitesNeedRsa } from './reasons.ts';
 // Decides what becomes of an imported cluster's TLS.
 
 export const joinPems = (lists: string[][]): string | undefined =>
@@ -84,3 +85,34 @@ export function checkHasCertificates(
   if (currentReport(host, input)?.inheritedFolders?.includes(folder)) return undefined;
   return memberNeedsCertificates(name, host, spec.imported, `tls/${folder} in the agent's --dir`);
 }
+
+/**
+ * Returns the settings of a member that would lock somebody out, or be lost, once it serves Quorate's certificates.
+ * Those have ECDSA keys, and names of Quorate's choice.
+ */
+export function checkCanIssue(
+  host: string,
+  { settings, tlsChecks }: Pick<HostSetup, 'settings' | 'tlsChecks'>,
+  unset: string[] = [],
+): Reason[] {
+  const suites = settings['cipher-suites'];
+  const named = Object.entries(tlsChecks).filter(
+    ([name]) => name.includes('-allowed-') && !unset.includes(name),
+  );
+  return [
+    ...(suites?.includes('_RSA_') && !suites.includes('_ECDSA_') ? [suitesNeedRsa(host, suites)] : []),
+    ...named.map(([name, value]) =>
+      settingNotKept(host, {
+        name,
+        value,
+        why: 'the certificates that Quorate issues would not have that name',
+      }),
+    ),
+  ];
+}
+
+/** A CA that signs for applications opens the peer ports to them for as long as those trust it. */
+export const sharedCaWarnings = (cluster: string, pki: Pki | undefined): Reason[] =>
+  pki?.supplied && pki.peerTrust?.split(/(?=-----BEGIN)/).some((ca) => pki.supplied?.chain.includes(ca))
+    ? [peerCaShared(cluster)]
+    : [];

@@ -3,7 +3,7 @@ import { ROOT_USER } from '../../contracts/certificates.ts';
 import { AllowDowntime, commonFields, Hosts } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { type Imported, lacksCaKey } from '../../contracts/import.ts';
+import { findHostSetup, findModelSetup, type Imported, lacksCaKey } from '../../contracts/import.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { Password, UserName } from '../../contracts/login.ts';
 import { EtcdId } from '../../contracts/names.ts';
@@ -20,7 +20,7 @@ import { defineOperation } from '../command-definition.ts';
 import { checkCanReloadAll } from '../reload-tls/plan.ts';
 import { NEEDS_BOTH } from '../rotate-ca/authorities.ts';
 import { orderSnapshot } from '../snapshot/commands.ts';
-import { choosePki, joinPems } from './certificates.ts';
+import { checkCanIssue, choosePki, joinPems, sharedCaWarnings } from './certificates.ts';
 import { alreadyManaged, caKeyMissing, takeoverUnfinished } from './reasons.ts';
 import { type Review, review } from './review.ts';
 
@@ -39,7 +39,15 @@ const ImportBody = z
     user: UserName.default(ROOT_USER),
     password: Password.optional(),
     /** Flags of the old members that are to be dropped. */
-    unset: z.array(z.string().max(80)).max(LIMITS.settings).default([]),
+    unset: z
+      .array(
+        z
+          .string()
+          .max(80)
+          .overwrite((flag) => flag.replace(/^--?/, '')),
+      )
+      .max(LIMITS.settings)
+      .default([]),
     allowDowntime: AllowDowntime,
   })
   .refine(({ caCert, caKey }) => caKey === undefined || caCert !== undefined, NEEDS_BOTH);
@@ -126,7 +134,14 @@ function begin(
   const unfit = checkHosts(body.hosts, context);
   if (unfit) return unfit;
   const reviewed = review(name, cluster, body, surveys);
-  const obstacles = [...checkNotManaged(name, reviewed.plan.clusterId, context), ...reviewed.plan.obstacles];
+  const willIssue = !body.observe && (context.cas?.supplied ?? cluster?.spec.pki);
+  const obstacles = [
+    ...checkNotManaged(name, reviewed.plan.clusterId, context),
+    ...reviewed.plan.obstacles,
+    ...(willIssue
+      ? reviewed.members.flatMap(({ host, setup }) => checkCanIssue(host, setup, body.unset))
+      : []),
+  ];
   const found = { ...reviewed.plan, obstacles };
   if (obstacles[0]) return { ...refuse(obstacles[0]), details: { found } };
 
@@ -158,7 +173,11 @@ function begin(
       ...(body.observe ? [] : takeover),
     ],
     goals: body.observe ? voters : [{ until: 'taken-over', task }, ...voters],
-    warnings: [...reviewed.warnings, ...(isKeyless && !body.observe ? [caKeyMissing(name, body.hosts)] : [])],
+    warnings: [
+      ...reviewed.warnings,
+      ...(body.observe ? [] : sharedCaWarnings(name, pki ?? cluster?.spec.pki)),
+      ...(isKeyless && !body.observe ? [caKeyMissing(name, body.hosts)] : []),
+    ],
     found,
   };
 }
@@ -177,13 +196,25 @@ function supplyCa(
   const objection =
     (silent === undefined ? undefined : agentSilent(silent, ', so its certificates are not known')) ??
     found.flatMap(({ obstacles }) => obstacles)[0] ??
+    hosts.flatMap((host) => {
+      const settings = { ...findHostSetup(cluster.spec, host)?.settings, ...cluster.spec.settings };
+      return checkCanIssue(
+        host,
+        { settings, tlsChecks: findModelSetup(imported, host)?.tlsChecks ?? {} },
+        body.unset,
+      );
+    })[0] ??
     checkCanReloadAll(assess(cluster, input), body.allowDowntime);
   if (objection) return refuse(objection);
   const pki = choosePki(imported, found, undefined, context);
   return {
     ok: true,
     events: pki ? [{ type: 'import.ca-supplied', pki }] : [],
-    goals: [{ until: 'certified', task: newId(), allowDowntime: body.allowDowntime }],
+    goals: [
+      { until: 'certified', task: newId(), allowDowntime: body.allowDowntime },
+      ...hosts.map(untilVoter),
+    ],
+    warnings: sharedCaWarnings(cluster.name, pki),
   };
 }
 

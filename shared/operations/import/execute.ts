@@ -1,6 +1,6 @@
 import type { Action } from '../../contracts/steps.ts';
 import type { Attempt, Execute, StepContext } from '../../execution/context.ts';
-import { waitForOwnEtcd } from '../../execution/errors.ts';
+import { agentAtWork, waitForOwnEtcd } from '../../execution/errors.ts';
 import { makeSafeToStop } from '../../execution/guarded-call.ts';
 
 // A step only begins a change of hands. The agent stores that it has begun, and finishes it with or without the step.
@@ -21,6 +21,8 @@ export const executeTakeOver: Execute<'take-over'> = async (action, context) => 
   const { custody, failure } = own.handover.state();
   if (custody === 'agent') return { state: 'done' };
   if (failure) return { state: 'blocked', reason: failure };
+  if (custody === 'stopping')
+    return { state: 'waiting', reason: own.reason() ?? agentAtWork(action.host, 'is stopping the old etcd') };
   if (custody !== 'old') return waitForOwnEtcd(action, own);
   const obstacle = (await own.handover.prepare()) ?? (await own.checkCertificates());
   return obstacle ? { state: 'outage', reason: obstacle } : begin(action, context, 'stopping');

@@ -16,7 +16,7 @@ import { count, list } from '../../runtime/words.ts';
 const UNTOUCHED = 'Nothing was changed.';
 
 const importLine = (cluster: string, hosts: string[]): string =>
-  `quorate import ${cluster} --hosts ${hosts.join(',')}`;
+  `quorate import ${cluster} --hosts ${hosts.join(',')} --yes`;
 
 export const clusterObserved = (cluster: string, hosts: string[], verb: string): Reason => ({
   code: 'cluster-observed',
@@ -170,4 +170,17 @@ export const didNotServe = (host: string, waitedMs: number): Reason => ({
   host,
   message: `etcd on ${host} did not serve within ${formatDuration(waitedMs)} of its start by the agent`,
   hint: "Read its log, which is under logs/ in the agent's --dir.",
+});
+
+export const suitesNeedRsa = (host: string, suites: string): Reason => ({
+  code: 'setting-not-kept',
+  host,
+  message: `the setting cipher-suites=${suites} of the etcd on ${host} needs an RSA certificate, and Quorate issues ECDSA ones`,
+  hint: `Add a suite with ECDSA or unset cipher-suites, or leave --ca-key out, so that the members keep their certificates. ${UNTOUCHED}`,
+});
+
+export const peerCaShared = (cluster: string): Reason => ({
+  code: 'peer-ca-shared',
+  message: `the peer ports of ${cluster} trust the CA that also signs for its clients, as they did before, so a client's certificate can get past etcd's auth there`,
+  hint: `To end that once the import is finished: quorate cert rotate-ca ${cluster} --keep-ca`,
 });

@@ -136,6 +136,7 @@ function planMember(
     taken: !found,
     ...{ name, version, supervisor, dataDir, walDir, clientUrls, peerUrls },
     settings: Object.fromEntries(Object.entries(setup.settings).filter(([flag]) => !(flag in shared))),
+    tlsChecks: setup.tlsChecks,
     certificates: tls?.certificates ?? [],
   };
 }

@@ -17,6 +17,7 @@ export const IMPORT_REASONS = {
     'cluster-unhealthy': 'A member does not serve, or etcd has raised an alarm.',
     'learner-promoted': 'The cluster has a learner, which Quorate promotes once the import is finished.',
     'ca-key-missing': "Quorate does not have the key of the cluster's CA, and so cannot issue a certificate.",
+    'peer-ca-shared': "The peer ports still trust the CA that signs the clients' certificates.",
     'cluster-observed': 'Quorate does not change a cluster until its import is finished.',
     'old-etcd-down': 'The etcd of an observed member does not run. Its own supervisor has to start it.',
     'takeover-failed': 'A member did not serve under its agent, and has gone back to its old supervisor.',

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { rm, writeFile } from 'node:fs/promises';
+import { readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { answers, cliJson, expectAccepted, expectRefused, issue, steal } from '../../support/certificates.ts';
@@ -58,16 +58,11 @@ test.concurrent.for(['with', 'without'])(
       'prod',
       (view) => isWhole(view) && memberOn(view, 'c').id !== memberOn(before, 'c').id,
     );
-    await cluster.ctl('put', 'key', 'recovered');
-    await expectAsBefore('recovered');
+    await cluster.ctl('put', 'key', 'later');
+    await expectAsBefore('later');
 
-    await Promise.all(['b', 'c'].map((host) => site.killHost(host)));
-    expect((await recoverOnceLost(site, 'prod')).ok).toBe(true);
-    await site.startAgents(['b', 'c']);
-    await run('add', 'prod', 'b', 'c');
-    await expectAsBefore('recovered');
-
-    await run('restore', 'prod', '--snapshot', snapshot.id, '--yes');
+    const { notes } = await run('restore', 'prod', '--snapshot', snapshot.id, '--yes');
+    expect(notes.find(({ host }) => host === 'a').message).toContain(join(cluster.on('a').folder, 'member'));
     await expectAsBefore('saved');
     await run('destroy', 'prod', '--yes');
     expect(await site.etcdPids()).toEqual([]);
@@ -141,4 +136,32 @@ test.concurrent('a released cluster is imported again, as the agents left it or 
       site.spawn(['sh', '-c', 'cd "$1" && exec "$0" --config-file "$1/etcd.yaml"', programs.etcd, folder]);
     }
   });
+});
+
+test.concurrent('an imported member is recovered from the data that stayed in place, and released with it', async ({
+  site,
+}) => {
+  const { etcd } = await etcdRelease('3.6');
+  const flags = ({ folder }) => ({ 'wal-dir': `${folder}-wal` });
+  const cluster = await ExistingCluster.start(site, HOSTS, {
+    tls: 'two-cas',
+    etcd: () => etcd,
+    agent: () => ({ etcdBin: etcd }),
+    flags,
+  });
+  await cluster.takeOver();
+  await cluster.ctl('put', 'key', 'kept');
+  const { handover } = await site.quorate.send('prod', 'export', {});
+  expect(handover.members[0].linkedFolders).toContain(`${cluster.on('a').folder}-wal`);
+
+  await Promise.all(['b', 'c'].map((host) => site.killHost(host)));
+  expect((await recoverOnceLost(site, 'prod')).ok).toBe(true);
+  await site.startAgents(['b', 'c']);
+  await cliJson(site, 'add', 'prod', 'b', 'c');
+  expect(await cluster.ctlAt([cluster.on('c').clientUrl], 'get', 'key')).toContain('kept');
+
+  await cliJson(site, 'release', 'prod', '--out', join(site.dir, 'out'));
+  const readme = await readFile(join(site.dir, 'out', 'README.md'), 'utf8');
+  expect(readme).toContain(join(site.agentDir('a'), 'tls', 'prod.inherited-'));
+  expect(readme).not.toContain('admin/');
 });

@@ -1,5 +1,8 @@
+import { utimes } from 'node:fs/promises';
 import { expect } from 'vitest';
+import { cliJson } from '../../support/certificates.ts';
 import { ExistingCluster } from '../../support/existing.ts';
+import { findEtcdProcess } from '../../support/rollout.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
 
@@ -71,4 +74,40 @@ test.concurrent('a CA that the clients do not trust is refused, and so is one cl
   expect((await cluster.import('--observe')).code).toBe(0);
   const { code, stderr } = await site.cli('import', 'other', '--hosts', 'a', '--observe');
   expect([code, stderr]).toEqual([1, expect.stringContaining('under the name prod')]);
+});
+
+test.concurrent('a key is refused where its certificates would lock clients out, or drop a check', async ({
+  site,
+}) => {
+  const flags = () => ({
+    'peer-cert-allowed-cn': 'peer',
+    'cipher-suites': 'TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256',
+  });
+  const cluster = await ExistingCluster.start(site, ['a'], { tls: 'one-ca', flags, keyKind: 'rsa' });
+  const withKey = ['--allow-downtime', ...cluster.caFlags];
+  const refusal = async (...more: string[]) =>
+    JSON.parse((await cluster.import('--yes', '--json', ...withKey, ...more)).stdout).error.message;
+
+  const { found } = await expectRefusal(site, cluster, 'setting-not-kept', '--hosts', 'a', ...withKey);
+  expect(found.obstacles).toHaveLength(2);
+
+  // The same holds if the key is given later.
+  await cluster.takeOver('--allow-downtime');
+  expect(await refusal()).toContain('cipher-suites=');
+  await cliJson(site, 'restart', 'prod', '--unset', 'cipher-suites', '--allow-downtime');
+  expect(await refusal()).toContain('peer-cert-allowed-cn=peer');
+  const { stdout, stderr } = await cluster.takeOver(...withKey, '--unset', 'peer-cert-allowed-cn');
+  expect(stdout).toContain('prod is healthy');
+  expect(stderr).toContain('cert rotate-ca prod --keep-ca');
+  expect((await findEtcdProcess(site, 'a')).commandLine).not.toContain('skip-client-san');
+});
+
+test.concurrent('a file of CAs that has changed since etcd read it is in the way', async ({ site }) => {
+  const cluster = await ExistingCluster.start(site, ['a'], { tls: 'one-ca' });
+  const later = new Date(Date.now() + 5000);
+  await utimes(cluster.client.ca, later, later);
+
+  const { error } = await expectRefusal(site, cluster, 'config-changed', '--hosts', 'a', '--allow-downtime');
+
+  expect(error.message).toContain(cluster.client.ca);
 });

@@ -18,6 +18,8 @@ const START_PRECISION_MS = 1000;
 /** The kubelet and systemd delete these folders when the pod or the unit stops. */
 const TEMPORARY = /\/volumes\/kubernetes\.io~empty-dir\/|\/tmp\/systemd-private-/;
 
+const AGENTS_OWN = /\/tls\/[\w-]+\.[\w-]+\/(client|peer)-ca\.crt$/;
+
 export interface ListeningProcess extends ProcessDetails {
   ports: number[];
 }
@@ -76,6 +78,17 @@ async function readTlsFiles(
     found[flag] = { path: (await files.toHost(path)) ?? path, pem: bytes.toString(), modifiedMs };
   }
   return found;
+}
+
+/**
+ * etcd reads its CAs only when it starts, so a newer file may lack one that it still accepts. An agent rewrites the files
+ * of its own members, in their folders under `tls`, with every renewal, and restarts etcd if they have lost a CA.
+ */
+function checkTrustedCas(host: string, { startedMs }: ProcessDetails, files: OldEtcd['tlsFiles']): Reason[] {
+  const changed = [files['trusted-ca-file'], files['peer-trusted-ca-file']].flatMap((file) =>
+    file && file.modifiedMs > startedMs + START_PRECISION_MS && !AGENTS_OWN.test(file.path) ? file.path : [],
+  );
+  return [...new Set(changed)].map((path) => configChanged(host, path));
 }
 
 /** Quorate changes the owner only of files that etcd's user owns, so the agent could not write any others. */
@@ -155,7 +168,12 @@ async function describeEtcd(
     dataDir: folders.dataDir,
     walDir: folders.walDir,
     tlsFiles,
-    obstacles: [...obstacles, ...folders.obstacles, ...supervision.obstacles],
+    obstacles: [
+      ...obstacles,
+      ...checkTrustedCas(reader.host, process, tlsFiles),
+      ...folders.obstacles,
+      ...supervision.obstacles,
+    ],
   };
 }
 
