@@ -4,6 +4,7 @@ import type { AdmittedCas, Authorities } from '../../shared/contracts/pki.ts';
 import type { SurveyRequest } from '../../shared/contracts/survey.ts';
 import type { DecisionContext } from '../../shared/domain/engine/request.ts';
 import { leafExpiry } from '../../shared/domain/model/pki.ts';
+import { needsSurvey } from '../../shared/operations/import/command.ts';
 import type { ClusterCommand } from '../../shared/operations/index.ts';
 import { newAuthorities } from '../../shared/operations/rotate-ca/authorities.ts';
 import { readRevokedSerials } from '../../shared/pki/issuer.ts';
@@ -47,7 +48,7 @@ export async function surveyForImport(
   const spec = known?.destroyed ? undefined : known?.spec;
   // The agents are sent secrets, so they are asked only if the answer can matter.
   const isGivenKey = spec !== undefined && lacksCaKey(spec) && cas?.supplied !== undefined;
-  if (spec && spec.imported?.phase !== 'observing' && !isGivenKey) return {};
+  if (spec && known && !needsSurvey(known, hosts) && !isGivenKey) return {};
   const given = password === undefined ? undefined : { user, password };
   const authorities = cas?.supplied
     ? newAuthorities(cas, undefined, writer.context())

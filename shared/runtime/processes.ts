@@ -18,7 +18,7 @@ function ignoreGoneOrForbidden(error: unknown): undefined {
  * Reads a file that the kernel serves from memory. The read is synchronous, so a disk that hangs the thread pool
  * cannot delay it.
  */
-function readProcFile(path: string): string | undefined {
+export function readProcFile(path: string): string | undefined {
   try {
     return readFileSync(`/proc/${path}`, 'utf8');
   } catch (error) {

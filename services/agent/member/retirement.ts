@@ -1,5 +1,7 @@
 // The end of a member on this host, after which only its record remains.
+
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { isImporting } from '../../../shared/contracts/import.ts';
 import type { Supersession } from '../admission/supersession.ts';
 import type { AgentDeps } from '../deps.ts';
 import { isFinal, isReleased } from './record.ts';
@@ -42,9 +44,12 @@ export async function repeatRetirement(store: MemberStore, intent: Assignment['i
   const { host, cluster } = assignment;
   const what = stage === 'released' ? 'has been released' : 'has stood down for good';
   const message = `${host} ${what}, on a decision that the event log has since lost`;
+  const ending = isImporting(assignment.spec)
+    ? `Cancel any takeover of ${cluster}. Then import it again, or end Quorate's record of it: quorate release ${cluster}`
+    : `This ends Quorate's record of the cluster, and stops only members that were not released: quorate destroy ${cluster} --yes`;
   const hint =
     stage === 'released'
-      ? `Its agent no longer looks after it. This ends Quorate's record of the cluster, and stops only members that were not released: quorate destroy ${cluster} --yes`
+      ? `Its agent no longer looks after it. ${ending}`
       : `It does not start again. Repeat the command that ended it, or rebuild it: quorate replace ${cluster} ${host} ${host}`;
   await store.announce(stage, { ...details, reason: { code: 'member-retired', host, message, hint } });
 }

@@ -55,7 +55,10 @@ async function sendPatiently(
     } catch (error) {
       const plan = findPlan(error);
       if (!plan) throw error;
-      const needsRoot = plan.obstacles.every(({ code }) => code === 'root-needed');
+      // That wait can take hours, in which an agent may well miss one request.
+      const needsRoot = plan.obstacles.every(
+        ({ code }) => code === 'root-needed' || (code === 'agent-silent' && shown.size > 0),
+      );
       if (!needsRoot || flags.dryRun || !flags.wait) {
         if (!flags.json) print(...importPlanLines(plan));
         throw error;

@@ -55,13 +55,13 @@ function isRestarting(
 /** Returns why a member is not a serving voter, or undefined if it is one or if only the planner holds it back. */
 export function explainMember(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { host } = member;
+  if (hasLeft(member, assessment.memberList))
+    return inProgress('step-running', host, `the removal of ${host} has yet to be confirmed`);
   if (member.drain?.halted && member.health !== 'up') return memberDrained(host);
   if (assessment.cluster.successor?.survivor === member.incarnation) {
     const message = `${host} is stopped, so that ${assessment.cluster.name} can be recovered from its data`;
     return inProgress('salvaging', host, message);
   }
-  if (hasLeft(member, assessment.memberList))
-    return inProgress('step-running', host, `the removal of ${host} has yet to be confirmed`);
   const fault = memberFault(member);
   // A failed member's stage changes only a moment after it answers again, and only if its agent reports.
   const isOver = member.health !== 'down' && (member.own ?? member).stage === 'failed';

@@ -3,26 +3,40 @@ import { ROOT_USER } from '../../contracts/certificates.ts';
 import { AllowDowntime, commonFields, Hosts } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { findHostSetup, findModelSetup, type Imported, lacksCaKey } from '../../contracts/import.ts';
+import {
+  findHostSetup,
+  findModelSetup,
+  type Imported,
+  isImporting,
+  lacksCaKey,
+} from '../../contracts/import.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { Password, UserName } from '../../contracts/login.ts';
 import { EtcdId } from '../../contracts/names.ts';
 import { caFields } from '../../contracts/pki.ts';
 import { checkCapabilities } from '../../domain/engine/capabilities.ts';
-import { untilVoter } from '../../domain/engine/goals.ts';
+import { endOperations, untilVoter } from '../../domain/engine/goals.ts';
 import { checkCanCreate } from '../../domain/engine/new-name.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
+import { withdrawal } from '../../domain/engine/rule.ts';
 import { unknownHosts } from '../../domain/engine/unknown-names.ts';
 import { assess } from '../../domain/health/assess.ts';
-import { type Cluster, wantedHosts } from '../../domain/model/state.ts';
+import { type Cluster, takenHosts, wantedHosts } from '../../domain/model/state.ts';
 import { agentSilent, hostDrained } from '../../reasons/hosts.ts';
 import { defineOperation } from '../command-definition.ts';
 import { checkCanReloadAll } from '../reload-tls/plan.ts';
 import { NEEDS_BOTH } from '../rotate-ca/authorities.ts';
 import { orderSnapshot } from '../snapshot/commands.ts';
-import { checkCanIssue, choosePki, joinPems, sharedCaWarnings } from './certificates.ts';
-import { alreadyManaged, caKeyMissing, takeoverUnfinished } from './reasons.ts';
-import { type Review, review } from './review.ts';
+import { checkCanIssue, choosePki, sharedCaWarnings } from './certificates.ts';
+import {
+  alreadyManaged,
+  caKeyMissing,
+  importReplaced,
+  memberNotListed,
+  takeoverUnfinished,
+} from './reasons.ts';
+import { recordSurvey } from './record.ts';
+import { review } from './review.ts';
 
 const ImportBody = z
   .strictObject({
@@ -69,58 +83,25 @@ function checkNotManaged(name: string, clusterId: string | null, { input }: Deci
   return twin ? [alreadyManaged(twin.name)] : [];
 }
 
-/** Returns the record of what was found. A member that was observed before keeps its incarnation. */
-function recordSurvey(
-  { members, plan }: Review,
-  cluster: Cluster | undefined,
-  { dryRun }: ImportBody,
-  { newId }: DecisionContext,
-) {
-  const before = cluster?.spec.imported;
-  const identified = members
-    // A dry run lists its steps in this order, since no agent reports who leads before the cluster is recorded.
-    .toSorted((a, b) => (dryRun ? Number(a.found?.leads ?? 0) - Number(b.found?.leads ?? 0) : 0))
-    .map((it) => {
-      const known = cluster?.members.find(({ host, id }) => host === it.host && id === it.listed.id);
-      return { ...it, member: known?.incarnation ?? newId() };
-    });
-  const { tls = false, peerTls = tls } = members[0]?.setup.placement ?? {};
-  const imported: Imported = {
-    id: before?.id ?? newId(),
-    phase: 'observing',
-    allowDowntime: false,
-    clientTls: tls,
-    peerTls,
-    clientAuth: members.find(({ found }) => found)?.found?.clientAuth ?? before?.clientAuth ?? 'none',
-    serverTrust: joinPems(members.map((it) => it.tls?.serverTrust ?? [])),
-    hosts: Object.fromEntries(
-      identified.map(({ host, setup, member, found }) => [
-        host,
-        {
-          ...setup,
-          settings: plan.members.find((it) => it.host === host)?.settings ?? {},
-          member,
-          taken: !found,
-        },
-      ]),
-    ),
-  };
-  const listed = identified.map(
-    ({ host, member, setup: { placement }, listed: { id, learner, peerUrls } }) => ({
-      ...{ member, host, id, placement, learner },
-      registeredUrl: peerUrls[0] ?? '',
-      witness: false,
-      founder: false,
-      hasStarted: true,
-    }),
-  );
-  return {
-    type: 'import.surveyed' as const,
-    clusterId: plan.clusterId ?? '',
-    members: listed,
-    settings: plan.settings,
-    imported,
-  };
+/** A member that an agent runs is in no survey, so only the agents' reports show that etcd still lists it. */
+function checkLeftOut(cluster: Cluster, hosts: string[], { input }: DecisionContext): Reason[] {
+  const { members, missing } = assess(cluster, input);
+  if (hosts.some((host) => !takenHosts(cluster).includes(host))) return [];
+  return members
+    .filter((it) => !hosts.includes(it.host) && !missing.includes(it))
+    .map(({ id = '', host, registeredUrl = '' }) =>
+      memberNotListed({ id, name: host, peerUrls: [registeredUrl] }),
+    );
+}
+
+/** Ends the takeover or the handing back that a new survey replaces. */
+function supersedeTask(cluster: Cluster): ClusterEvent[] {
+  const { name, step, spec } = cluster;
+  const tasks = [spec.imported?.task ?? []].flat();
+  return [
+    ...(step ? [withdrawal(step)] : []),
+    ...endOperations(cluster, 'operation.superseded', importReplaced(name), tasks),
+  ];
 }
 
 /** Begins an import, or goes on with one that is not finished. `cluster` is the record of that one. */
@@ -138,6 +119,7 @@ function begin(
   const obstacles = [
     ...checkNotManaged(name, reviewed.plan.clusterId, context),
     ...reviewed.plan.obstacles,
+    ...(cluster ? checkLeftOut(cluster, body.hosts, context) : []),
     ...(willIssue
       ? reviewed.members.flatMap(({ host, setup }) => checkCanIssue(host, setup, body.unset))
       : []),
@@ -145,7 +127,7 @@ function begin(
   const found = { ...reviewed.plan, obstacles };
   if (obstacles[0]) return { ...refuse(obstacles[0]), details: { found } };
 
-  const surveyed = recordSurvey(reviewed, cluster, body, context);
+  const surveyed = recordSurvey(reviewed, cluster, body.dryRun, context);
   const { imported, members } = surveyed;
   const pki = choosePki(
     imported,
@@ -166,7 +148,9 @@ function begin(
   return {
     ok: true,
     events: [
-      ...(cluster ? [] : [{ type: 'cluster.requested' as const, spec: { settings: {} } }]),
+      ...(cluster
+        ? supersedeTask(cluster)
+        : [{ type: 'cluster.requested' as const, spec: { settings: {} } }]),
       surveyed,
       ...(pki ? [{ type: 'import.ca-supplied' as const, pki }] : []),
       ...(login && login.id !== cluster?.spec.login?.id ? [{ type: 'login.set' as const, login }] : []),
@@ -218,6 +202,16 @@ function supplyCa(
   };
 }
 
+const isOn = (cluster: Cluster, hosts: string[]): boolean =>
+  `${hosts.toSorted()}` === `${wantedHosts(cluster).sort()}`;
+
+/**
+ * Whether an import of a cluster that Quorate has a record of starts from a new look at it. A takeover that is under way
+ * does so for other hosts, since it would wait for ever for one that has died.
+ */
+export const needsSurvey = (cluster: Cluster, hosts: string[]): boolean =>
+  cluster.spec.imported?.phase === 'observing' || (isImporting(cluster.spec) && !isOn(cluster, hosts));
+
 function importAgain(
   cluster: Cluster,
   body: ImportBody,
@@ -227,10 +221,9 @@ function importAgain(
   const { imported } = spec;
   if (!imported) return refuse(alreadyManaged(name));
   const { phase, task = '' } = imported;
-  if (phase === 'observing') return begin(name, cluster, body, context);
+  if (needsSurvey(cluster, body.hosts)) return begin(name, cluster, body, context);
   if (phase === 'returning' || (phase === 'taking' && body.observe)) return refuse(takeoverUnfinished(name));
-  if (body.observe || `${body.hosts.toSorted()}` !== `${wantedHosts(cluster).sort()}`)
-    return refuse(alreadyManaged(name));
+  if (body.observe || !isOn(cluster, body.hosts)) return refuse(alreadyManaged(name));
   if (phase === 'taking') return { ok: true, events: [], goals: [{ until: 'taken-over', task }] };
   return context.cas?.supplied && lacksCaKey(spec)
     ? supplyCa(cluster, imported, body, context)

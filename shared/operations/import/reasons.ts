@@ -71,7 +71,11 @@ export const otherClusterOnHost = (host: string, has: string[], wanted: string |
   hint: `Check --hosts, that etcd runs there, and that the agent's --ports cover its client and peer ports. ${UNTOUCHED}`,
 });
 
-export const memberNotListed = ({ id, name, peerUrls }: ListedEtcd): Reason => ({
+export const memberNotListed = ({
+  id,
+  name,
+  peerUrls,
+}: Pick<ListedEtcd, 'id' | 'name' | 'peerUrls'>): Reason => ({
   code: 'member-not-listed',
   message: `the cluster has the member ${name === '' ? id : `${quote(name)} (${id})`} at ${list(peerUrls)}, which is on none of the listed hosts`,
   hint: `Start an agent on its host, and add that to --hosts. If the member is gone for good: etcdctl member remove ${id}`,
@@ -106,7 +110,7 @@ export const takeoverWaits = (cluster: string, host: string, unfit: string[]): R
   code: 'cluster-unhealthy',
   host: unfit[0],
   message: `${host} is taken over only once ${list(unfit)} ${unfit.length > 1 ? 'serve and report' : 'serves and reports'}, with no alarm`,
-  hint: `That takes a moment after a restart. If it lasts, see "quorate status ${cluster}".`,
+  hint: `That takes a moment after a restart. If it lasts, see "quorate status ${cluster}". If a host is gone for good, remove its member with etcdctl, and run the import again with the hosts that are left.`,
 });
 
 export const takeoverFailed = (
@@ -183,4 +187,10 @@ export const peerCaShared = (cluster: string): Reason => ({
   code: 'peer-ca-shared',
   message: `the peer ports of ${cluster} trust the CA that also signs for its clients, as they did before, so a client's certificate can get past etcd's auth there`,
   hint: `To end that once the import is finished: quorate cert rotate-ca ${cluster} --keep-ca`,
+});
+
+export const importReplaced = (cluster: string): Reason => ({
+  code: 'superseded',
+  message: `${cluster} has been imported again, with other hosts`,
+  hint: `"quorate status ${cluster}" shows where it stands.`,
 });

@@ -5,7 +5,7 @@ import { readRecords } from '../../../services/agent/host/agent-folder.ts';
 import { processesWith } from '../../../shared/runtime/processes.ts';
 import { cliJson } from '../../support/certificates.ts';
 import { ExistingCluster } from '../../support/existing.ts';
-import { findWarning, isWhole } from '../../support/health.ts';
+import { findWarning, isWhole, memberOn } from '../../support/health.ts';
 import { STEADY_LEADER } from '../../support/rollout.ts';
 import { programs } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
@@ -126,4 +126,33 @@ test.concurrent('an import survives kill -9 of the CLI, the server, and each age
   await expectOneEtcdEach(site, cluster, HOSTS);
   expect(await writer.lostAt(cluster.endpoints[0])).toEqual([]);
   expect(await cluster.identity()).toEqual(identity);
+});
+
+test.concurrent('a host that dies for good during a takeover is left out of the next', async ({ site }) => {
+  const cluster = await startBreakable(site);
+  const importing = site.launch(['import', 'prod', '--hosts', 'a,b,c', '--yes']);
+  await importing.printed(': taken over');
+  const view = await site.quorate.cluster('prod');
+  const [dead] = view.imported.taken;
+  await site.killHost(dead);
+  const left = HOSTS.filter((host) => host !== dead);
+  const again = () => site.cli('import', 'prod', '--hosts', left.join(), '--yes', '--allow-downtime');
+
+  await until('the dead member is named', async () =>
+    (await again()).stderr.includes('etcdctl member remove'),
+  );
+  await cluster.ctlAt(
+    left.map((host) => cluster.on(host).clientUrl),
+    'member',
+    'remove',
+    memberOn(view, dead).id,
+  );
+  await until('the import is finished', async () => (await again()).code === 0);
+
+  expect((await importing.exited).code).toBe(1);
+  expect(await site.quorate.cluster('prod')).toMatchObject({
+    hosts: left,
+    health: 'healthy',
+    imported: { phase: 'finished' },
+  });
 });

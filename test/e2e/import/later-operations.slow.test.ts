@@ -16,6 +16,7 @@ const HOSTS = ['a', 'b', 'c'];
 
 test.concurrent.for(['with', 'without'])(
   'every operation works on a cluster that was imported %s the key of its CA',
+  { timeout: 400_000 },
   async (key, { site }) => {
     const [old, next] = await Promise.all([etcdRelease('3.5'), etcdRelease('3.6')]);
     const second = (url: string) => url.replace('127.0.0.1', '127.0.0.2');

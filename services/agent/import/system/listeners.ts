@@ -1,7 +1,9 @@
 // Finds what listens on TCP ports. Any user can see the sockets, but only root sees who holds another user's.
+
 import { readdir } from 'node:fs/promises';
+import { readProcFile } from '../../../../shared/runtime/processes.ts';
 import { ifReadable, textIfReadable } from '../../host/mounts/paths.ts';
-import { listDescriptors } from './proc.ts';
+import { isEtcdProgram, listDescriptors } from './proc.ts';
 
 const LISTENING = /^\s*\d+: [0-9A-F]+:([0-9A-F]{4}) \S+ 0A(?: +\S+){3} +(\d+) +\S+ +(\d+)/gm;
 
@@ -36,6 +38,17 @@ export const portsOf = (sockets: ListeningSocket[]): number[] => [
   ...new Set(sockets.map(({ port }) => port)),
 ];
 
+/** A busy host has thousands of descriptors, so the search begins with the newest processes that are called etcd. */
+async function listLikeliestFirst(): Promise<number[]> {
+  const names = (await ifReadable(readdir('/proc'))) ?? [];
+  const pids = names
+    .filter((name) => /^\d+$/.test(name))
+    .map(Number)
+    .sort((a, b) => b - a);
+  const etcds = pids.filter((pid) => isEtcdProgram(readProcFile(`${pid}/comm`) ?? ''));
+  return [...new Set([...etcds, ...pids])];
+}
+
 /** Returns the processes that listen on a wanted port, and the sockets there whose process this user cannot see. */
 export async function findListeners(
   isWanted: (port: number) => boolean,
@@ -44,8 +57,8 @@ export async function findListeners(
   const wanted = sockets.filter(({ port }) => isWanted(port));
   const hidden = new Set(wanted);
   const listeners: Listener[] = [];
-  const names = wanted.length > 0 ? ((await ifReadable(readdir('/proc'))) ?? []) : [];
-  for (const pid of names.filter((name) => /^\d+$/.test(name)).map(Number)) {
+  for (const pid of wanted.length > 0 ? await listLikeliestFirst() : []) {
+    if (hidden.size === 0) break;
     const targets = new Set((await listDescriptors(pid)).map(({ target }) => target));
     const held = sockets.filter(({ inode }) => targets.has(`socket:[${inode}]`));
     if (held.some(({ port }) => isWanted(port))) listeners.push({ pid, ports: portsOf(held) });
