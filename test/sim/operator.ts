@@ -33,6 +33,8 @@ export class Operator {
   readonly watchers: OperatorWatcher[] = [];
   /** Operations that were accepted and have not ended yet. */
   readonly awaited = new Set<Command>();
+  /** Commands that have no answer yet, and so may still take effect. */
+  readonly unanswered = new Set<Command>();
   /** The sizes of cluster that it picks from. */
   founders = [3];
   /** What it says about TLS when it forms one. */
@@ -86,9 +88,11 @@ export class Operator {
     this.#world.note('operator', what);
     for (const watcher of this.watchers) watcher.sending?.(command);
     const method = HOST_VERBS.includes(verb) ? 'sendToHost' : 'send';
+    this.unanswered.add(command);
     const receipt = await this.#attempt(what, () =>
       quorate[method](target, verb as never, { by, ...body } as never),
     );
+    this.unanswered.delete(command);
     if (receipt) for (const watcher of this.watchers) watcher.accepted?.(command, receipt);
     if (receipt && !receipt.done) void this.#attempt(what, () => this.#follow(command, receipt));
     return receipt;

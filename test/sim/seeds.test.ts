@@ -19,7 +19,7 @@ const KEPT = [
 ];
 
 /** The first seeds of `--import`, and some that have failed. `import-findings.test.ts` has the lasting record. */
-const IMPORTS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 32, 47, 94, 307, 862];
+const IMPORTS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 32, 47, 94, 117, 307, 862, 1821, 1959];
 
 /** A large young generation is faster, since nearly all that a run allocates is short-lived. */
 const FAST = ['--max-semi-space-size=32', '--min-semi-space-size=32', '--single-threaded-gc'];

@@ -95,6 +95,7 @@ async function findProblems(world: World, operator: Operator) {
       warnings.filter(({ code }) => code === 'log-behind').map(({ message }) => message),
     ) ?? []),
     ...stray,
+    ...[...operator.unanswered].map(({ verb, target }) => `${verb} ${target} has no answer yet`),
     ...(views.every((view) => !view || view.settled)
       ? [...operator.awaited].map(({ verb, target }) => `${verb} ${target} is still awaited`)
       : []),
