@@ -24,8 +24,8 @@ const findFailure = ({ own }: ObservedMember, task: string | undefined): Reason 
 const mayHaveBegun = ({ own, interruptionWithdrawnAt }: ObservedMember): boolean =>
   interruptionWithdrawnAt !== undefined && (own?.decision.generation ?? -1) < interruptionWithdrawnAt;
 
-const isUnfit = ({ health, own }: ObservedMember): boolean =>
-  health !== 'up' || !own || Boolean(own.status?.alarms.length);
+const isUnfit = ({ health, presence, stage, own }: ObservedMember): boolean =>
+  health !== 'up' || presence !== 'online' || stage === 'released' || Boolean(own?.status?.alarms.length);
 
 /** Chooses the next member to change hands. The leader is last, so that leadership moves only once. */
 export const nextTakeoverStep: StepRule = ({ cluster, members, leader, takeover, awaitsSnapshot }) => {
