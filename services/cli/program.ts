@@ -25,6 +25,7 @@ import { login } from './commands/login.ts';
 import { moveLeader } from './commands/move-leader.ts';
 import { pause, resume } from './commands/pause.ts';
 import { programs } from './commands/programs.ts';
+import { proxy } from './commands/proxy.ts';
 import { recover } from './commands/recover.ts';
 import { release } from './commands/release.ts';
 import { remove } from './commands/remove.ts';
@@ -42,7 +43,7 @@ import { withHelp } from './output/help.ts';
 
 /** Every command, by its heading in the help. */
 const COMMANDS: Record<string, ((program: Command) => unknown)[]> = {
-  'Run:': [dev, server, agent, backup, programs],
+  'Run:': [dev, server, agent, proxy, backup, programs],
   'Change:': [
     apply,
     form,

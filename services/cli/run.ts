@@ -6,7 +6,7 @@ import { EXIT, errorExitCode } from './exit.ts';
 import { explainSystemError } from './output/system-error.ts';
 import { createProgram, moveCommandFirst } from './program.ts';
 
-const SERVICE_COMMANDS = ['dev', 'server', 'agent'];
+const SERVICE_COMMANDS = ['dev', 'server', 'agent', 'proxy'];
 
 function reportError(error: unknown, json: boolean): number {
   if (error instanceof CommanderError) {

@@ -30,3 +30,7 @@ export const HttpAddress = z
   .transform((text, context) =>
     text.toLowerCase() === 'off' ? 'off' : parseListen(text, DEFAULT_HTTP, context),
   );
+
+export const ProxyAddress = z
+  .string()
+  .transform((text, context) => parseListen(text, { address: '127.0.0.1', port: 2379 }, context));

@@ -112,6 +112,8 @@ export const ClusterView = z.object({
   leader: z.string().nullable(),
   /** The client URLs of the voters, except witnesses. */
   endpoints: z.array(z.string()),
+  /** Those of `endpoints` that should get new connections: their members are not down, and not about to be stopped. */
+  serving: z.array(z.string()).optional(),
   /** `on` or `off`. */
   tls: z.string(),
   san: z.array(z.string()),

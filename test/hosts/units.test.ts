@@ -10,7 +10,7 @@ beforeEach(({ skip }) => {
 test('systemd finds no fault in the units, and ties the agent to no mount', async ({ site, network }) => {
   const machine = await Machine.create(site, network, 'a');
   for (const program of ['quorate', 'nats-server']) await machine.addProgram(program, 'false');
-  const units = ['agent', 'members', 'etcd', 'server', 'nats'].map((it) => `quorate-${it}.service`);
+  const units = ['agent', 'members', 'etcd', 'server', 'nats', 'proxy@'].map((it) => `quorate-${it}.service`);
   const verify = async (change = (text: string) => text, env = {}) => {
     for (const unit of units)
       await machine.write(
@@ -39,6 +39,7 @@ test('systemd finds no fault in the units, and ties the agent to no mount', asyn
 test.for([
   ['server', 3],
   ['nats', 3],
+  ['proxy@', 3],
   ['agent', 5],
 ])('the exposure of quorate-%s is under %d', ([name, limit]) => {
   const args = ['security', '--offline=true', `compose/systemd/quorate-${name}.service`];

@@ -25,6 +25,13 @@ const caView = ({ spec: { pki } }: Cluster): CaView | undefined =>
     revoked: pki.revoked?.length ?? 0,
   };
 
+const clientUrls = (members: ObservedMember[]): string[] =>
+  members.flatMap(({ placement }) => (placement ? memberClientUrl(placement) : []));
+
+/** A silent agent says nothing of its etcd, so only a member that is known to be down is left out. */
+const takesConnections = (member: ObservedMember): boolean =>
+  member.health !== 'down' && isWanted(member) && !member.drain && !member.interrupted;
+
 export function clusterView(assessment: Assessment): ClusterView {
   const { cluster, members, missing } = assessment;
   // A member keeps naming its leader for a while after the quorum is gone.
@@ -40,7 +47,7 @@ export function clusterView(assessment: Assessment): ClusterView {
   // A read through a voter may be reported a moment before its `voter` event is in the log.
   const hasServed = ({ hasVoted, role, own }: ObservedMember) =>
     hasVoted || (role === 'voter' && own?.roster !== undefined);
-  const serving = members.filter(
+  const listed = members.filter(
     (member) => hasServed(member) && !member.witness && !missing.includes(member),
   );
   const wanted = cluster.rollout && !cluster.rollout.failure ? cluster.rollout.tuning : cluster.spec;
@@ -55,7 +62,8 @@ export function clusterView(assessment: Assessment): ClusterView {
     leader:
       members.find(({ id, health }) => leader !== undefined && id === leader && health === 'up')?.host ??
       null,
-    endpoints: serving.flatMap(({ placement }) => (placement ? memberClientUrl(placement) : [])),
+    endpoints: clientUrls(listed),
+    serving: clientUrls(listed.filter(takesConnections)),
     tls: cluster.spec.pki || cluster.spec.imported?.clientTls ? 'on' : 'off',
     san: cluster.spec.pki?.sans ?? [],
     certificates: listedCertificates(cluster.certificates, assessment.input.wall),

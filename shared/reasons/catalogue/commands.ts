@@ -39,6 +39,7 @@ export const REFUSALS_REASONS = {
     'id-reused': 'That idempotency key was used for a different command.',
     'several-clusters':
       'The hosts hold more than one etcd cluster under this name. Choose one with `adopt --keep`.',
+    'exec-failed': 'The command of `endpoints --exec` has failed.',
     'no-endpoints': 'The cluster has no endpoints yet, because no member has become a voter.',
     'tls-off':
       'The cluster runs without TLS, so it has no certificates. `restart --tls on` [turns it on](certificates.md#changing-names-and-turning-tls-on).',

@@ -6,7 +6,7 @@ export interface Figure {
   /** The same thing without Quorate, measured in the same run. */
   baseline?: { name: string; value: number };
   /** Each bound that is given must hold. A figure without a target is only shown. */
-  target?: { atMost?: number; ratioAtMost?: number };
+  target?: { atMost?: number; ratioAtMost?: number; ratioAtLeast?: number };
 }
 
 export interface Benchmark {

@@ -19,6 +19,7 @@ const BENCHMARKS: Record<string, () => Promise<{ default: Benchmark }>> = {
   snapshots: () => import('./snapshots.ts'),
   rollout: () => import('./rollout.ts'),
   import: () => import('./import.ts'),
+  proxy: () => import('./proxy.ts'),
   handover: () => import('./handover.ts'),
   cli: () => import('./cli.ts'),
   idle: () => import('./idle.ts'),

@@ -8,10 +8,11 @@ const ratioOf = ({ value, baseline }: Figure) => (baseline?.value ? value / base
 
 /** A ratio that could not be taken meets no target. */
 export function meetsTarget(figure: Figure): boolean {
-  const { atMost, ratioAtMost } = figure.target ?? {};
+  const { atMost, ratioAtMost, ratioAtLeast } = figure.target ?? {};
   return (
     (atMost === undefined || figure.value <= atMost) &&
-    (ratioAtMost === undefined || (ratioOf(figure) ?? Infinity) <= ratioAtMost)
+    (ratioAtMost === undefined || (ratioOf(figure) ?? Infinity) <= ratioAtMost) &&
+    (ratioAtLeast === undefined || (ratioOf(figure) ?? 0) >= ratioAtLeast)
   );
 }
 
@@ -21,13 +22,17 @@ function rowOf(figure: Figure): string[] {
     ...(target?.atMost === undefined ? [] : [amount(target.atMost, unit)]),
     ...(target?.ratioAtMost === undefined ? [] : [`${target.ratioAtMost}x`]),
   ];
+  const wanted =
+    target?.ratioAtLeast === undefined
+      ? `at most ${bounds.join(' and ')}`
+      : `at least ${target.ratioAtLeast}x`;
   const verdict = meetsTarget(figure) ? 'met' : 'MISSED';
   return [
     `  ${name}`,
     amount(value, unit),
     baseline ? `${amount(baseline.value, unit)} (${baseline.name})` : '-',
     ratioOf(figure)?.toFixed(2).concat('x') ?? '-',
-    ...(target ? [`at most ${bounds.join(' and ')}`, verdict] : ['-']),
+    ...(target ? [wanted, verdict] : ['-']),
   ];
 }
 

@@ -38,7 +38,7 @@ const LAYERS = {
   engine: /^shared\/(domain\/(engine|hosts)|operations|execution)\//,
   views: /^shared\/domain\/views\//,
   libraries: /^shared\//,
-  services: /^services\/(agent|controller|projector|access|bus)\//,
+  services: /^services\/(agent|controller|projector|access|bus|proxy)\//,
   server: /^services\/server\//,
   cli: /^services\/cli\//,
 };
@@ -79,10 +79,13 @@ test('only the adapter of the bus imports nats', () => {
   expect(new Set(importers.map(({ from }) => dirname(from)))).toEqual(new Set(['shared/bus/nats']));
 });
 
-test.for(['agent', 'controller', 'projector', 'bus'])('the %s imports no other service', (service) => {
-  const own = new RegExp(`^services/${service}/`);
-  expect(importsOf(own).filter(({ to }) => to.startsWith('services/') && !own.test(to))).toEqual([]);
-});
+test.for(['agent', 'controller', 'projector', 'bus', 'proxy'])(
+  'the %s imports no other service',
+  (service) => {
+    const own = new RegExp(`^services/${service}/`);
+    expect(importsOf(own).filter(({ to }) => to.startsWith('services/') && !own.test(to))).toEqual([]);
+  },
+);
 
 /** The simulator runs these, and supplies its own clock, randomness, bus, disks and etcd. */
 const LOOPS =

@@ -1,0 +1,59 @@
+import { join, resolve } from 'node:path';
+import { hostPort } from '../../../shared/contracts/address.ts';
+import { errorMessage } from '../../../shared/contracts/errors.ts';
+import type { Listen } from '../../../shared/contracts/listen.ts';
+import { computeDigest } from '../../../shared/domain/engine/decide.ts';
+import { interruption } from '../../../shared/runtime/signals.ts';
+import { requireName } from '../../../shared/sdk/channel.ts';
+import { stateFolder } from '../../../shared/sdk/local-servers.ts';
+import { createLogger } from '../../../shared/service/logger.ts';
+import { ServiceGroup } from '../../../shared/service/service-group.ts';
+import type { Targets } from '../../proxy/backends.ts';
+import { startProxy } from '../../proxy/proxy.ts';
+import { readTargets, writeTargets } from '../../proxy/targets-file.ts';
+import type { ClientFlags } from '../flags.ts';
+import { followCluster } from '../follow-cluster.ts';
+
+interface Flags extends ClientFlags {
+  listen: Listen;
+  dir?: string;
+}
+
+/** Two control planes may each have a cluster of this name, and two proxies may share a folder. */
+function targetsPath(name: string, { dir, nats, credentials, listen }: Flags): string {
+  const whose = computeDigest([nats, credentials && resolve(credentials), listen]);
+  return join(dir ?? join(stateFolder(), 'proxy'), `${name}.${whose}.json`);
+}
+
+export async function runProxyCommand(cluster: string, flags: Flags): Promise<void> {
+  const name = requireName('cluster', cluster);
+  const logger = createLogger(flags);
+  const log = logger.child({ service: 'proxy', cluster: name });
+  const file = targetsPath(name, flags);
+  await new ServiceGroup(logger, interruption()).run(async (services) => {
+    let known = await readTargets(file);
+    const proxy = await services.start({ service: 'proxy', cluster: name }, (runtime) =>
+      startProxy(flags.listen, runtime),
+    );
+    const use = (targets: Targets) => {
+      proxy.update(targets);
+      const through = targets.serving.length > 0 ? targets.serving : targets.endpoints;
+      log.info(`${hostPort(flags.listen.address, flags.listen.port)} leads to ${through.join(', ')}`);
+    };
+    if (known) use(known);
+    for await (const view of followCluster(name, flags, services, { log, isKnown: known !== undefined })) {
+      const { endpoints, serving = endpoints } = view;
+      // A cluster has no endpoint for a moment while it is restored, and then gets the same ones again.
+      if (
+        endpoints.length === 0 ||
+        (`${endpoints}` === `${known?.endpoints}` && `${serving}` === `${known?.serving}`)
+      )
+        continue;
+      known = { endpoints, serving };
+      use(known);
+      await writeTargets(file, known).catch((error) =>
+        log.warn(`cannot keep the endpoints for a start with no control plane: ${errorMessage(error)}`),
+      );
+    }
+  });
+}

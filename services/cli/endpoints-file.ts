@@ -1,0 +1,59 @@
+import { rm } from 'node:fs/promises';
+import { errorMessage, QuorateError } from '../../shared/contracts/errors.ts';
+import { readText, replaceFile } from '../../shared/runtime/files.ts';
+import { runProgram } from '../../shared/runtime/run-program.ts';
+
+export interface Delivery {
+  /** The file that is to hold the endpoints. */
+  out?: string | undefined;
+  /** The shell command to run when they have changed. */
+  exec?: string | undefined;
+}
+
+/** A restore or a rebuild reorders the members, which is no reason to restart a client. */
+export const isSameSet = (a: string[], b: string[] | undefined): boolean =>
+  `${a.toSorted()}` === `${b?.toSorted()}`;
+
+async function runCommand(
+  command: string,
+  cluster: string,
+  urls: string[],
+  signal: AbortSignal,
+): Promise<void> {
+  // The endpoints are passed in the environment, so that they never become a part of the shell's line.
+  const env = { ...process.env, QUORATE_CLUSTER: cluster, QUORATE_ENDPOINTS: urls.join(',') };
+  const result = await runProgram('/bin/sh', ['-c', command], { env, signal, mayLeaveChildren: true });
+  if (result.code === 0) return;
+  const how =
+    result.code === undefined
+      ? `was ended by ${result.signal ?? errorMessage(result.startError)}`
+      : `exited ${result.code}`;
+  const lastLine = result.stderr.trim().split('\n').at(-1);
+  throw new QuorateError({
+    code: 'exec-failed',
+    message: `the command of --exec ${how}${lastLine ? `: ${lastLine}` : ''}`,
+    hint: 'It is run again, until it succeeds.',
+  });
+}
+
+/**
+ * Writes the endpoints and runs the command, unless the file has them already. Returns whether it did either. A mark
+ * beside the file outlasts a crash or a failure between the two, so that the next call runs the command.
+ */
+export async function deliverEndpoints(
+  { out, exec }: Delivery,
+  cluster: string,
+  urls: string[],
+  signal: AbortSignal,
+): Promise<boolean> {
+  const mark = `${out}.pending`;
+  const isWritten = out !== undefined && isSameSet(urls, (await readText(out))?.trim().split(','));
+  if (isWritten && (exec === undefined || (await readText(mark)) === undefined)) return false;
+  if (out !== undefined && !isWritten) {
+    if (exec !== undefined) await replaceFile(mark, '');
+    await replaceFile(out, `${urls.join(',')}\n`, { mode: 0o644 });
+  }
+  if (exec !== undefined) await runCommand(exec, cluster, urls, signal);
+  if (out !== undefined) await rm(mark, { force: true });
+  return true;
+}

@@ -1,0 +1,58 @@
+import type { Clock } from '../../shared/runtime/clock.ts';
+
+/** A member that did not answer is tried after the others for this long. */
+const AVOIDED_MS = 5000;
+
+/** The members that a proxy may use. `serving` is a part of `endpoints`. */
+export interface Targets {
+  endpoints: string[];
+  serving: string[];
+}
+
+/** Chooses the member for each new connection. It does no I/O. */
+export class Backends {
+  readonly #clock: Pick<Clock, 'now'>;
+  readonly #failedAt = new Map<string, number>();
+  #targets: Targets = { endpoints: [], serving: [] };
+  #turn = 0;
+
+  constructor(clock: Pick<Clock, 'now'>) {
+    this.#clock = clock;
+  }
+
+  update(targets: Targets): void {
+    this.#targets = targets;
+    for (const url of this.#failedAt.keys()) if (!targets.endpoints.includes(url)) this.#failedAt.delete(url);
+  }
+
+  noteFailure(url: string): void {
+    this.#failedAt.set(url, this.#clock.now());
+  }
+
+  #hasJustFailed(url: string): boolean {
+    return this.#clock.now() - (this.#failedAt.get(url) ?? -Infinity) < AVOIDED_MS;
+  }
+
+  /**
+   * Returns all endpoints, in the order in which a new connection tries them. Those that do not serve come last and are
+   * not left out, because that news may be from before an outage of the control plane.
+   */
+  rank(): string[] {
+    const { endpoints, serving } = this.#targets;
+    const turn = this.#turn++;
+    const groups: string[][] = [[], [], [], []];
+    for (const url of endpoints)
+      groups[2 * Number(this.#hasJustFailed(url)) + Number(!serving.includes(url))]?.push(url);
+    return groups.flatMap((urls) => [
+      ...urls.slice(turn % urls.length),
+      ...urls.slice(0, turn % urls.length),
+    ]);
+  }
+
+  /** Whether the clients of this member would be better off with another. */
+  isToBeLeft(url: string): boolean {
+    const { endpoints, serving } = this.#targets;
+    const good = serving.filter((it) => !this.#hasJustFailed(it));
+    return !endpoints.includes(url) || (good.length > 0 && !good.includes(url));
+  }
+}

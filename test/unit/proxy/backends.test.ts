@@ -1,0 +1,34 @@
+import { expect, test } from 'vitest';
+import { Backends } from '../../../services/proxy/backends.ts';
+
+function start(serving: string[], endpoints = ['a', 'b', 'c']) {
+  const time = { ms: 0 };
+  const backends = new Backends({ now: () => time.ms });
+  backends.update({ endpoints, serving });
+  return { backends, time };
+}
+
+test('connections take turns among the members that serve, and the others are the last resort', () => {
+  const { backends } = start(['a', 'c']);
+
+  expect([1, 2, 3].map(() => backends.rank().join(''))).toEqual(['acb', 'cab', 'acb']);
+});
+
+test('a member that has just failed is tried last, and its clients are moved, for a while', () => {
+  const { backends, time } = start(['a', 'b']);
+
+  backends.noteFailure('a');
+  expect([backends.rank(), backends.isToBeLeft('a')]).toEqual([['b', 'c', 'a'], true]);
+  time.ms += 5000;
+  expect([backends.rank().at(-1), backends.isToBeLeft('a')]).toEqual(['c', false]);
+});
+
+test('clients stay where they are while no other member is better, unless theirs has left the cluster', () => {
+  const { backends } = start([]);
+  expect(['a', 'gone'].map((url) => backends.isToBeLeft(url))).toEqual([false, true]);
+
+  backends.update({ endpoints: ['a', 'b'], serving: ['b'] });
+  expect(backends.isToBeLeft('a')).toBe(true);
+  backends.noteFailure('b');
+  expect(backends.isToBeLeft('a')).toBe(false);
+});
