@@ -1,7 +1,11 @@
 import { rm } from 'node:fs/promises';
+import { formatDuration } from '../../shared/contracts/duration.ts';
 import { errorMessage, QuorateError } from '../../shared/contracts/errors.ts';
 import { readText, replaceFile } from '../../shared/runtime/files.ts';
 import { runProgram } from '../../shared/runtime/run-program.ts';
+
+/** A command that hangs would keep every later change out of the file. */
+const COMMAND_TIMEOUT_MS = 5 * 60_000;
 
 export interface Delivery {
   /** The file that is to hold the endpoints. */
@@ -22,12 +26,20 @@ async function runCommand(
 ): Promise<void> {
   // The endpoints are passed in the environment, so that they never become a part of the shell's line.
   const env = { ...process.env, QUORATE_CLUSTER: cluster, QUORATE_ENDPOINTS: urls.join(',') };
-  const result = await runProgram('/bin/sh', ['-c', command], { env, signal, mayLeaveChildren: true });
+  const result = await runProgram('/bin/sh', ['-c', command], {
+    env,
+    signal,
+    timeoutMs: COMMAND_TIMEOUT_MS,
+    ownGroup: true,
+    mayLeaveChildren: true,
+  });
   if (result.code === 0) return;
-  const how =
+  const ending =
     result.code === undefined
       ? `was ended by ${result.signal ?? errorMessage(result.startError)}`
       : `exited ${result.code}`;
+  const how =
+    result.killedFor === 'timeout' ? `did not end within ${formatDuration(COMMAND_TIMEOUT_MS)}` : ending;
   const lastLine = result.stderr.trim().split('\n').at(-1);
   throw new QuorateError({
     code: 'exec-failed',

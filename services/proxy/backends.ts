@@ -25,8 +25,15 @@ export class Backends {
     for (const url of this.#failedAt.keys()) if (!targets.endpoints.includes(url)) this.#failedAt.delete(url);
   }
 
-  noteFailure(url: string): void {
+  /** Returns whether this is news. */
+  noteFailure(url: string): boolean {
+    const isFirst = !this.#failedAt.has(url);
     this.#failedAt.set(url, this.#clock.now());
+    return isFirst;
+  }
+
+  noteSuccess(url: string): void {
+    this.#failedAt.delete(url);
   }
 
   #hasJustFailed(url: string): boolean {
@@ -52,7 +59,8 @@ export class Backends {
   /** Whether the clients of this member would be better off with another. */
   isToBeLeft(url: string): boolean {
     const { endpoints, serving } = this.#targets;
-    const good = serving.filter((it) => !this.#hasJustFailed(it));
+    // No working connection is closed for the sake of a member that has not answered since it failed.
+    const good = serving.filter((it) => !this.#failedAt.has(it));
     return !endpoints.includes(url) || (good.length > 0 && !good.includes(url));
   }
 }

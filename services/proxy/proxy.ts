@@ -6,12 +6,10 @@ import type { Listen } from '../../shared/contracts/listen.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { Backends, type Targets } from './backends.ts';
-import { dial, Relay, SOCKET_OPTIONS } from './relay.ts';
+import { dial, Relay, readFirstBytes, SOCKET_OPTIONS } from './relay.ts';
 
 /** How often the connections to members that are to be left are checked for a quiet moment. */
 const LEAVE_EVERY_MS = 50;
-/** A client that sends nothing for this long is a port scan or a health check. */
-const FIRST_BYTES_MS = 30_000;
 
 export interface Proxy {
   update(targets: Targets): void;
@@ -23,21 +21,18 @@ export interface Proxy {
 export async function startProxy({ address, port }: Listen, { clock, log, signal }: Runtime): Promise<Proxy> {
   const backends = new Backends(clock);
   const clients = new Map<Socket, Relay | undefined>();
-  const failing = new Set<string>();
 
   async function relay(client: Socket): Promise<void> {
-    await once(client, 'readable', { signal: AbortSignal.timeout(FIRST_BYTES_MS) });
-    const first: Buffer | null = client.read();
-    const urls = backends.rank();
+    const first = await readFirstBytes(client);
+    // A proxy that has been given the port of a member that is down must not dial itself.
+    const urls = backends.rank().filter((url) => !url.endsWith(`//${hostPort(address, port)}`));
     for (const url of urls) {
-      if (!first || client.destroyed) break;
+      if (client.destroyed) break;
       const member = await dial(url, first, url === urls.at(-1)).catch((error) => {
-        backends.noteFailure(url);
-        if (!failing.has(url)) log.warn(`cannot use ${url}: ${errorMessage(error)}`);
-        failing.add(url);
+        if (backends.noteFailure(url)) log.warn(`cannot use ${url}: ${errorMessage(error)}`);
       });
       if (!member) continue;
-      failing.delete(url);
+      backends.noteSuccess(url);
       if (client.destroyed) member.destroy();
       else clients.set(client, new Relay(url, client, member));
       return;
@@ -63,7 +58,10 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
 
   async function run(): Promise<void> {
     while (!signal.aborted) {
-      for (const it of clients.values()) if (it && backends.isToBeLeft(it.url)) it.closeIfQuiet();
+      for (const it of clients.values()) {
+        if (it && backends.isToBeLeft(it.url)) it.leaveIfQuiet();
+        else it?.stay();
+      }
       await sleep(clock, LEAVE_EVERY_MS, signal);
     }
     for (const client of clients.keys()) client.destroy();

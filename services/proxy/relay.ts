@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { urlAddress } from '../../shared/contracts/address.ts';
+import { systemClock } from '../../shared/runtime/clock.ts';
 
 /** A member that takes longer than this to connect, or to answer a TLS handshake, is frozen or has no quorum yet. */
 const ANSWER_MS = 1000;
@@ -8,7 +9,12 @@ const ANSWER_MS = 1000;
 const QUIET_MS = 250;
 /** A member that is being left and has owed an answer for this long is not waited for. */
 const OVERDUE_MS = 2000;
+/** The same for a client that keeps sending, counted from when the proxy began to leave that member. */
+const SILENT_MS = 5000;
+/** A client that sends nothing for this long is a port scan or a health check. */
+const FIRST_BYTES_MS = 30_000;
 const TLS_HANDSHAKE = 0x16;
+const TLS_HEADER_BYTES = 5;
 /** Keep-alive probes find a host that has lost its power under an idle connection. */
 export const SOCKET_OPTIONS = {
   noDelay: true,
@@ -16,6 +22,25 @@ export const SOCKET_OPTIONS = {
   keepAliveInitialDelay: 15_000,
   allowHalfOpen: true,
 };
+
+const isPartOfHello = (bytes: Buffer): boolean =>
+  bytes[0] === TLS_HANDSHAKE &&
+  (bytes.length < TLS_HEADER_BYTES || bytes.length < TLS_HEADER_BYTES + bytes.readUInt16BE(3));
+
+/** Reads what a client sends first. A member answers a TLS hello only once it is whole, and it may come in pieces. */
+export async function readFirstBytes(client: Socket): Promise<Buffer> {
+  const cancel = systemClock.after(FIRST_BYTES_MS, () => client.destroy());
+  let bytes = Buffer.alloc(0);
+  try {
+    for await (const chunk of client.iterator({ destroyOnReturn: false })) {
+      bytes = Buffer.concat([bytes, chunk]);
+      if (!isPartOfHello(bytes)) return bytes;
+    }
+  } finally {
+    cancel();
+  }
+  throw new Error('the client has closed its connection');
+}
 
 /**
  * Connects to a member, and sends it a client's first bytes. The start of a TLS handshake has no effect on etcd, so it may
@@ -48,31 +73,40 @@ export class Relay {
   readonly url: string;
   readonly #client: Socket;
   readonly #member: Socket;
-  #answeredAt = performance.now();
-  /** When the client first sent something that the member has not yet followed with anything. */
-  #askedAt: number | undefined;
+  #answeredAt = -Infinity;
+  /** A relay begins with the client's first bytes, which are sent but not answered yet. */
+  #askedAt = performance.now();
+  #leavingSince: number | undefined;
 
   constructor(url: string, client: Socket, member: Socket) {
     this.url = url;
     this.#client = client;
     this.#member = member;
     client.on('data', () => {
-      this.#askedAt ??= performance.now();
+      this.#askedAt = performance.now();
     });
     member.on('data', () => {
       this.#answeredAt = performance.now();
-      this.#askedAt = undefined;
     });
     client.pipe(member).pipe(client);
-    client.on('close', () => member.destroySoon());
+    // A frozen member would never take the last bytes.
+    client.on('close', () => member.setTimeout(OVERDUE_MS, () => member.destroy()).destroySoon());
     member.on('close', () => client.destroySoon());
   }
 
+  stay(): void {
+    this.#leavingSince = undefined;
+  }
+
   /** Closes the connection if no call seems to be open on it, so that the client dials again and loses nothing. */
-  closeIfQuiet(): void {
+  leaveIfQuiet(): void {
     const now = performance.now();
+    this.#leavingSince ??= now;
     const isQuiet =
-      this.#askedAt === undefined ? now - this.#answeredAt > QUIET_MS : now - this.#askedAt > OVERDUE_MS;
+      this.#answeredAt >= this.#askedAt
+        ? now - this.#answeredAt > QUIET_MS
+        : now - this.#askedAt > OVERDUE_MS ||
+          now - Math.max(this.#answeredAt, this.#leavingSince) > SILENT_MS;
     // Silence also comes from a client that reads slowly, and has not had all of its answer yet.
     if (!isQuiet || this.#client.writableLength > 0) return;
     this.#member.destroy();

@@ -1,7 +1,12 @@
 import { dirname } from 'node:path';
 import * as z from 'zod';
+import { errorMessage } from '../../shared/contracts/errors.ts';
+import { sleep } from '../../shared/runtime/clock.ts';
 import { makeFolder, readJsonIfIntact, writeJson } from '../../shared/runtime/files.ts';
+import type { Runtime } from '../../shared/runtime/runtime.ts';
 import type { Targets } from './backends.ts';
+
+const WRITE_EVERY_MS = 100;
 
 const TargetsFile = z.object({ v: z.literal(1), endpoints: z.array(z.url()), serving: z.array(z.url()) });
 
@@ -9,7 +14,25 @@ const TargetsFile = z.object({ v: z.literal(1), endpoints: z.array(z.url()), ser
 export const readTargets = (path: string): Promise<Targets | undefined> =>
   readJsonIfIntact(path, TargetsFile);
 
-export async function writeTargets(path: string, { endpoints, serving }: Targets): Promise<void> {
-  await makeFolder(dirname(path));
-  await writeJson(path, { v: 1, endpoints, serving });
+/** Keeps the file equal to `current`, and tries again for as long as it cannot be written. */
+export async function keepTargets(
+  path: string,
+  current: () => Targets | undefined,
+  { clock, log, signal }: Runtime,
+): Promise<void> {
+  let [written, failed]: (Targets | undefined)[] = [current()];
+  do {
+    await sleep(clock, WRITE_EVERY_MS, signal);
+    const targets = current();
+    if (targets === written) continue;
+    try {
+      await makeFolder(dirname(path));
+      await writeJson(path, { v: 1, ...targets });
+      written = targets;
+    } catch (error) {
+      if (targets !== failed)
+        log.warn(`cannot keep the endpoints for a start with no control plane: ${errorMessage(error)}`);
+      failed = targets;
+    }
+  } while (!signal.aborted);
 }

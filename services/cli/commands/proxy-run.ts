@@ -1,6 +1,5 @@
 import { join, resolve } from 'node:path';
 import { hostPort } from '../../../shared/contracts/address.ts';
-import { errorMessage } from '../../../shared/contracts/errors.ts';
 import type { Listen } from '../../../shared/contracts/listen.ts';
 import { computeDigest } from '../../../shared/domain/engine/decide.ts';
 import { interruption } from '../../../shared/runtime/signals.ts';
@@ -10,7 +9,7 @@ import { createLogger } from '../../../shared/service/logger.ts';
 import { ServiceGroup } from '../../../shared/service/service-group.ts';
 import type { Targets } from '../../proxy/backends.ts';
 import { startProxy } from '../../proxy/proxy.ts';
-import { readTargets, writeTargets } from '../../proxy/targets-file.ts';
+import { keepTargets, readTargets } from '../../proxy/targets-file.ts';
 import type { ClientFlags } from '../flags.ts';
 import { followCluster } from '../follow-cluster.ts';
 
@@ -41,6 +40,9 @@ export async function runProxyCommand(cluster: string, flags: Flags): Promise<vo
       log.info(`${hostPort(flags.listen.address, flags.listen.port)} leads to ${through.join(', ')}`);
     };
     if (known) use(known);
+    await services.startAll([
+      [{ service: 'proxy', cluster: name }, (runtime) => keepTargets(file, () => known, runtime)],
+    ]);
     for await (const view of followCluster(name, flags, services, { log, isKnown: known !== undefined })) {
       const { endpoints, serving = endpoints } = view;
       // A cluster has no endpoint for a moment while it is restored, and then gets the same ones again.
@@ -51,9 +53,6 @@ export async function runProxyCommand(cluster: string, flags: Flags): Promise<vo
         continue;
       known = { endpoints, serving };
       use(known);
-      await writeTargets(file, known).catch((error) =>
-        log.warn(`cannot keep the endpoints for a start with no control plane: ${errorMessage(error)}`),
-      );
     }
   });
 }

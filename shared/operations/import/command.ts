@@ -221,8 +221,9 @@ function importAgain(
   const { imported } = spec;
   if (!imported) return refuse(alreadyManaged(name));
   const { phase, task = '' } = imported;
+  if (phase === 'taking' && body.observe) return refuse(takeoverUnfinished(name));
   if (needsSurvey(cluster, body.hosts)) return begin(name, cluster, body, context);
-  if (phase === 'returning' || (phase === 'taking' && body.observe)) return refuse(takeoverUnfinished(name));
+  if (phase === 'returning') return refuse(takeoverUnfinished(name));
   if (body.observe || !isOn(cluster, body.hosts)) return refuse(alreadyManaged(name));
   if (phase === 'taking') return { ok: true, events: [], goals: [{ until: 'taken-over', task }] };
   return context.cas?.supplied && lacksCaKey(spec)

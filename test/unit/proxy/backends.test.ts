@@ -14,21 +14,24 @@ test('connections take turns among the members that serve, and the others are th
   expect([1, 2, 3].map(() => backends.rank().join(''))).toEqual(['acb', 'cab', 'acb']);
 });
 
-test('a member that has just failed is tried last, and its clients are moved, for a while', () => {
+test('a member that has just failed is tried last for a while, and its clients are moved until it has answered', () => {
   const { backends, time } = start(['a', 'b']);
 
   backends.noteFailure('a');
   expect([backends.rank(), backends.isToBeLeft('a')]).toEqual([['b', 'c', 'a'], true]);
   time.ms += 5000;
-  expect([backends.rank().at(-1), backends.isToBeLeft('a')]).toEqual(['c', false]);
+  expect([backends.rank().at(-1), backends.isToBeLeft('a')]).toEqual(['c', true]);
+  backends.noteSuccess('a');
+  expect(backends.isToBeLeft('a')).toBe(false);
 });
 
 test('clients stay where they are while no other member is better, unless theirs has left the cluster', () => {
-  const { backends } = start([]);
+  const { backends, time } = start([]);
   expect(['a', 'gone'].map((url) => backends.isToBeLeft(url))).toEqual([false, true]);
 
   backends.update({ endpoints: ['a', 'b'], serving: ['b'] });
   expect(backends.isToBeLeft('a')).toBe(true);
   backends.noteFailure('b');
+  time.ms += 60_000;
   expect(backends.isToBeLeft('a')).toBe(false);
 });
