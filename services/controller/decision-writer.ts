@@ -10,6 +10,7 @@ import type { Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { HostSurveyAnswer, type SurveyRequest } from '../../shared/contracts/survey.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
+import { withEndpointsChange } from '../../shared/domain/engine/endpoints-change.js';
 import type { DecisionContext } from '../../shared/domain/engine/request.ts';
 import { currentReport } from '../../shared/domain/model/planner-input.ts';
 import type { Reports } from '../../shared/domain/model/reports.ts';
@@ -104,12 +105,14 @@ export class DecisionWriter {
     }
   }
 
-  /** Appends a decision on its cluster's subject. See {@link append}. */
+  /** Appends a decision on its cluster's subject, with the change of endpoints that it causes. See {@link append}. */
   async record(decision: Decision): Promise<number | 'conflict'> {
     const placements = decision.events.flatMap((it) => (it.type === 'membership.placed' ? it.placement : []));
     for (const placement of placements) this.#pendingPlacements.add(placement);
     try {
-      return await this.append(subjects.decision(decision.cluster), decision);
+      const { fleet } = this.state;
+      const whole = withEndpointsChange(fleet.clusters.get(decision.cluster), decision, fleet.seq + 1);
+      return await this.append(subjects.decision(decision.cluster), whole);
     } finally {
       for (const placement of placements) this.#pendingPlacements.delete(placement);
     }

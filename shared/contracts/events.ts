@@ -154,6 +154,12 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('membership.halted', member),
   event('membership.undrained', member),
   event('membership.departed', member),
+  /** The decision has changed the client URLs of the voters that are no witnesses. `endpoints` is the whole new list. */
+  event('endpoints.changed', {
+    endpoints: z.array(z.string()),
+    added: z.array(z.string()),
+    removed: z.array(z.string()),
+  }),
 
   event('certificate.installed', { ...member, expiresAt: Timestamp }),
   event('certificate.issued', TrackedCertificate.shape),

@@ -28,6 +28,8 @@ function formatEventDetail(event: LoggedEvent): string | undefined {
       ]);
     case 'membership.placed':
       return `${event.placement.address}, ports ${event.placement.clientPort} and ${event.placement.peerPort}`;
+    case 'endpoints.changed':
+      return event.endpoints.join(',') || 'none';
     case 'certificate.installed':
       return `until ${event.expiresAt}`;
     case 'certificate.issued':

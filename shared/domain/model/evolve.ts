@@ -38,6 +38,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
   switch (event.type) {
     case 'cluster.requested':
     case 'cluster.adopted':
+    case 'endpoints.changed':
       return cluster;
     case 'cluster.exported':
       return withDownload(

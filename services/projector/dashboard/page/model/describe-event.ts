@@ -113,6 +113,8 @@ export function describeEvent(event: LoggedEvent, kindOf: (operation: string | u
     case 'membership.departed':
       return minor(`${event.host} has left`);
 
+    case 'endpoints.changed':
+      return { text: 'The endpoints have changed', detail: event.endpoints.join(', ') || 'There are none' };
     case 'certificate.installed':
       return minor(`${event.host} has certificates until ${formatDateTime(event.expiresAt)}`);
     case 'certificate.issued': {
