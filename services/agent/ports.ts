@@ -104,6 +104,8 @@ export interface Machine {
   readonly agent: string;
   readonly address: string;
   readonly ports: PortRange;
+  readonly zone?: string;
+  readonly spareFor?: string[];
   readonly keyring: Keyring;
   readonly restorer: Restorer;
   readonly notices: Notices;

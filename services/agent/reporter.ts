@@ -67,7 +67,7 @@ export class Reporter {
   }
 
   compose(members: Observation[]): Report {
-    const { host, agent, address, ports } = this.#deps.machine;
+    const { host, agent, address, ports, zone, spareFor } = this.#deps.machine;
     const wallMs = this.#deps.clock.wall().getTime();
     const notUnderstood = this.#members.notUnderstood();
     return {
@@ -76,6 +76,8 @@ export class Reporter {
       agent,
       address,
       ports,
+      zone,
+      spareFor,
       boot: this.boot,
       number: ++this.#number,
       wallMs,

@@ -5,6 +5,7 @@ import * as z from 'zod';
 import { Address } from '../../shared/contracts/address.ts';
 import { TtlMs } from '../../shared/contracts/certificates.ts';
 import { parseDuration } from '../../shared/contracts/duration.ts';
+import { ClusterPatterns } from '../../shared/contracts/grant-limits.ts';
 import { HttpAddress } from '../../shared/contracts/listen.ts';
 import { parseValue } from '../../shared/contracts/parse.ts';
 import { caFields } from '../../shared/contracts/pki.ts';
@@ -157,3 +158,12 @@ export const withHttpOptions = (command: Command): Command =>
       'holds the token that HTTP readers must show; any address but loopback needs one (default: the token in QUORATE_HTTP_TOKEN)',
       path,
     );
+
+/** Parses names of clusters and patterns, from a flag that may be repeated. */
+export const clusterPatterns = (text: string, earlier?: string[]): string[] =>
+  parsedBy(
+    z
+      .string()
+      .transform((all) => commaList(all))
+      .pipe(ClusterPatterns),
+  )([...(earlier ?? []), text].join());

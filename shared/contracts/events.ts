@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { Address, Placement, PortRange } from './address.ts';
 import { SignedSet, TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
+import { ClusterPatterns } from './grant-limits.ts';
 import { Imported } from './import.ts';
 import { EncryptedLogin } from './login.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
@@ -291,6 +292,10 @@ export const HostFacts = z.object({
   agent: Id,
   address: Address,
   ports: PortRange,
+  /** The hosts of one zone may fail together. */
+  zone: StoredName.optional(),
+  /** The clusters in which the host may replace a member with nobody being asked, as names and patterns. */
+  spareFor: ClusterPatterns.optional(),
 });
 export type HostFacts = z.infer<typeof HostFacts>;
 

@@ -64,7 +64,7 @@ export function systemMachine(
   log: Log,
 ): Machine {
   const { options, binaryStore } = context;
-  const { host, address, ports, listenAddress } = options;
+  const { host, address, ports, zone, spareFor, listenAddress } = options;
   const paths = agentPaths(options);
   const device = statSync(options.dir).dev;
   const records = new Records(options.dir);
@@ -102,6 +102,8 @@ export function systemMachine(
     agent,
     address,
     ports,
+    zone,
+    spareFor,
     keyring: {
       load: (assignment) => keyring.load(assignment),
       loadInherited: (assignment) => keyring.loadInherited(assignment),

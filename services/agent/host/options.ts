@@ -18,6 +18,9 @@ export interface AgentOptions {
   /** The address that etcd binds, if it differs from `address`. */
   listenAddress?: string;
   ports: PortRange;
+  zone?: string;
+  /** The clusters that this host is a spare for. */
+  spareFor?: string[];
   etcdBins: string[];
   /** The folders to search for `etcdutl` and `etcdctl`, besides those of `etcdBins`. */
   toolDirs?: string[];

@@ -5,14 +5,14 @@ import * as z from 'zod';
 import { type Grant, type Hold, ROLES, type Role } from '../../../shared/contracts/access.ts';
 import { parseDuration } from '../../../shared/contracts/duration.ts';
 import { errnoCode, errorMessage, QuorateError, UsageError } from '../../../shared/contracts/errors.ts';
-import { ClusterPattern, GrantTtlMs, hasExpired, hasLimits } from '../../../shared/contracts/grant-limits.ts';
+import { GrantTtlMs, hasExpired, hasLimits } from '../../../shared/contracts/grant-limits.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import { heldForNewer } from '../../../shared/domain/access/newer.ts';
 import { describeLimits } from '../../../shared/reasons/rights.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
-import { addresses, type ClientFlags, clientCommand, commaList, parsedBy, path } from '../flags.ts';
+import { addresses, type ClientFlags, clientCommand, clusterPatterns, parsedBy, path } from '../flags.ts';
 import { withClient } from '../session.ts';
 import { revoke } from './access-revoke.ts';
 import { readmit } from './readmit.ts';
@@ -24,9 +24,6 @@ interface GrantFlags extends ClientFlags {
   clusters?: string[];
   ttl?: number;
 }
-
-const clusterPatterns = (text: string, earlier?: string[]): string[] =>
-  commaList(text, earlier).map(parsedBy(ClusterPattern));
 
 function grantLifetime(text: string): number {
   const ms = parseDuration(text);

@@ -23,6 +23,9 @@ interface Flags extends BusChoice {
   address?: string;
   listenAddress?: string;
   ports: PortRange;
+  zone?: string;
+  spare?: boolean;
+  spareFor?: string[];
   etcdDir?: string;
   etcdBin?: string[];
   etcdCgroup?: string;
@@ -64,6 +67,8 @@ async function resolveAgentOptions(flags: Flags): Promise<AgentOptions> {
     address,
     listenAddress: flags.listenAddress,
     ports: flags.ports,
+    zone: flags.zone,
+    spareFor: flags.spareFor ?? (flags.spare ? ['*'] : undefined),
     etcdBins: flags.etcdBin?.map((path) => resolve(path)) ?? [(await locate('etcd')) ?? DEFAULT_ETCD_PATH],
     etcdCgroup: flags.etcdCgroup && resolve(flags.etcdCgroup),
     toolDirs: programDirs(),

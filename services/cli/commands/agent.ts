@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { Address, PortRangeText } from '../../../shared/contracts/address.ts';
 import { Name } from '../../../shared/contracts/names.ts';
-import { credentialsOption, natsOption, parsedBy, path, paths } from '../flags.ts';
+import { clusterPatterns, credentialsOption, natsOption, parsedBy, path, paths } from '../flags.ts';
 import { agentHandOver } from './agent-hand-over.ts';
 import { agentStatus } from './agent-status.ts';
 import { agentStop } from './agent-stop.ts';
@@ -28,6 +28,13 @@ export function agent(program: Command): void {
       new Option('--ports <first-last>', 'the ports for members, two for each')
         .argParser(parsedBy(PortRangeText))
         .default({ first: 2379, last: 2380 }, '2379-2380'),
+    )
+    .option('--zone <name>', 'the rack, room or site whose hosts may fail together', parsedBy(Name))
+    .option('--spare', 'let this host replace a member that stays down, with nobody being asked')
+    .option(
+      '--spare-for <names>',
+      'the same, only for these clusters, such as prod,team-a-*',
+      clusterPatterns,
     )
     .option('--etcd-dir <folder>', "where members' data lies (default: etcd/ in --dir)", path)
     .option('--require-mount <path>', 'start no member, and write nothing there, until this is mounted', path)

@@ -82,16 +82,21 @@ export function checkNameClaim(report: Report, holder: Host, input: PlannerInput
   return undefined;
 }
 
-/** Whether a report's sender is registered with its current id, address and ports. */
-export const isRegistered = ({ agent, address, ports }: Report, holder: Host | undefined): boolean =>
+/** Whether a report's sender is registered with all its current facts. */
+export const isRegistered = (
+  { agent, address, ports, zone, spareFor }: Report,
+  holder: Host | undefined,
+): boolean =>
   holder?.agent === agent &&
   holder.address === address &&
   holder.ports.first === ports.first &&
-  holder.ports.last === ports.last;
+  holder.ports.last === ports.last &&
+  holder.zone === zone &&
+  holder.spareFor?.join() === spareFor?.join();
 
 /** Returns the event that registers a report's sender, a refusal, or undefined if there is nothing to record. */
 export function registerHost(report: Report, context: DecisionContext): HostEvent | Refusal | undefined {
-  const { host: name, agent, address, ports } = report;
+  const { host: name, agent, address, ports, zone, spareFor } = report;
   const holder = context.input.fleet.hosts.get(name);
   if (report.stranded || isRegistered(report, holder)) return undefined;
   if (!holder && context.input.fleet.hosts.size >= LIMITS.hosts) return refuse(tooManyHosts(name));
@@ -109,5 +114,7 @@ export function registerHost(report: Report, context: DecisionContext): HostEven
     agent,
     address,
     ports,
+    zone,
+    spareFor,
   };
 }

@@ -287,11 +287,12 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
 export function applyHostEvent(previous: Host | undefined, event: HostEvent, seq: number): Host | undefined {
   const events = event.number;
   if (event.type === 'host.registered') {
-    const { host: name, agent, address, ports } = event;
+    const { host: name, agent, address, ports, zone, spareFor } = event;
     const replaced = previous && previous.agent !== agent ? [{ agent: previous.agent, untilSeq: seq }] : [];
     const formerAgents = [...(previous?.formerAgents ?? []), ...replaced];
     const first = { drained: false, registeredAtSeq: seq };
-    return { ...first, ...previous, name, agent, address, ports, forgotten: false, events, formerAgents };
+    const facts = { agent, address, ports, zone, spareFor };
+    return { ...first, ...previous, name, ...facts, forgotten: false, events, formerAgents };
   }
   if (!previous) return undefined;
   const kind = { 'host.drained': 'drain', 'host.undrained': 'undrain', 'host.forgotten': 'forget' }[
