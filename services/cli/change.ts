@@ -39,6 +39,9 @@ interface Change extends Wording {
   send(quorate: Quorate, common: CommonFields, options: { signal: AbortSignal }): Promise<Receipt>;
 }
 
+/** Stands for the receipt of a command that only shows a setting, since no flag asked to change it. */
+export const UNCHANGED = { ok: true, changed: false, warnings: [], wait: undefined };
+
 /** Runs a change that consists of one command on a cluster. */
 export const changeCluster = <V extends ClusterVerb>(
   flags: ChangeFlags,

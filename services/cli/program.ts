@@ -24,6 +24,7 @@ import { importCluster } from './commands/import.ts';
 import { login } from './commands/login.ts';
 import { moveLeader } from './commands/move-leader.ts';
 import { pause, resume } from './commands/pause.ts';
+import { policy } from './commands/policy.ts';
 import { programs } from './commands/programs.ts';
 import { proxy } from './commands/proxy.ts';
 import { recover } from './commands/recover.ts';
@@ -59,7 +60,7 @@ const COMMANDS: Record<string, ((program: Command) => unknown)[]> = {
     release,
     destroy,
   ],
-  'Maintain:': [restart, upgrade, downgrade, defrag, moveLeader, cancel],
+  'Maintain:': [restart, upgrade, downgrade, defrag, moveLeader, policy, cancel],
   'Save and restore:': [snapshot, restore, recover],
   'Secure:': [access, cert, secret, login],
   'Look:': [status, hosts, events, endpoints, env, wait, check, doctor],

@@ -1,6 +1,8 @@
 import * as z from 'zod';
 import { Address } from '../contracts/address.ts';
+import { PolicyChange } from '../contracts/autopilot.ts';
 import { TtlMs } from '../contracts/certificates.ts';
+import { ClusterSize } from '../contracts/commands.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import { Name } from '../contracts/names.ts';
 import { quote } from '../contracts/parse.ts';
@@ -92,7 +94,7 @@ const optionalKey = <S extends z.ZodType>(schema: S, description: string) =>
 
 const Interval = Duration.pipe(ScheduleChange.shape.everyMs.unwrap());
 
-export const ScheduleKeys = z.strictObject({
+const ScheduleKeys = z.strictObject({
   every: optionalKey(Interval, 'How often to take one, such as 1h; or off'),
   keep: optionalKey(WholeNumber.pipe(ScheduleChange.shape.keep.unwrap()), 'How many of the latest to keep'),
   keepDaily: optionalKey(
@@ -115,13 +117,36 @@ const FileSchedule = z
     return { everyMs: input.every ?? input.everyMs, keep: input.keep, keepDaily: input.keepDaily };
   });
 
+const ReplaceAfter = Duration.pipe(PolicyChange.shape.replaceAfterMs.unwrap());
+
+const PolicyKeys = z.strictObject({
+  replaceAfter: optionalKey(
+    ReplaceAfter,
+    'How long a member is down before a spare replaces it, such as 10m; or off',
+  ),
+  autoDefrag: optionalKey(Switch, 'Whether to defragment when it is worth it, and to clear NOSPACE'),
+  autoMoveLeader: optionalKey(Switch, 'Whether to move leadership off a slow disk or a broken link'),
+});
+
+const FilePolicy = PolicyKeys.transform(({ replaceAfter, ...switches }) => ({
+  replaceAfterMs: replaceAfter,
+  ...switches,
+}));
+
+const Size = WholeNumber.pipe(ClusterSize);
+
 export const ClusterKeys = z.strictObject({
   name: FileName.meta({ description: 'The cluster’s name' }),
-  hosts: Hosts.meta({ description: 'The hosts of all its members, witnesses included' }),
+  hosts: optionalKey(Hosts, 'The hosts of all its members, witnesses included'),
+  size: optionalKey(
+    Size,
+    'In place of "hosts": how many hosts Quorate is to choose. Fixed once the cluster is formed.',
+  ),
   witnesses: optionalKey(Hosts, 'Those of the hosts that only vote'),
   version: optionalKey(Version, 'The version of etcd, such as "3.5" or "3.5.16"'),
   settings: optionalKey(FileSettings, 'All of its etcd flags: one that is not here is removed'),
   snapshots: optionalKey(FileSchedule, 'The schedule of snapshots, or only its interval, or off'),
+  policy: optionalKey(FilePolicy, 'What the autopilot may do'),
   metricsPort: optionalKey(
     PortOrOff.pipe(z.int().max(65_535, 'a port is at most 65535')),
     'Where members serve etcd’s metrics and health, or off',
@@ -139,17 +164,24 @@ export const ClusterKeys = z.strictObject({
   certTtlMs: optionalKey(WholeNumber.pipe(TtlMs), '"certTtl" in milliseconds'),
 });
 
+/** The keys of a cluster that have keys of their own. */
+export const NESTED_KEYS = new Map([
+  ['snapshots', Object.keys(ScheduleKeys.shape)],
+  ['policy', Object.keys(PolicyKeys.shape)],
+]);
+
 /**
  * This is one cluster as a file wants it. An undefined key is left as it is, and takes its default in a new cluster.
  */
 export const WantedCluster = ClusterKeys.transform((given, context) => {
   checkOneNameEach(given, context);
-  const { name, hosts, snapshots, metricsPort, tls, san, awaitHosts } = given;
+  const { name, hosts = [], size, snapshots, policy, metricsPort, tls, san, awaitHosts } = given;
   const witnesses = given.witnesses ?? given.witness;
   const certTtlMs = given.certTtl ?? given.certTtlMs;
   const fault = (at: string, message: string) => context.addIssue({ code: 'custom', path: [at], message });
 
-  if (hosts.length === 0) fault('hosts', 'name at least one host');
+  if (size === undefined && hosts.length === 0) fault('hosts', 'name at least one host, or give a "size"');
+  if (size !== undefined && given.hosts) fault('size', 'takes the place of "hosts": keep one');
   for (const outsider of witnesses?.filter((host) => !hosts.includes(host)) ?? [])
     fault(
       given.witness ? 'witness' : 'witnesses',
@@ -162,10 +194,12 @@ export const WantedCluster = ClusterKeys.transform((given, context) => {
   return {
     name,
     hosts,
+    size,
     witnesses,
     version,
     settings,
     snapshots,
+    policy,
     metricsPort,
     tls,
     san,

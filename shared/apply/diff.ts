@@ -1,3 +1,4 @@
+import type { Policy } from '../contracts/autopilot.ts';
 import { formatDuration } from '../contracts/duration.ts';
 import type { Settings } from '../contracts/settings.ts';
 import type { Schedule } from '../contracts/snapshots.ts';
@@ -6,6 +7,7 @@ import { sameValue } from '../etcd/flags.ts';
 import { isVersion } from '../etcd/version.ts';
 import type { CommandBody } from '../sdk/options.ts';
 import type { WantedCluster } from './cluster-file.ts';
+import { clusterSize, withStandIns } from './hosts.ts';
 
 /** The cluster has `from`, and the file wants `to`. Null means no value. */
 export interface Difference {
@@ -14,7 +16,7 @@ export interface Difference {
   to: string | null;
 }
 
-type Verb = 'form' | 'snapshot-schedule' | 'members' | 'upgrade' | 'restart';
+type Verb = 'form' | 'policy' | 'snapshot-schedule' | 'members' | 'upgrade' | 'restart';
 export type Change = { [V in Verb]: { verb: V; body: CommandBody<V> } }[Verb];
 
 /** A rolling change restarts members, so nothing else may run beside it. `verb` may also be an operation's kind. */
@@ -75,6 +77,12 @@ const diffSchedule = (has: Schedule | undefined, wants: WantedCluster['snapshots
   ...diffValue('snapshots.keepDaily', has?.keepDaily, wants?.keepDaily),
 ];
 
+const diffPolicy = (has: Policy | undefined, wants: WantedCluster['policy']): Difference[] => [
+  ...diffValue('policy.replaceAfter', has?.replaceAfterMs, wants?.replaceAfterMs, formatDuration),
+  ...diffValue('policy.autoDefrag', has?.autoDefrag, wants?.autoDefrag, onOff),
+  ...diffValue('policy.autoMoveLeader', has?.autoMoveLeader, wants?.autoMoveLeader, onOff),
+];
+
 /** A version without its patch number is met by any patch, so a file that says "3.5" never moves a 3.5 cluster. */
 function diffVersion({ etcdVersion: pinned, members }: ClusterView, wants: string | undefined): Difference[] {
   if (wants === undefined || (pinned !== null && isVersion(pinned, wants))) return [];
@@ -87,8 +95,10 @@ function diffVersion({ etcdVersion: pinned, members }: ClusterView, wants: strin
 function diffNewCluster(wanted: WantedCluster): Diff {
   const { hosts, witnesses, version, settings, snapshots, metricsPort, tls, san, certTtlMs, awaitHosts } =
     wanted;
+  const { size, policy } = wanted;
   const body = {
-    ...{ hosts, witnesses, awaitHosts, snapshots, san, certTtlMs },
+    ...(size === undefined ? { hosts } : { size }),
+    ...{ witnesses, awaitHosts, snapshots, policy, san, certTtlMs },
     etcdVersion: version,
     set: settings,
     metricsPort: metricsPort || undefined,
@@ -97,11 +107,13 @@ function diffNewCluster(wanted: WantedCluster): Diff {
   return {
     differences: [
       ...diffSets('hosts', [], hosts),
+      ...diffValue('size', null, size),
       ...diffSets('witnesses', [], witnesses),
       ...diffValue('version', null, version),
       ...diffSettings({}, settings),
       ...diffValue('metricsPort', null, metricsPort, portText),
       ...diffSchedule(undefined, snapshots),
+      ...diffPolicy(undefined, policy),
       ...diffValue('tls', null, body.tls),
       ...diffSets('san', [], san),
       ...diffValue('certTtl', null, certTtlMs, formatDuration),
@@ -116,8 +128,9 @@ function diffNewCluster(wanted: WantedCluster): Diff {
  * Compares a cluster, which may not exist yet, with a file. It uses the desired state of the cluster, not what is
  * running.
  */
-export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff {
-  if (!view) return diffNewCluster(wanted);
+export function diff(written: WantedCluster, view: ClusterView | undefined): Diff {
+  if (!view) return diffNewCluster(written);
+  const wanted = withStandIns(written, view);
   const { hosts, version, settings = view.settings, snapshots, metricsPort, awaitHosts } = wanted;
   const witnesses = wanted.witnesses ?? view.witnesses.filter((host) => hosts.includes(host));
   const { schedule } = view.snapshots;
@@ -152,6 +165,7 @@ export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff
   };
   // The upgrade comes before the settings, which may be ones that only the new version knows.
   const parts: [Difference[], Change][] = [
+    [diffPolicy(view.autopilot?.policy, wanted.policy), { verb: 'policy', body: { ...wanted.policy } }],
     [diffSchedule(schedule, snapshots), { verb: 'snapshot-schedule', body: scheduling }],
     [memberDifferences, { verb: 'members', body: { hosts, witnesses, awaitHosts } }],
     [diffVersion(view, version), { verb: 'upgrade', body: { to: version ?? '' } }],
@@ -176,6 +190,7 @@ export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff
     differences: parts.flatMap(([differences]) => differences),
     fixed: [
       ...(turnsOn ? [] : tlsDifferences),
+      ...diffValue('size', clusterSize(view), wanted.size),
       ...diffValue('certTtl', view.certTtlMs, wanted.certTtlMs, formatDuration),
     ],
     changes: parts.flatMap(([differences, change]) => (differences.length > 0 ? change : [])),

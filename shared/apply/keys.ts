@@ -1,6 +1,6 @@
 import { distance } from 'fastest-levenshtein';
 import { quote } from '../contracts/parse.ts';
-import { ScheduleKeys } from './cluster-file.ts';
+import { NESTED_KEYS } from './cluster-file.ts';
 import { trimInvisible } from './cluster-file-values.ts';
 import { duplicateKey, type Entry } from './document.ts';
 import { isKnown } from './doubtful-settings.ts';
@@ -24,6 +24,8 @@ const SYNONYMS = new Map(
     options: 'settings',
     backup: 'snapshots',
     backups: 'snapshots',
+    autopilot: 'policy',
+    replicas: 'size',
     interval: 'every',
     schedule: 'every',
     retention: 'keep',
@@ -46,8 +48,8 @@ export function nearestKey(key: string, valid: string[]): string | undefined {
 
 /** Returns the key under which this key would be valid. */
 function findParentKey(key: string): string | undefined {
-  if (Object.keys(ScheduleKeys.shape).some((it) => normalizeKey(it) === normalizeKey(key)))
-    return 'snapshots';
+  for (const [parent, keys] of NESTED_KEYS)
+    if (keys.some((it) => normalizeKey(it) === normalizeKey(key))) return parent;
   // Only flags with a hyphen count: "metrics" is a flag of etcd, but more likely means "metricsPort".
   return key.includes('-') && isKnown(key) ? 'settings' : undefined;
 }

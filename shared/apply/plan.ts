@@ -5,6 +5,7 @@ import type { Quorate } from '../sdk/client.ts';
 import type { Receipt } from '../sdk/options.ts';
 import { type Change, type Diff, type Difference, diff, hasSetting, isAlive, isRolling } from './diff.ts';
 import { doubtAbout, isKnown } from './doubtful-settings.ts';
+import { standInNotes, withStandIns } from './hosts.ts';
 import { checkMetricsPorts, checkPortRanges, hideContestedPorts } from './ports.ts';
 import { PROBLEMS_SHOWN, type Problem, withPlace } from './problem.ts';
 import type { DeclaredCluster } from './read.ts';
@@ -49,13 +50,17 @@ export async function fetchView(
 const describeFixedDifference = (name: string, { key, from, to }: Difference): Reason => ({
   code: 'cluster-differs',
   message: `what was fixed when it was formed cannot change: ${key} is ${from ?? 'none'}, and the file says ${to ?? 'none'}`,
-  hint: `Leave that out of the file, or form a new cluster from a snapshot of ${name}.`,
+  hint:
+    key === 'size'
+      ? `To resize it, name its hosts in the file. This prints them: quorate status ${name} --spec`
+      : `Leave that out of the file, or form a new cluster from a snapshot of ${name}.`,
 });
 
 /** The refusal of a command points at this key of the file. */
 const KEY_BY_VERB: Record<Change['verb'], string> = {
   form: 'hosts',
   members: 'hosts',
+  policy: 'policy',
   'snapshot-schedule': 'snapshots',
   upgrade: 'version',
   restart: 'settings',
@@ -66,7 +71,8 @@ const NOT_ABOUT_THE_FILE = ['unreachable', 'interrupted', 'forbidden'];
 
 /** Fills in the plan's steps and warnings, and returns the problems for which it would be refused. */
 async function dryRunPlan(session: Session, plan: Plan, allHosts: HostView[]): Promise<Problem[]> {
-  const { view, wanted, fixed, locate } = plan;
+  const { view, fixed, locate } = plan;
+  const wanted = withStandIns(plan.wanted, view);
   const refusal = (key: string, reason: Reason) =>
     withPlace(locate(key), { ...reason, message: `${wanted.name}: ${reason.message}` });
   if (fixed.length > 0) return fixed.map((it) => refusal(it.key, describeFixedDifference(wanted.name, it)));
@@ -82,8 +88,8 @@ async function dryRunPlan(session: Session, plan: Plan, allHosts: HostView[]): P
         continue;
       }
       const { steps = [], warnings } = await send(session, wanted.name, change, true);
-      // A schedule takes no step, and its dry run lists those of whatever else is under way.
-      if (change.verb === 'snapshot-schedule') continue;
+      // These take no step, and their dry runs list those of whatever else is under way.
+      if (change.verb === 'snapshot-schedule' || change.verb === 'policy') continue;
       plan.steps.push(...steps);
       plan.warnings.push(...warnings);
       queued = true;
@@ -120,7 +126,14 @@ export async function planAll(
   for (const cluster of clusters) {
     const view = await fetchView(session, cluster.wanted.name);
     const underWay = view?.operations.filter(({ kind }) => isMembership(kind) || isRolling(kind)) ?? [];
-    const plan: Plan = { ...cluster, ...diff(cluster.wanted, view), view, underWay, steps: [], warnings: [] };
+    const plan: Plan = {
+      ...cluster,
+      ...diff(cluster.wanted, view),
+      view,
+      underWay,
+      steps: [],
+      warnings: standInNotes(cluster.wanted, view),
+    };
     for (const doubt of checkNewSettings(plan, hosts))
       (doubt.code === 'unknown-setting' ? plan.warnings : problems).push(doubt);
     const refusals = await dryRunPlan(session, plan, hosts);
@@ -128,10 +141,11 @@ export async function planAll(
     if (refusals.length === 0) plans.push(plan);
   }
   hideContestedPorts(plans);
-  problems.push(...checkPortRanges(plans, hosts));
+  const placed = plans.map((plan) => ({ ...plan, wanted: withStandIns(plan.wanted, plan.view) }));
+  problems.push(...checkPortRanges(placed, hosts));
   if (
     plans.some(({ changes, wanted, view }) => changes.length > 0 && (wanted.metricsPort ?? view?.metricsPort))
   )
-    problems.push(...checkMetricsPorts(plans, await quorate.clusters({ signal }), hosts));
+    problems.push(...checkMetricsPorts(placed, await quorate.clusters({ signal }), hosts));
   return { plans, problems: problems.slice(0, PROBLEMS_SHOWN) };
 }

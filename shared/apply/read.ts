@@ -5,8 +5,8 @@ import {
   FILE_LIMITS,
   FILE_VERSION,
   HeadKeys,
+  NESTED_KEYS,
   OTHER_NAMES,
-  ScheduleKeys,
   WantedCluster,
 } from './cluster-file.ts';
 import { trimInvisible } from './cluster-file-values.ts';
@@ -41,7 +41,6 @@ export interface DeclaredCluster {
 
 const HEAD_KEYS = Object.keys(HeadKeys.shape);
 const CLUSTER_KEYS = Object.keys(ClusterKeys.shape);
-const SCHEDULE_KEYS = Object.keys(ScheduleKeys.shape);
 
 const findEntry = (entries: Entry[], key: string): Entry | undefined =>
   entries.find((entry) => entry.key === key) ??
@@ -64,9 +63,10 @@ function checkFormat(entries: Entry[]): void {
 function toInput(key: string, value: Value): unknown {
   if (!(value.data instanceof Map)) return value.data;
   if (key === 'settings' || key === 'set') checkSettings(value.entries());
-  if (key !== 'snapshots') return Object.fromEntries(value.data);
-  const schedule = indexByKey(value.entries(), SCHEDULE_KEYS, 'in "snapshots"');
-  return Object.fromEntries([...schedule].map(([name, entry]) => [name, entry.value.data]));
+  const innerKeys = NESTED_KEYS.get(key);
+  if (!innerKeys) return Object.fromEntries(value.data);
+  const inner = indexByKey(value.entries(), innerKeys, `in "${key}"`);
+  return Object.fromEntries([...inner].map(([name, entry]) => [name, entry.value.data]));
 }
 
 /** Any word could be a flag of etcd, so a key of the cluster that is indented too far would pass for one. */

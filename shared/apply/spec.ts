@@ -6,6 +6,7 @@ import { FILE_VERSION } from './cluster-file.ts';
 /** Describes a cluster as a file would. Keys with empty values are included, ready to be filled in. */
 export function toSpec(view: ClusterView) {
   const { everyMs, keep, keepDaily } = view.snapshots.schedule;
+  const policy = view.autopilot?.policy;
   return {
     v: FILE_VERSION,
     name: view.name,
@@ -14,6 +15,11 @@ export function toSpec(view: ClusterView) {
     version: view.etcdVersion ?? undefined,
     settings: view.settings,
     snapshots: { every: formatDuration(everyMs), keep, keepDaily },
+    policy: policy && {
+      replaceAfter: formatDuration(policy.replaceAfterMs),
+      autoDefrag: policy.autoDefrag,
+      autoMoveLeader: policy.autoMoveLeader,
+    },
     metricsPort: view.metricsPort ?? 'off',
     tls: view.tls,
     ...(view.certTtlMs !== null && { san: view.san, certTtl: formatDuration(view.certTtlMs) }),

@@ -16,6 +16,10 @@ const HostList = z
     if (repeated !== undefined) context.addIssue(`${quote(repeated)} is named twice`);
   });
 export const Hosts = HostList.refine((hosts) => hosts.length > 0, 'name at least one host');
+export const ClusterSize = z
+  .int()
+  .min(1, 'a cluster has at least one member')
+  .max(LIMITS.members, `a cluster has at most ${LIMITS.members} members`);
 
 /** The fields that the body of every command has. */
 export const commonFields = {
@@ -54,8 +58,20 @@ export const PlannedStep = z.object({
   description: z.string(),
   voters: Count,
   failureTolerance: Count,
+  /** How many whole zones may fail after this step. Absent if no voter's host has a zone. */
+  zoneTolerance: Count.optional(),
   /** Where the members that this step starts will listen, if their ports have been chosen. */
-  ports: z.array(z.object({ host: z.string(), address: z.string(), client: Count, peer: Count })).optional(),
+  ports: z
+    .array(
+      z.object({
+        host: z.string(),
+        address: z.string(),
+        client: Count,
+        peer: Count,
+        zone: z.string().optional(),
+      }),
+    )
+    .optional(),
 });
 export type PlannedStep = z.infer<typeof PlannedStep>;
 

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { Address, Placement, PortRange } from './address.ts';
+import { AutomaticAct, Policy } from './autopilot.ts';
 import { SignedSet, TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
 import { ClusterPatterns } from './grant-limits.ts';
@@ -76,6 +77,8 @@ export const ClusterSpec = z.object({
   ...Tuning.shape,
   /** Absent if the cluster uses the default schedule. */
   snapshots: Schedule.optional(),
+  /** Absent if the cluster uses the default policy. */
+  policy: Policy.optional(),
   /** Absent unless an operator has given one. */
   login: EncryptedLogin.optional(),
   /** Absent if Quorate has formed the cluster. */
@@ -213,6 +216,9 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('import.peers-certified', {}),
   event('login.set', { login: EncryptedLogin }),
   event('login.removed', {}),
+
+  event('policy.set', { policy: Policy }),
+  event('autopilot.acted', AutomaticAct.shape),
 
   event('snapshot.scheduled', { schedule: Schedule }),
   event('snapshot.ordered', { order: SnapshotOrder }),

@@ -27,5 +27,7 @@ export const Rollout = z.object({
   version: z.string().optional(),
   /** In a defrag: whether all history is compacted first. */
   compact: z.boolean().optional(),
+  /** The autopilot has started it, so it gives way to any other. */
+  automatic: z.literal(true).optional(),
 });
 export type Rollout = z.infer<typeof Rollout>;

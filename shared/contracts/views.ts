@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { PortRange } from './address.ts';
+import { AutopilotView } from './autopilot.ts';
 import { TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
 import { Health, Stage } from './events.ts';
@@ -28,6 +29,8 @@ export const MemberView = z.object({
   witness: z.boolean(),
   leaving: z.boolean(),
   drained: z.boolean(),
+  /** The zone of its host, if that has one. */
+  zone: z.string().optional(),
   clientUrl: z.string().nullable(),
   peerUrl: z.string().nullable(),
   version: z.string().nullable(),
@@ -106,6 +109,8 @@ export const ClusterView = z.object({
   available: z.boolean().nullable(),
   /** How many more voters may fail. Null when health is `unknown`. */
   failureTolerance: Count.nullable(),
+  /** How many whole zones may fail. Null when health is `unknown`, and if no member's host has a zone. */
+  zoneTolerance: Count.nullable().optional(),
   /** etcd's membership is the wanted one, and no operation is open. */
   settled: z.boolean(),
   paused: z.boolean(),
@@ -142,6 +147,8 @@ export const ClusterView = z.object({
     /** When `latest` was taken, by the current clock. Its `takenAt` differs if the clock was wrong then. */
     latestAt: Timestamp.nullable().default(null),
   }),
+  /** Absent in an app's view, and in a view of the past. */
+  autopilot: AutopilotView.optional(),
   /** The wanted membership, which `members` converges to. */
   hosts: z.array(z.string()),
   witnesses: z.array(z.string()),
@@ -160,6 +167,10 @@ export const HostView = z.object({
   address: z.string(),
   ports: PortRange,
   drained: z.boolean(),
+  zone: z.string().nullable().optional(),
+  spare: z.boolean().optional(),
+  /** The clusters that it is a spare for, as names and patterns. */
+  spareFor: z.array(z.string()).optional(),
   /**
    * The agent's release of Quorate. Null while the host is offline, and for an agent of 0.1.0, which does not report
    * it. A server of 0.1.0 leaves out this and the other optional fields.

@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { adoptCommand } from './adopt/command.ts';
+import { policyCommand } from './autopilot/command.ts';
 import { cancelCommand } from './cancel/command.ts';
 import { certConfirmCommand, certForgetCommand, certIssueCommand } from './certificates/commands.ts';
 import type { CommandDefinition, OperationDefinition } from './command-definition.ts';
@@ -41,6 +42,7 @@ export const CLUSTER_COMMANDS = {
   downgrade: downgradeCommand,
   defrag: defragCommand,
   'move-leader': moveLeaderCommand,
+  policy: policyCommand,
   'snapshot-save': snapshotSaveCommand,
   'snapshot-schedule': snapshotScheduleCommand,
   restore: restoreCommand,

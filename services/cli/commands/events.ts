@@ -8,6 +8,7 @@ import { bytes, list } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { escapeControls, isLive, jsonLine, printWarnings } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand, wholeNumber } from '../flags.ts';
+import { actText, policyPairs } from '../output/autopilot.ts';
 import { scheduleText } from '../output/wording.ts';
 import { withClient } from '../session.ts';
 
@@ -45,6 +46,12 @@ function formatEventDetail(event: LoggedEvent): string | undefined {
     case 'login.removed':
     case 'cluster.exported':
       return `asked by ${event.by}`;
+    case 'policy.set':
+      return policyPairs(event.policy)
+        .map((pair) => pair.join(' '))
+        .join(', ');
+    case 'autopilot.acted':
+      return actText(event);
     case 'snapshot.scheduled':
       return scheduleText(event.schedule);
     case 'snapshot.ordered':

@@ -1,5 +1,7 @@
 import { type Command, Option } from 'commander';
 import { doubtsAboutSet } from '../../../shared/apply/doubtful-settings.ts';
+import { UsageError } from '../../../shared/contracts/errors.ts';
+import { LIMITS } from '../../../shared/contracts/limits.ts';
 import type { CommandBody } from '../../../shared/sdk/options.ts';
 import { type CaFlags, readCaFiles, withCaOptions } from '../ca-files.ts';
 import { runChange } from '../change.ts';
@@ -19,7 +21,8 @@ import {
 import { resolveSnapshotSource, sendWithSnapshot } from '../snapshot-source.ts';
 
 interface Flags extends ChangeFlags, CaFlags {
-  hosts: string[];
+  hosts?: string[];
+  size?: number;
   witness?: string[];
   awaitHosts?: boolean;
   tls?: 'on' | 'off';
@@ -36,7 +39,7 @@ interface Flags extends ChangeFlags, CaFlags {
 }
 
 function buildFormBody(flags: Flags): CommandBody<'form'> {
-  const { hosts, awaitHosts, tls, san, set, etcdVersion, acceptRewind } = flags;
+  const { hosts, size, awaitHosts, tls, san, set, etcdVersion, acceptRewind } = flags;
   const schedule = {
     everyMs: flags.snapshotEvery,
     keep: flags.snapshotKeep,
@@ -44,6 +47,7 @@ function buildFormBody(flags: Flags): CommandBody<'form'> {
   };
   return {
     hosts,
+    size,
     witnesses: flags.witness,
     awaitHosts,
     tls,
@@ -61,7 +65,12 @@ export const form = (program: Command) =>
   withCaOptions(
     changeCommand(program, 'form <cluster>')
       .description('form a cluster, and wait until every member votes')
-      .requiredOption('--hosts <a,b,c>', 'the hosts of its members', commaList)
+      .option('--hosts <a,b,c>', 'the hosts of its members', commaList)
+      .addOption(
+        new Option('--size <count>', 'in place of --hosts: choose this many hosts, spread over the zones')
+          .argParser(wholeNumber(1, LIMITS.members))
+          .conflicts(['hosts', 'witness', 'awaitHosts']),
+      )
       .option(
         '--witness <host>',
         'one of --hosts that votes, but is no endpoint and does not stay leader',
@@ -97,6 +106,11 @@ export const form = (program: Command) =>
       )
       .addOption(acceptRewindOption()),
   ).action(async (cluster: string, flags: Flags) => {
+    if (!flags.hosts && !flags.size)
+      throw new UsageError(
+        'form needs --hosts or --size',
+        'Name the hosts with --hosts a,b,c, or let Quorate choose them with --size 3.',
+      );
     const cas = await readCaFiles(flags);
     const source =
       flags.fromSnapshot === undefined ? undefined : await resolveSnapshotSource(flags.fromSnapshot);

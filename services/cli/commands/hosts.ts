@@ -25,14 +25,21 @@ function capabilityLines(views: HostView[]): string[] {
   return lines.length > 0 ? ['', ...new Set(lines)] : [];
 }
 
+function spareText(clusters: string[] = []): string {
+  if (clusters.length === 0) return '';
+  return clusters.includes('*') ? ', spare' : `, spare for ${clusters.join(',')}`;
+}
+
 function hostLines(views: HostView[]): string[] {
   if (views.length === 0)
     return ['No host has registered. On each, run: quorate agent --credentials FILE --dir DIR'];
   const colors = colorsFor(process.stdout);
+  const hasZones = views.some(({ zone }) => zone);
   const rows = views.map(
-    ({ name, online, drained, agentVersion, address, ports, etcdVersions, clusters }) => [
+    ({ name, online, drained, zone, spareFor, agentVersion, address, ports, etcdVersions, clusters }) => [
       name,
-      toned(online ? 'online' : 'offline', colors) + (drained ? ', drained' : ''),
+      toned(online ? 'online' : 'offline', colors) + (drained ? ', drained' : '') + spareText(spareFor),
+      ...(hasZones ? [zone ?? '-'] : []),
       address,
       `${ports.first}-${ports.last}`,
       online ? escapeControls(agentVersion ?? FIRST_RELEASE) : '-',
@@ -40,7 +47,10 @@ function hostLines(views: HostView[]): string[] {
       clusters.join(', ') || '-',
     ],
   );
-  return table([['HOST', 'AGENT', 'ADDRESS', 'PORTS', 'QUORATE', 'ETCD', 'CLUSTERS'], ...rows]);
+  return table([
+    ['HOST', 'AGENT', ...(hasZones ? ['ZONE'] : []), 'ADDRESS', 'PORTS', 'QUORATE', 'ETCD', 'CLUSTERS'],
+    ...rows,
+  ]);
 }
 
 export function hosts(program: Command): void {

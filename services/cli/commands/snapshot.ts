@@ -11,7 +11,7 @@ import { requireSavedSnapshot } from '../../../shared/sdk/snapshots.ts';
 import { follow } from '../../../shared/terminal/follow.ts';
 import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
 import { transferProgress } from '../../../shared/terminal/progress.ts';
-import { changeCluster } from '../change.ts';
+import { changeCluster, UNCHANGED } from '../change.ts';
 import {
   type ChangeFlags,
   type ClientFlags,
@@ -34,8 +34,6 @@ interface ScheduleFlags extends ChangeFlags {
   keep?: number;
   keepDaily?: number;
 }
-
-const UNCHANGED = { ok: true, changed: false, warnings: [], wait: undefined };
 
 function outputFile(text: string): string {
   if (text !== '' && text !== '-') return text;

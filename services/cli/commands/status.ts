@@ -15,6 +15,7 @@ import {
   toned,
 } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
+import { nextActs, sparesLine, zoneLines } from '../output/autopilot.ts';
 import { caLine } from '../output/ca.ts';
 import { bulletLines, scheduleText } from '../output/wording.ts';
 import { parsePointInTime } from '../point-in-time.ts';
@@ -64,6 +65,8 @@ const factLines = (view: ClusterView): string[] =>
     ...versionLines(view),
     ...(Object.keys(view.settings).length > 0 ? [`Settings: ${settingsText(view.settings)}`] : []),
     snapshotLine(view),
+    ...zoneLines(view),
+    ...(view.autopilot ? [sparesLine(view.autopilot)] : []),
     ...(view.ca?.rotation || view.ca?.supplied ? [caLine(view.ca)] : []),
     ...(view.login ? [`Login to etcd: as ${view.login.user}.`] : []),
     ...(view.metricsPort === null ? [] : [`Metrics: on port ${view.metricsPort} of each member.`]),
@@ -110,7 +113,13 @@ function clusterLines(view: ClusterView, colors: Colors): string[] {
       'What is wrong:',
       view.members.flatMap(({ reason }) => reason ?? []),
     ),
-    ...section('Warnings:', view.warnings),
+    ...section('Autopilot:', view.autopilot ? nextActs(view.autopilot) : []),
+    ...section(
+      'Warnings:',
+      view.warnings.filter(
+        ({ message }) => !view.autopilot?.next.some((it) => it.heldBy?.message === message),
+      ),
+    ),
   ];
 }
 

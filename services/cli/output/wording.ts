@@ -18,20 +18,38 @@ export const bulletLines = (reasons: Reason[], colors: Colors): string[] =>
 
 export function stepLines(steps: PlannedStep[]): string[] {
   if (steps.length === 0) return ['No steps would be taken now.'];
+  const hasZones = steps.some(({ zoneTolerance }) => zoneTolerance !== undefined);
   const rows = steps.map((step, index) => [
     `${index + 1}.`,
     step.cluster,
     step.description,
     `${step.voters}`,
     `${step.failureTolerance}`,
+    ...(hasZones ? [`${step.zoneTolerance ?? '-'}`] : []),
   ]);
   const ports = steps.flatMap(({ cluster, ports = [] }) =>
-    ports.map(({ host, address, client, peer }) => [cluster, host, address, `${client}`, `${peer}`]),
+    ports.map(({ host, address, client, peer, zone = '-' }) => [
+      cluster,
+      host,
+      address,
+      `${client}`,
+      `${peer}`,
+      ...(hasZones ? [zone] : []),
+    ]),
   );
   return [
-    ...table([['', 'CLUSTER', 'STEP', 'VOTERS', 'CAN LOSE'], ...rows]),
+    ...table([
+      ['', 'CLUSTER', 'STEP', 'VOTERS', 'CAN LOSE', ...(hasZones ? ['ZONES IT CAN LOSE'] : [])],
+      ...rows,
+    ]),
     ...(ports.length > 0
-      ? ['', ...table([['CLUSTER', 'HOST', 'ADDRESS', 'CLIENT PORT', 'PEER PORT'], ...ports])]
+      ? [
+          '',
+          ...table([
+            ['CLUSTER', 'HOST', 'ADDRESS', 'CLIENT PORT', 'PEER PORT', ...(hasZones ? ['ZONE'] : [])],
+            ...ports,
+          ]),
+        ]
       : []),
   ];
 }

@@ -18,6 +18,14 @@ export const isConfined = (reader: Reader): boolean => scopeOf(reader) !== undef
 export const isInScope = (reader: Reader, cluster: string): boolean =>
   scopeOf(reader)?.some((pattern) => covers(pattern, cluster)) ?? true;
 
+/** Returns patterns for the clusters that these match and that are a caller's own, so that no other name shows. */
+export const sharedPatterns = (reader: Reader, patterns: string[]): string[] => [
+  ...new Set([
+    ...patterns.filter((pattern) => isInScope(reader, pattern)),
+    ...(scopeOf(reader) ?? []).filter((own) => patterns.some((pattern) => covers(pattern, own))),
+  ]),
+];
+
 /** Whether a grant is only for clusters that are among a caller's own. */
 export const hasClustersWithin = (reader: Reader, { clusters }: GrantLimits): boolean =>
   !isConfined(reader) || (clusters?.every((pattern) => isInScope(reader, pattern)) ?? false);

@@ -10,6 +10,7 @@ import type { Assessment, ImportProgress, Membership, ObservedMember } from '../
 import { allVoters, countUp, currentMembership } from '../health/membership.ts';
 import { findReloads } from '../health/reloads.ts';
 import { beingReleased, type Cluster, isWanted, type Member, quorumSize } from '../model/state.ts';
+import { zoneTolerance } from '../model/zones.ts';
 import { nextAction } from './plan-steps.ts';
 import { isHold } from './rule.ts';
 
@@ -91,11 +92,22 @@ function plannedStep(
 ): PlannedStep {
   const voters = allVoters(membership);
   const failureTolerance = Math.max(0, countUp(voters) - quorumSize(voters.length));
-  const { cluster } = membership;
-  const step = { cluster, kind, host, description, voters: voters.length, failureTolerance };
+  const { cluster, zones } = membership;
+  const working = voters.filter(({ state }) => state === 'up').map(({ name }) => zones.get(name));
+  const hasZones = voters.some(({ name }) => zones.get(name));
+  const step = {
+    ...{ cluster, kind, host, description, voters: voters.length, failureTolerance },
+    ...(hasZones && { zoneTolerance: zoneTolerance(working, voters.length) }),
+  };
   const ports = starting.flatMap(({ host, placement }) =>
     placement && placement !== UNKNOWN_PLACEMENT
-      ? { host, address: placement.address, client: placement.clientPort, peer: placement.peerPort }
+      ? {
+          host,
+          address: placement.address,
+          client: placement.clientPort,
+          peer: placement.peerPort,
+          zone: zones.get(host),
+        }
       : [],
   );
   return ports.length > 0 ? { ...step, ports } : step;

@@ -25,6 +25,7 @@ import { findObstacles } from './obstacles.ts';
 import { portNotes } from './port-notes.ts';
 import type { DecisionContext, OperationRequest } from './request.ts';
 import { checkQuorumRisk } from './risk.ts';
+import { zoneWarnings } from './zone-spread.ts';
 
 /** Who sent a command, and the ids under which it is recorded. */
 export interface CommandOrigin {
@@ -186,6 +187,7 @@ export function openOperation(
     warnings: [
       ...(request.warnings ?? []),
       ...(resized ? evenSize(name, wanted.length) : []),
+      ...(events.some(({ type }) => type === 'membership.wanted') ? zoneWarnings(after, context.input) : []),
       ...portNotes(name, events, cluster, context.input),
       ...warnings,
     ],

@@ -1,5 +1,7 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { isImporting } from '../../contracts/import.ts';
+import { actAutomatically, CALL_OFF_RULES } from '../../operations/autopilot/plan.ts';
+import { removeReplaced } from '../../operations/autopilot/replace-progress.ts';
 import { recordCertificates } from '../../operations/certificates/plan.ts';
 import { haltStopped } from '../../operations/drain/plan.ts';
 import { bootstrap } from '../../operations/form/plan.ts';
@@ -56,6 +58,7 @@ const BOOKKEEPING: Rule[] = [
   finishRequestedStep,
   finishOperations,
   place,
+  ...CALL_OFF_RULES,
 ];
 /** These rules lead to a change on some host. */
 const CHANGES: Rule[] = [
@@ -68,6 +71,8 @@ const CHANGES: Rule[] = [
   advanceTlsSwitch,
   advanceRotation,
   rotateInTime,
+  removeReplaced,
+  actAutomatically,
 ];
 
 /** Returns the operation that some events belong to, for callers who follow it in the log. */

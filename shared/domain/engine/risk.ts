@@ -64,7 +64,7 @@ export function checkQuorumRisk(
     checkRebuild(after, input) ??
     taken.flatMap((host) => checkStop(host, after, input) ?? []).at(0) ??
     findRisk({ ...after, rollout: undefined });
-  if (own || !after.rollout) return own;
+  if (own || !after.rollout || after.rollout.automatic) return own;
   const toRollout = findRisk(after);
   return toRollout && wouldBlockRollout(after.name, after.rollout.kind, toRollout);
 }

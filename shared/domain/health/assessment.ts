@@ -5,6 +5,7 @@ import type { Action } from '../../contracts/steps.ts';
 import type { EtcdConditions } from '../../operations/step-definition.ts';
 import type { AgentStatus, PlannerInput } from '../model/planner-input.ts';
 import type { Cluster, Member, RolloutState } from '../model/state.ts';
+import type { Zone } from '../model/zones.ts';
 import type { FreshObservation, HealthEvidence } from './evidence.ts';
 
 /** A member's logged state, joined with what the agents observe of it. */
@@ -77,6 +78,8 @@ export interface ImportProgress extends Pick<Imported, 'phase' | 'task' | 'allow
 export interface Membership extends EtcdConditions {
   cluster: string;
   members: ObservedMember[];
+  /** The zone of each member's host. */
+  zones: Map<string, Zone>;
   unmanaged: UnmanagedMember[];
   /** The etcd id of the leader. */
   leader: string | undefined;

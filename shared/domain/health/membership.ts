@@ -1,5 +1,6 @@
 import { isImporting } from '../../contracts/import.ts';
 import { type Cluster, stepRequests, takenHosts } from '../model/state.ts';
+import { zoneOf } from '../model/zones.ts';
 import type { Assessment, ImportProgress, Membership, ObservedMember } from './assessment.ts';
 import { canClearCorruptAlarm, findMismatches } from './integrity.ts';
 import { findReloads } from './reloads.ts';
@@ -17,11 +18,12 @@ function findTakeover(cluster: Cluster): ImportProgress | undefined {
 }
 
 export function currentMembership(assessment: Assessment): Membership {
-  const { cluster, members, missing, unmanaged, leader } = assessment;
+  const { cluster, members, missing, unmanaged, leader, input } = assessment;
   const { rollout, orders } = cluster;
   return {
     cluster: cluster.name,
     members: members.filter((member) => !missing.includes(member)),
+    zones: new Map(members.map(({ host }) => [host, zoneOf(host, input.fleet)])),
     unmanaged,
     leader,
     rollout,

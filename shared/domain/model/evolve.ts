@@ -7,6 +7,7 @@ import {
   isRunningStage,
   type MemberEvent,
 } from '../../contracts/events.ts';
+import { withAutopilotNotes } from './evolve/autopilot.ts';
 import { evolveCertificates, withDownload, withGivenCas } from './evolve/certificates.ts';
 import { evolveImport } from './evolve/import.ts';
 import {
@@ -39,6 +40,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
     case 'cluster.requested':
     case 'cluster.adopted':
     case 'endpoints.changed':
+    case 'autopilot.acted':
       return cluster;
     case 'cluster.exported':
       return withDownload(
@@ -165,6 +167,8 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
     case 'import.ended':
     case 'import.peers-certified':
       return evolveImport(cluster, event, context);
+    case 'policy.set':
+      return { ...cluster, spec: { ...cluster.spec, policy: event.policy } };
     case 'login.set':
       return { ...cluster, spec: { ...cluster.spec, login: event.login } };
     case 'login.removed':
@@ -227,7 +231,8 @@ export function applyDecision(
   const { id, at, by, operation, command, events } = decision;
   const context = { id, at, by, operation, command, seq, generation };
   const next = events.reduce(
-    (cluster, event) => evolve(withGivenCas(cluster, event, context), event, context),
+    (cluster, event) =>
+      evolve(withAutopilotNotes(withGivenCas(cluster, event, context), event, context), event, context),
     start,
   );
   const recentDecisions = events.every(isRecordOnly)

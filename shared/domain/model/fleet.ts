@@ -41,6 +41,8 @@ export class Fleet {
   readonly clusters = new Map<string, Cluster>();
   /** Hosts that have registered and have not been forgotten. */
   readonly hosts = new Map<string, Host>();
+  /** Those of `hosts` that are spares. */
+  readonly spares = new Map<string, Host>();
   /** Hosts whose access waits for an operator to readmit them. */
   heldHosts = new Set<string>();
   /**
@@ -247,6 +249,8 @@ export class Fleet {
     this.#hostsByOperation.update(name, hostCommandIds(this.hostEvenIfForgotten(name)), hostCommandIds(host));
     (forgotten ? this.hosts : this.#forgotten).delete(name);
     (forgotten ? this.#forgotten : this.hosts).set(name, host);
+    if (host.spareFor && !forgotten) this.spares.set(name, host);
+    else this.spares.delete(name);
   }
 
   #storeCluster(cluster: Cluster): void {

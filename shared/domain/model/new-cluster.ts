@@ -64,6 +64,7 @@ const requestedCluster = (
   destroyed: false,
   released: false,
   health: 'forming',
+  autopilot: { acts: [], replaced: [] },
 });
 
 function adoptedCluster(
@@ -114,6 +115,7 @@ function adoptedCluster(
     issued: logged?.issued ?? [],
     unlisted: logged?.unlisted ?? [],
     downloads: logged?.downloads ?? [],
+    autopilot: logged?.autopilot ?? { acts: [], replaced: [] },
     members,
     departed: [...departed, ...strays],
     ended: [...new Map(ended.map((it) => [it.incarnation, it])).values()],

@@ -1,5 +1,6 @@
 import { memberPeerUrl, type Placement } from '../../contracts/address.ts';
 import type { DecisionRef } from '../../contracts/assignment.ts';
+import type { AutomaticAct } from '../../contracts/autopilot.ts';
 import type { TrackedCertificate } from '../../contracts/certificates.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { Bootstrap, ClusterSpec, CommandKey, Health, HostFacts, Stage } from '../../contracts/events.ts';
@@ -169,6 +170,21 @@ export interface Download {
   cas: string[];
 }
 
+/** An act of the autopilot, with its place in the log. */
+export type LoggedAct = AutomaticAct & { at: string; seq: number };
+
+/** What the autopilot has to remember of a cluster. */
+export interface AutopilotState {
+  /** The latest acts, oldest first. */
+  acts: LoggedAct[];
+  /** The hosts that spares have replaced, or are about to, and that have had no member since. */
+  replaced: { host: string; to: string }[];
+  /** The decision that last logged the end of full health. */
+  troubledSince?: { at: string; seq: number };
+  /** When a drain, a pause or a loss of quorum last ended. Time that a member was down before then does not count. */
+  clearedAt?: string;
+}
+
 export interface Cluster {
   name: string;
   incarnation: string;
@@ -216,6 +232,7 @@ export interface Cluster {
   released: boolean;
   /** The last health that was logged. */
   health: Health;
+  autopilot: AutopilotState;
   /** Set if the log holds an entry for it that only a later release can read. */
   newer?: { version: number; seq: number };
 }

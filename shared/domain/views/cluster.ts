@@ -1,11 +1,15 @@
 import { memberClientUrl } from '../../contracts/address.ts';
 import type { CaView, ClusterView } from '../../contracts/views.ts';
 import { withHold } from '../access/holds.ts';
+import { zoneWarnings } from '../engine/zone-spread.ts';
+import { countedVoters } from '../health/assess.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { clusterVerdict, isSettled, quorumStatus } from '../health/verdict.ts';
 import { listedCertificates } from '../model/certificates.ts';
 import { firstExpiry, newestAuthorities, trustName } from '../model/pki.ts';
 import { type Cluster, isWanted, takenHosts, wantedHosts } from '../model/state.ts';
+import { zoneOf, zoneTolerance } from '../model/zones.ts';
+import { autopilotView, autopilotWarnings } from './autopilot.ts';
 import { findExposures } from './exposures.ts';
 import { memberView } from './member.ts';
 import { distinct, previewPlan, summarizeOperation } from './operation.ts';
@@ -32,6 +36,14 @@ const clientUrls = (members: ObservedMember[]): string[] =>
 const takesConnections = (member: ObservedMember): boolean =>
   member.health !== 'down' && isWanted(member) && !member.drain && !member.interrupted;
 
+function findZoneTolerance(assessment: Assessment, failureTolerance: number | null): number | null {
+  const { ours, foreign } = countedVoters(assessment);
+  const zoneOfMember = ({ host }: ObservedMember) => zoneOf(host, assessment.input.fleet);
+  if (failureTolerance === null || !assessment.members.some(zoneOfMember)) return null;
+  const working = ours.filter((member) => member.health === 'up' && takesConnections(member));
+  return Math.min(failureTolerance, zoneTolerance(working.map(zoneOfMember), ours.length + foreign.length));
+}
+
 export function clusterView(assessment: Assessment): ClusterView {
   const { cluster, members, missing } = assessment;
   // A member keeps naming its leader for a while after the quorum is gone.
@@ -51,12 +63,14 @@ export function clusterView(assessment: Assessment): ClusterView {
     (member) => hasServed(member) && !member.witness && !missing.includes(member),
   );
   const wanted = cluster.rollout && !cluster.rollout.failure ? cluster.rollout.tuning : cluster.spec;
+  const autopilot = autopilotView(assessment);
   return {
     name: cluster.name,
     incarnation: cluster.incarnation,
     clusterId: cluster.bootstrap?.clusterId ?? null,
     seq: cluster.seq,
     ...verdict,
+    zoneTolerance: findZoneTolerance(assessment, verdict.failureTolerance),
     settled: verdict.health !== 'unknown' && isSettled(assessment),
     paused: cluster.paused,
     leader:
@@ -76,9 +90,13 @@ export function clusterView(assessment: Assessment): ClusterView {
     etcdVersion: wanted.etcdVersion ?? null,
     metricsPort: wanted.metricsPort ?? null,
     snapshots: snapshotsView(assessment),
+    autopilot,
     hosts: wantedHosts(cluster),
     witnesses: members.filter((member) => isWanted(member) && member.witness).map(({ host }) => host),
-    members: shown.map((member) => memberView(member, assessment)),
+    members: shown.map((member) => ({
+      ...memberView(member, assessment),
+      zone: zoneOf(member.host, assessment.input.fleet),
+    })),
     operation: operations[0] ?? null,
     operations,
     // The planner's reasons are shown with the open operation, or as warnings if none is open.
@@ -86,6 +104,8 @@ export function clusterView(assessment: Assessment): ClusterView {
       [
         ...(operations.length === 0 && 'reasons' in next ? next.reasons : []),
         ...clusterWarnings(assessment),
+        ...autopilotWarnings(autopilot),
+        ...zoneWarnings(cluster, assessment.input),
       ].map((warning) => withHold(warning, assessment.input.fleet)),
     ),
   };

@@ -1,7 +1,7 @@
 import type { Caller } from '../../contracts/access.ts';
 import type { ClusterView, HostView } from '../../contracts/views.ts';
 import { redact } from '../access/redact.ts';
-import { isConfined, isInScope, type Reader } from '../access/scope.ts';
+import { isConfined, isInScope, type Reader, sharedPatterns } from '../access/scope.ts';
 
 /** The warnings of a host that are about one of its members. A cluster's own view has them too. */
 const MEMBER_WARNINGS = ['stand-down-pending', 'log-behind'];
@@ -32,8 +32,11 @@ export const confineCluster = (reader: Reader, view: ClusterView): ClusterView =
 /** A confined caller sees every host, since it may choose any for a member, but not the others' members there. */
 export function confineHost(reader: Reader, view: HostView): HostView {
   if (!isConfined(reader)) return view;
+  const spareFor = sharedPatterns(reader, view.spareFor ?? []);
   return redact(reader, {
     ...view,
+    spare: spareFor.length > 0,
+    spareFor,
     clusters: view.clusters.filter((cluster) => isInScope(reader, cluster)),
     warnings: view.warnings.filter(({ code }) => !MEMBER_WARNINGS.includes(code)),
   });

@@ -16,9 +16,12 @@ const unconfirmedStops = (host: string, { fleet }: PlannerInput): Reason[] =>
         : [],
     );
 
-type Listed = Pick<Host, 'name' | 'address' | 'ports' | 'drained'>;
+type Listed = Pick<Host, 'name' | 'address' | 'ports' | 'drained' | 'zone' | 'spareFor'>;
 
-export function hostView({ name, address, ports, drained }: Listed, input: PlannerInput): HostView {
+export function hostView(
+  { name, address, ports, drained, zone, spareFor }: Listed,
+  input: PlannerInput,
+): HostView {
   const report = currentReport(name, input);
   const running = [...new Set(report?.members.map(({ cluster }) => cluster))];
   return {
@@ -27,6 +30,9 @@ export function hostView({ name, address, ports, drained }: Listed, input: Plann
     address,
     ports,
     drained,
+    zone: zone ?? null,
+    spare: spareFor !== undefined,
+    spareFor: spareFor ?? [],
     agentVersion: report?.agentVersion ?? null,
     capabilities: report?.capabilities ?? [],
     nodeVersion: report?.nodeVersion ?? null,

@@ -63,6 +63,7 @@ export function pastView(cluster: Cluster, lastEntry: Entry, verdictEntry: Entry
     summary,
     available: AVAILABLE[health],
     failureTolerance: null,
+    autopilot: undefined,
     settled: isSettled(assessment),
     members,
     operation: operations[0] ?? null,

@@ -1,7 +1,15 @@
 import * as z from 'zod';
 import { Port } from '../../contracts/address.ts';
+import { changePolicy, PolicyChange } from '../../contracts/autopilot.ts';
 import { TtlMs, YEAR_MS } from '../../contracts/certificates.ts';
-import { AcceptRewind, commonFields, joiningFields, witnessesAreHosts } from '../../contracts/commands.ts';
+import {
+  AcceptRewind,
+  ClusterSize,
+  commonFields,
+  Hosts,
+  joiningFields,
+  witnessesAreHosts,
+} from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
 import { Id } from '../../contracts/names.ts';
@@ -9,6 +17,7 @@ import { quote } from '../../contracts/parse.ts';
 import { caFields } from '../../contracts/pki.ts';
 import { EtcdVersion, SettingsInput } from '../../contracts/settings.ts';
 import { ScheduleChange, unknownSnapshot } from '../../contracts/snapshots.ts';
+import { chooseHosts } from '../../domain/engine/choose-hosts.ts';
 import { untilVoter } from '../../domain/engine/goals.ts';
 import { checkCanCreate } from '../../domain/engine/new-name.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
@@ -20,6 +29,7 @@ import { sameValue } from '../../etcd/flags.ts';
 import { checkSettings } from '../../etcd/unsafe-settings.ts';
 import { isVersion } from '../../etcd/version.ts';
 import { versionMissing } from '../../reasons/rollouts.ts';
+import { tooFewHosts } from '../../reasons/zones.ts';
 import { defineOperation } from '../command-definition.ts';
 import { addMembers } from '../membership/changes.ts';
 import { buildSeed } from '../restore/seed.ts';
@@ -39,6 +49,7 @@ const FormBody = z
   .strictObject({
     ...commonFields,
     ...joiningFields,
+    hosts: Hosts.optional(),
     tls: z.enum(['on', 'off']).default('on'),
     san: Sans.default([]),
     certTtlMs: TtlMs.optional(),
@@ -50,8 +61,15 @@ const FormBody = z
     fromSnapshot: Id.optional(),
     acceptRewind: AcceptRewind,
     ...caFields,
+    /** In place of `hosts`: how many hosts Quorate is to choose. */
+    size: ClusterSize.optional(),
+    policy: PolicyChange.optional(),
   })
-  .superRefine(witnessesAreHosts)
+  .refine(({ hosts, size }) => (hosts === undefined) !== (size === undefined), {
+    path: ['hosts'],
+    error: 'name the hosts or give a size, but not both',
+  })
+  .superRefine(({ hosts = [], witnesses }, context) => witnessesAreHosts({ hosts, witnesses }, context))
   .refine(hasCertificateAndKey, NEEDS_BOTH)
   .refine(
     ({ tls, caCert, trustCa, caTtlMs }) => tls === 'on' || (caCert ?? trustCa ?? caTtlMs) === undefined,
@@ -65,9 +83,10 @@ const FormBody = z
     error: 'with "off" there are no certificates, so "san" and "certTtlMs" would do nothing',
   });
 type FormBody = z.output<typeof FormBody>;
+type FormOnHosts = FormBody & { hosts: string[] };
 
 function buildSpec(
-  { tls, san, certTtlMs = YEAR_MS, caTtlMs, set, etcdVersion, metricsPort, snapshots }: FormBody,
+  { tls, san, certTtlMs = YEAR_MS, caTtlMs, set, etcdVersion, metricsPort, snapshots, policy }: FormBody,
   context: DecisionContext,
 ): ClusterSpec {
   const sans = [...new Set(san)].sort();
@@ -81,6 +100,7 @@ function buildSpec(
     etcdVersion,
     metricsPort,
     snapshots: snapshots && changeSchedule(undefined, snapshots),
+    policy: policy && changePolicy(undefined, policy),
   };
 }
 
@@ -106,11 +126,19 @@ function formAgain(cluster: Cluster, body: FormBody, context: DecisionContext): 
   const wanted = cluster.members.filter(isWanted);
   const witnesses = wanted.filter(({ witness }) => witness).map(({ host }) => host);
   const has = describeOptions(wantedHosts(cluster), witnesses, cluster.spec);
-  const asked = describeOptions(body.hosts, body.witnesses, buildSpec(body, context));
-  // The schedule and the seed are compared only if the command names them.
+  const asked = describeOptions(body.hosts ?? wantedHosts(cluster), body.witnesses, buildSpec(body, context));
+  if (body.size !== undefined) {
+    has.set('size', `${wanted.length}`);
+    asked.set('size', `${body.size}`);
+  }
+  // The schedule, the policy and the seed are compared only if the command names them.
   if (body.snapshots) {
     has.set('snapshots', JSON.stringify(changeSchedule(cluster.spec.snapshots)));
     asked.set('snapshots', JSON.stringify(changeSchedule(cluster.spec.snapshots, body.snapshots)));
+  }
+  if (body.policy) {
+    has.set('policy', JSON.stringify(changePolicy(cluster.spec.policy)));
+    asked.set('policy', JSON.stringify(changePolicy(cluster.spec.policy, body.policy)));
   }
   // So are the CAs, since a rotation may have replaced those that the cluster was formed with.
   const current = cluster.spec.pki && newestAuthorities(cluster.spec.pki);
@@ -146,7 +174,7 @@ function formAgain(cluster: Cluster, body: FormBody, context: DecisionContext): 
 /**
  * A version that none of the hosts has is probably a mistake, and a cluster that waits for it can only be destroyed.
  */
-function checkVersionOffered({ hosts, etcdVersion }: FormBody, input: PlannerInput): Reason | undefined {
+function checkVersionOffered({ hosts, etcdVersion }: FormOnHosts, input: PlannerInput): Reason | undefined {
   if (etcdVersion === undefined) return undefined;
   const offers = hosts.map((host) => ({ host, versions: offeredVersions(host, input) ?? [] }));
   const mayHaveIt = ({ versions }: (typeof offers)[number]) =>
@@ -154,10 +182,16 @@ function checkVersionOffered({ hosts, etcdVersion }: FormBody, input: PlannerInp
   return offers.some(mayHaveIt) ? undefined : versionMissing(etcdVersion, offers);
 }
 
-function form(name: string, body: FormBody, context: DecisionContext): OperationRequest | Refusal {
+function form(name: string, given: FormBody, context: DecisionContext): OperationRequest | Refusal {
   const taken = checkCanCreate(name, context.input);
   if (taken) return refuse(taken);
-  const spec = buildSpec(body, context);
+  const spec = buildSpec(given, context);
+  const { size = 0 } = given;
+  const body = {
+    ...given,
+    hosts: given.hosts ?? chooseHosts(size, spec, context.input).map((it) => it.name),
+  };
+  if (body.hosts.length < size) return refuse(tooFewHosts(size, body.hosts, context.input.fleet.spares.size));
   const added = addMembers(body, spec, context);
   if (!added.ok) return added;
   const lacking = body.awaitHosts ? undefined : checkVersionOffered(body, context.input);
@@ -186,7 +220,7 @@ export const formCommand = defineOperation({
   body: FormBody,
   duringRestore: 'refused',
   setsHosts: true,
-  newHosts: ({ hosts }) => hosts,
+  newHosts: ({ hosts = [] }) => hosts,
   cas: (body) => body,
   snapshotId: ({ fromSnapshot }) => fromSnapshot,
   decide: formAgain,

@@ -31,7 +31,7 @@ export const notAMember = (cluster: Cluster, host: string): Refusal =>
 export function addMembers(
   { hosts, witnesses, awaitHosts }: { hosts: string[]; witnesses: string[]; awaitHosts: boolean },
   spec: ClusterSpec,
-  { input, newId }: DecisionContext,
+  { input, newId }: Pick<DecisionContext, 'input' | 'newId'>,
   occupied: string[] = [],
 ): Omit<OperationRequest, 'goals'> | Refusal {
   const unknown = hosts.filter((name) => !input.fleet.hosts.has(name) && !input.host(name).stranded);

@@ -1,3 +1,4 @@
+import { AUTOPILOT_REASONS } from './autopilot.ts';
 import { CERTIFICATES_REASONS } from './certificates.ts';
 import { NOTES_REASONS, REFUSALS_REASONS } from './commands.ts';
 import {
@@ -28,6 +29,7 @@ export const REASON_CATALOGUE = [
   WARNINGS_REASONS,
   NOTES_REASONS,
   ROLLOUTS_REASONS,
+  AUTOPILOT_REASONS,
   SNAPSHOTS_REASONS,
   RESTORES_REASONS,
   IMPORT_REASONS,

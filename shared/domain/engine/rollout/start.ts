@@ -1,6 +1,7 @@
 import { type Reason, type Refusal, refuse } from '../../../contracts/errors.ts';
 import type { ClusterEvent } from '../../../contracts/events.ts';
 import type { Rollout } from '../../../contracts/rollout.ts';
+import { gaveWay } from '../../../operations/autopilot/reasons.ts';
 import { ROLLOUTS } from '../../../operations/rollouts.ts';
 import { notFormed } from '../../../reasons/clusters.ts';
 import { agentSilent, hostDrained } from '../../../reasons/hosts.ts';
@@ -8,10 +9,12 @@ import { rolloutRunning } from '../../../reasons/rollouts.ts';
 import type { Assessment } from '../../health/assessment.ts';
 import { isWanted, type RolloutState, sameTuning, staysOnVersion } from '../../model/state.ts';
 import { healthyMembership } from '../dry-run.ts';
+import { endOperations } from '../goals.ts';
 import { guard } from '../guard.ts';
 import type { DecisionContext, OperationRequest } from '../request.ts';
 import { quorumRisks } from '../risk.ts';
-import { withdrawRolloutStep } from './advance.ts';
+import type { NewId } from '../rule.ts';
+import { stopRollout, withdrawRolloutStep } from './advance.ts';
 import { isChanging } from './phases.ts';
 
 type RolloutTerms = Omit<Rollout, 'id'>;
@@ -31,7 +34,7 @@ export function followOpenRollout(
   asked: RolloutTerms,
 ): OperationRequest | Refusal | undefined {
   const { name, rollout } = assessment.cluster;
-  if (!rollout) return undefined;
+  if (!rollout || rollout.automatic) return undefined;
   const { kind, tuning, failure } = rollout;
   if (kind === asked.kind && sameTuning(tuning, asked.tuning) && !failure) {
     const events = amendRollout(rollout, asked, assessment);
@@ -61,17 +64,27 @@ function checkRolloutRisk(rollout: RolloutState, assessment: Assessment): Reason
   return member && guard(ROLLOUTS[rollout.kind].memberStep(member, rollout), membership);
 }
 
+/** Ends the autopilot's rollout, if one is open, so that no command is refused because of it. */
+function makeWay(kind: string, assessment: Assessment, newId: NewId): ClusterEvent[] {
+  const { cluster } = assessment;
+  if (!cluster.rollout?.automatic) return [];
+  return [
+    ...stopRollout(assessment, newId),
+    ...endOperations(cluster, 'operation.superseded', gaveWay(kind), [cluster.rollout.id]),
+  ];
+}
+
 export function startRollout(
   terms: RolloutTerms,
   assessment: Assessment,
-  { newId }: DecisionContext,
+  { newId }: Pick<DecisionContext, 'newId'>,
 ): OperationRequest | Refusal {
   const rollout = { id: newId(), ...terms };
   const risk = checkRolloutRisk({ ...rollout, done: [] }, assessment);
   if (risk) return refuse(risk);
   return {
     ok: true,
-    events: [{ type: 'rollout.started', rollout }],
+    events: [...makeWay(terms.kind, assessment, newId), { type: 'rollout.started', rollout }],
     goals: [{ until: 'rolled-out', task: rollout.id }],
   };
 }

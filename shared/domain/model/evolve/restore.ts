@@ -89,7 +89,12 @@ export function cutOverToSuccessor(cluster: Cluster, context: EventContext): Clu
     ...endMembers(cluster, cluster.members, context),
     ...NO_TASKS,
     incarnation,
-    spec: { ...spec, snapshots: cluster.spec.snapshots, pki: successorPki(cluster.spec.pki, spec.pki) },
+    spec: {
+      ...spec,
+      snapshots: cluster.spec.snapshots,
+      policy: cluster.spec.policy,
+      pki: successorPki(cluster.spec.pki, spec.pki),
+    },
     bootstrap,
     seed: bootstrap.seed,
     members,

@@ -1,0 +1,38 @@
+import { TIMING } from '../../contracts/timing.ts';
+import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
+import { quorumSize } from '../../domain/model/state.ts';
+
+/** The result of one member's probes of another's peer port, with its age as of now. */
+export function findProbe(from: ObservedMember, to: ObservedMember, { observations }: Assessment) {
+  const report = observations.find(({ observation }) => observation === from.own);
+  const probe = report?.observation.sightings.find(({ id }) => id === to.id);
+  return report && probe && { ...probe, ageMs: probe.ageMs + report.ageMs };
+}
+
+/** The peers that have failed to reach a member, and for how long a majority of the voters has. */
+export interface Absence {
+  peers: string[];
+  forMs: number;
+}
+
+/**
+ * Returns the evidence that a member is gone: a majority of the voters cannot reach it, and no peer can. This asks more
+ * than the health `down` does, and what the member's own agent says, or does not say, is no part of it.
+ */
+export function findAbsence(member: ObservedMember, assessment: Assessment): Absence | undefined {
+  if (member.health !== 'down' || member.own?.quorum) return undefined;
+  const voters = assessment.members.filter(({ role }) => role === 'voter');
+  const probes = voters.flatMap((peer) => {
+    const probe = peer !== member && findProbe(peer, member, assessment);
+    return probe ? { ...probe, peer } : [];
+  });
+  if (probes.some(({ failures }) => failures === 0)) return undefined;
+  const failing = probes.filter(
+    ({ failures, peer }) => failures >= TIMING.failuresForDown && peer.own?.quorum,
+  );
+  const forMs = failing.map(({ ageMs }) => ageMs).sort((a, b) => b - a)[quorumSize(voters.length) - 1];
+  return forMs === undefined ? undefined : { peers: failing.map(({ peer }) => peer.host), forMs };
+}
+
+export const hasSlowDisk = ({ own }: ObservedMember): boolean =>
+  own?.warnings.some(({ code }) => code === 'slow-disk') ?? false;
