@@ -107,6 +107,11 @@ export const TIMING = {
   commandPatienceMs: 5000,
   /** A host's checks may have to wait for a DNS server, or for an etcd that hangs on `--version`. */
   checkUpMs: 15_000,
+  /** How long an agent holds a follower's request while etcd writes nothing, and how long it has for the answer. */
+  logHoldMs: 1000,
+  logPageMs: 4000,
+  /** How long an agent has to list or delete set-aside data. Freeing gigabytes can take seconds. */
+  setAsideMs: 15_000,
   /** How long a change of access may take to come into force. With 3,000 hosts the bus needs seconds. */
   reconfigureMs: 20_000,
   /** The clock offset that causes a warning. At about this size it starts to affect certificates and confuse logs. */
