@@ -95,6 +95,11 @@ export class Agent {
     );
   }
 
+  /** The id of this run of the agent, under which the controller addresses it. */
+  get boot(): string {
+    return this.#reporter.boot;
+  }
+
   #active(): LocalMember[] {
     return [...this.#members.values()].filter(({ store }) => !store.record.retired);
   }

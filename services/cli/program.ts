@@ -22,6 +22,7 @@ import { form } from './commands/form.ts';
 import { hosts } from './commands/hosts.ts';
 import { importCluster } from './commands/import.ts';
 import { login } from './commands/login.ts';
+import { logs } from './commands/logs.ts';
 import { moveLeader } from './commands/move-leader.ts';
 import { pause, resume } from './commands/pause.ts';
 import { programs } from './commands/programs.ts';
@@ -34,6 +35,7 @@ import { restart } from './commands/restart.ts';
 import { restore } from './commands/restore.ts';
 import { secret } from './commands/secret.ts';
 import { server } from './commands/server.ts';
+import { setAside } from './commands/set-aside.ts';
 import { snapshot } from './commands/snapshot.ts';
 import { status } from './commands/status.ts';
 import { downgrade, upgrade } from './commands/upgrade.ts';
@@ -59,10 +61,10 @@ const COMMANDS: Record<string, ((program: Command) => unknown)[]> = {
     release,
     destroy,
   ],
-  'Maintain:': [restart, upgrade, downgrade, defrag, moveLeader, cancel],
+  'Maintain:': [restart, upgrade, downgrade, defrag, moveLeader, cancel, setAside],
   'Save and restore:': [snapshot, restore, recover],
   'Secure:': [access, cert, secret, login],
-  'Look:': [status, hosts, events, endpoints, env, wait, check, doctor],
+  'Look:': [status, hosts, events, logs, endpoints, env, wait, check, doctor],
 };
 
 const EXIT_CODES = `

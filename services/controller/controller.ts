@@ -18,6 +18,7 @@ import { StateCache } from '../../shared/state/state-cache.ts';
 import { serveAgentRequests } from './agent-requests.ts';
 import { DecisionWriter } from './decision-writer.ts';
 import { Dispatcher } from './dispatcher.ts';
+import { serveHostFiles } from './host-files/serve.ts';
 import { Reconciler } from './reconciler.ts';
 import { serveCommands } from './serve-commands.ts';
 import { SnapshotScheduler } from './snapshots/scheduler.ts';
@@ -131,11 +132,13 @@ export function startController(
 
   const stopAgentRequests = serveAgentRequests(bus, writer, runtime);
   const stopCommands = serveCommands(bus, writer, mutex, runtime);
+  const stopHostFiles = serveHostFiles({ ...runtime, bus, state });
   return {
     ready: state.changed.until(() => state.current, Infinity, signal),
     stopped: Promise.all([state.run(), sweep(), scheduler.run()])
       .finally(stopCommands)
       .finally(stopAgentRequests)
+      .finally(stopHostFiles)
       .then(() => mutex.idle()),
   };
 }

@@ -14,6 +14,8 @@ export const CAPABILITIES = {
   'move-leader': 'move leadership to a chosen member',
   'change-certificates': 'revoke a certificate, or give a member other CAs',
   import: 'observe or take over an etcd that it did not start',
+  'read-log': "send etcd's log",
+  'manage-set-aside': 'list or delete set-aside data',
 } as const;
 export type Capability = keyof typeof CAPABILITIES;
 

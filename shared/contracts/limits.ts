@@ -53,6 +53,12 @@ export const LIMITS = {
   pageViews: 1000,
   /** A page ends before the view that would make it larger than this, but always holds at least one view. */
   pageBytes: 256 * 1024,
+  /** Bytes of etcd's log in one page. JSON can make them six times as long, which still fits into a message. */
+  logPageBytes: 128 * 1024,
+  /** Lines that a reader of etcd's log can ask for by their number. */
+  logLines: 100_000,
+  /** Set-aside folders in one page. */
+  pageFolders: 100,
   /** Commands of one caller on one cluster or host, at one controller. */
   commandRate: { perSecond: 20, burst: 600 },
   /** Events that one host appends through one server. The burst is enough to empty a member's full outbox. */
@@ -91,6 +97,8 @@ export const QUOTAS = {
   jetStreamCalls: { person: 256, host: 256, all: 4096, reserved: 8 },
   /** `doctor` runs 100 check-ups at a time. */
   checkUps: { person: 1000, host: 0, all: 4000, reserved: 100 },
+  /** Requests for etcd's logs and set-aside data. Each `logs --follow` has one open, and a list of the fleet has 32. */
+  hostFiles: { person: 128, host: 0, all: 1024, reserved: 32 },
   /** Grants and revocations. A fleet is granted in parallel, so that its hosts share reloads of the bus. */
   accessRequests: { person: LIMITS.hosts, host: 0, all: 2 * LIMITS.hosts, reserved: 16 },
 } as const satisfies Record<string, Quota>;

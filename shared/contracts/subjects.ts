@@ -49,6 +49,12 @@ export const subjects = {
     `quorate.snapshot.${cluster}.part.${scheduler}.${upload}`,
   snapshotRequests: 'quorate.snapshot.>',
 
+  logs: (cluster: string, host: string) => `quorate.logs.${cluster}.${host}`,
+  logRequests: 'quorate.logs.>',
+  setAsideList: (host: string) => `quorate.set-aside.${host}.list`,
+  setAsideDelete: (host: string, cluster: string) => `quorate.set-aside.${host}.delete.${cluster}`,
+  setAsideRequests: 'quorate.set-aside.>',
+
   // The agents' subjects are internal. Except for the roll call, they lie under the host's name. A subject that the
   // host sends on has one more token, and one that it receives on has two.
   fromAgent: (host: string) => `quorate.agent.${host}.*`,
@@ -67,6 +73,9 @@ export const subjects = {
   pace: (host: string, boot: string) => `quorate.agent.${host}.${boot}.pace`,
   surveyEtcd: (host: string, boot: string) => `quorate.agent.${host}.${boot}.survey-etcd`,
   takeSnapshot: (host: string, boot: string) => `quorate.agent.${host}.${boot}.snapshot`,
+  readLog: (host: string, boot: string) => `quorate.agent.${host}.${boot}.read-log`,
+  listFolders: (host: string, boot: string) => `quorate.agent.${host}.${boot}.list-set-aside`,
+  deleteFolder: (host: string, boot: string) => `quorate.agent.${host}.${boot}.delete-set-aside`,
   checkLogin: (host: string, boot: string, member: string) =>
     `quorate.agent.${host}.${boot}.check-login-${member}`,
   rollCall: 'quorate.roll-call',

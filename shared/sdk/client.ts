@@ -2,6 +2,7 @@ import * as z from 'zod';
 import type { Bus } from '../bus/bus.ts';
 import { Accepted } from '../contracts/commands.ts';
 import { hasCode, QuorateError } from '../contracts/errors.ts';
+import type { LogPage } from '../contracts/etcd-log.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import type { LoggedEvent } from '../contracts/log.ts';
 import { Count, Id } from '../contracts/names.ts';
@@ -18,6 +19,7 @@ import { Access } from './access.ts';
 import { Channel, type ChannelRequestOptions, orThrow, requireName } from './channel.ts';
 import { buildEtcdOptions, type EtcdCertificateOptions, type EtcdOptions } from './etcd.ts';
 import { type EventsOptions, readEvents } from './events.ts';
+import { type LogsOptions, readLogs } from './logs.ts';
 import type {
   CallOptions,
   CommandBody,
@@ -28,6 +30,7 @@ import type {
   WaitOptions,
 } from './options.ts';
 import { ServerSecret } from './secret.ts';
+import { SetAside } from './set-aside.ts';
 import { Snapshots } from './snapshots.ts';
 
 /** How long a projector holds each long-poll request. If the projector dies, the wait is delayed by this much. */
@@ -60,6 +63,7 @@ const operationSubject = (id: string): string =>
 export class Quorate {
   readonly access: Access;
   readonly secret: ServerSecret;
+  readonly setAside: SetAside;
   readonly snapshots: Snapshots;
   readonly #channel: Channel;
   readonly #closing = newAbortController();
@@ -70,6 +74,7 @@ export class Quorate {
     this.#channel = new Channel(bus, clock, random, this.#closing.signal);
     this.access = new Access(this.#channel);
     this.secret = new ServerSecret(this.#channel);
+    this.setAside = new SetAside(this.#channel, (options) => this.hosts(options));
     this.snapshots = new Snapshots(this.#channel, this);
   }
 
@@ -258,6 +263,11 @@ export class Quorate {
     const cluster = options.cluster === undefined ? undefined : requireName('cluster', options.cluster);
     orThrow(parseValue(Count.optional(), options.fromSeq, 'fromSeq'));
     return readEvents(this.#channel, { ...options, cluster });
+  }
+
+  /** Yields the log of a member's etcd, a page of lines at a time. The member may have died or left. */
+  logs(cluster: string, host: string, options: LogsOptions = {}): AsyncGenerator<LogPage, void> {
+    return readLogs(this.#channel, cluster, host, options);
   }
 
   /** Closes the connection. Pending calls reject with the code `closed`. */

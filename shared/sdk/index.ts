@@ -2,11 +2,13 @@ export type { AccessChanged, Credentials, Grant, Readmitted, Role } from '../con
 export type { TrackedCertificate } from '../contracts/certificates.ts';
 export type { Accepted, PlannedStep } from '../contracts/commands.ts';
 export { QuorateError, type Reason } from '../contracts/errors.ts';
+export type { LogPage } from '../contracts/etcd-log.ts';
 export type { Health, MemberEvent, Stage } from '../contracts/events.ts';
 export type { Handover } from '../contracts/handover.ts';
 export type { LoggedEvent } from '../contracts/log.ts';
 export type { PastClusterView } from '../contracts/queries.ts';
 export type { SecretStatus } from '../contracts/secret-rotation.ts';
+export type { SetAsideDeleted, SetAsideFolder } from '../contracts/set-aside.ts';
 export type { Schedule, Snapshot } from '../contracts/snapshots.ts';
 export type {
   CaView,
@@ -24,6 +26,7 @@ export type { Quorate } from './client.ts';
 export { type ConnectOptions, connect } from './connect.ts';
 export type { EtcdCertificateOptions, EtcdOptions } from './etcd.ts';
 export type { EventsOptions } from './events.ts';
+export type { LogsOptions } from './logs.ts';
 export type {
   CallOptions,
   CommandBody,
@@ -34,5 +37,6 @@ export type {
   WaitOptions,
 } from './options.ts';
 export type { RotateSecretOptions, ServerSecret } from './secret.ts';
+export type { SetAside, SetAsideDeleteOptions, SetAsideList, SetAsideListOptions } from './set-aside.ts';
 export { verifySnapshotFile } from './snapshot-files.ts';
 export type { SnapshotGetOptions, Snapshots, TransferOptions } from './snapshots.ts';

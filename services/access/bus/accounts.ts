@@ -91,20 +91,25 @@ function buildImports(grant: Grant): object[] {
       ...[subjects.toAgent(name), subjects.rollCall].map(importStream),
     ];
   }
+  // Hosts do without these, because each import of each host slows every reload.
+  const forPeople = [
+    ...requestSubjects,
+    subjects.checkUp('*'),
+    subjects.logRequests,
+    subjects.setAsideRequests,
+  ];
   // A confined caller has no way to the stream but the gateway and the relay, not even for pulls.
   if (isConfined(grant)) {
     const importRelayed = (to: string) => ({ ...importStream(subjects.to(name, to)), to });
     return [
-      ...[...requestSubjects, subjects.checkUp('*'), '$JS.API.>'].map(importService),
+      ...[...forPeople, '$JS.API.>'].map(importService),
       ...(role === 'app' ? [] : BROADCASTS.map(importRelayed)),
     ];
   }
   const consumerCalls = ['CREATE', 'DURABLE', 'INFO', 'DELETE', 'LIST', 'NAMES'];
   const jetStream = ['INFO', 'STREAM.>', ...consumerCalls.map((call) => `CONSUMER.${call}.>`)];
   return [
-    ...[...requestSubjects, subjects.checkUp('*'), ...jetStream.map((call) => `$JS.API.${call}`)].map(
-      importService,
-    ),
+    ...[...forPeople, ...jetStream.map((call) => `$JS.API.${call}`)].map(importService),
     { service: { account: CONTROL_PLANE, subject: PULL } },
     ...BROADCASTS.map(importStream),
   ];

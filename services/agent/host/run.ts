@@ -17,6 +17,7 @@ import { serveCheckUps } from './check-up.ts';
 import { FileKeyring } from './keyring.ts';
 import { systemMachine } from './machine.ts';
 import { type AgentOptions, agentPaths } from './options.ts';
+import { serveFiles } from './serve-files.ts';
 
 /**
  * How long shutdown waits for a copy of etcd to finish. Copying runs the binary, which should not outlive the agent.
@@ -39,6 +40,7 @@ export async function runAgent(
   const keyring = new FileKeyring(agentPaths(options), inheritedFiles);
   const etcd = new EtcdClient(keyring.credentials, localDialUrl(options));
   let stopCheckUps: (() => void) | undefined;
+  let stopFiles: (() => void) | undefined;
   let copying: Promise<void> | undefined;
   try {
     const id = await openAgentFolder(options);
@@ -50,11 +52,13 @@ export async function runAgent(
     const imports = systemImports({ ...context, agent: id, oldEtcds, inheritedFiles });
     const machine = systemMachine(context, id, keyring, imports, runtime.log);
     const agent = new Agent({ ...runtime, signal, bus, machine, etcd });
+    stopFiles = serveFiles(options, agent.boot, bus, { ...runtime, signal });
     runtime.log.info({ address: options.address, dir: options.dir }, `agent of ${options.host} started`);
     await agent.run();
     if (afterwards === 'stop-members') await agent.shutDownMembers();
   } finally {
     stopCheckUps?.();
+    stopFiles?.();
     etcd.close();
     await Promise.race([copying, delay(COPY_GRACE_MS, undefined, { ref: false })]);
     await unlock();

@@ -32,6 +32,8 @@ export type AccessRequest =
   | { kind: 'past-view' }
   /** To read a stored snapshot, once the subject has been allowed. */
   | { kind: 'snapshot'; name: string; id: string; cluster: Cluster | undefined }
+  /** To list one cluster's set-aside data, once the subject has been allowed. */
+  | { kind: 'set-aside'; cluster: string }
   /** To make, fetch, rotate, readmit or revoke this grant. */
   | { kind: 'grant'; grant: { name: string; role: Role } & GrantLimits };
 
@@ -100,6 +102,14 @@ function maySend(caller: Caller, subject: string): boolean {
       const verb = rest.join('.');
       const hasVerb = { operator: true, viewer: verb === 'list', host: verb === 'read', app: false }[role];
       return hasVerb && isOwnCluster(caller, first);
+    }
+    case 'logs':
+      return isReader(caller) && isOwnCluster(caller, first);
+    case 'set-aside': {
+      const [verb, ...cluster] = rest;
+      // A list is reduced to the caller's clusters.
+      if (verb === 'list') return isReader(caller);
+      return role === 'operator' && isOwnCluster(caller, cluster.join('.'));
     }
     case 'evt':
       return role === 'host' && isHostsMemberSubject(name, subject) && rest.at(-1) !== 'removed';
@@ -173,6 +183,11 @@ export function authorize(caller: Reader, request: AccessRequest): Reason | unde
       const what = `read snapshot ${id} of ${name}, which it is not restoring`;
       return unless(isRestoring(caller.name, cluster, id), () => what);
     }
+    case 'set-aside':
+      return unless(
+        isReader(caller) && isInScope(caller, request.cluster),
+        () => `list the set-aside data of ${request.cluster}`,
+      );
     case 'grant': {
       const what = `manage this access of ${request.grant.name}, which goes beyond its own`;
       return unless(mayManage(caller, request.grant), () => what);

@@ -55,6 +55,10 @@ export const REFUSALS_REASONS = {
     'beyond-log':
       'The requested point lies after the end of the log, or the log no longer holds the event at which a stream was to resume.',
     'before-cluster': "The requested point lies before the cluster's first event.",
+    'no-etcd-log':
+      'The host has no log of that member. Its agent has not started that etcd, or has dropped the log of a member that left long ago.',
+    'data-in-use':
+      'The folder was not deleted, because its member has not left, or because another member or process uses it.',
     'invalid-file':
       'A [cluster file](cli.md#cluster-files) has a mistake. The message gives the file and the line.',
     'invalid-event': 'Something published an invalid message on an event subject. Quorate ignores it.',
@@ -73,6 +77,11 @@ export const NOTES_REASONS = {
       '`login set` stored the login without trying it, because auth is off or the cluster has no quorum.',
     'replacement-called-off': 'The new member of a `replace` was removed, so the old member stays.',
     'data-set-aside': 'The data of a member that has left was moved to the folder that the message names.',
+    'data-elsewhere':
+      "A set-aside folder only links to data, as an imported member's does. Deleting the folder leaves that data where it is.",
+    'deletion-unfinished':
+      'The deletion of a set-aside folder is under way, or was interrupted. Delete it again.',
+    'etcd-log-gap': "etcd's log was trimmed or deleted before `logs` had read it, so lines may be missing.",
     'stand-down-pending':
       'The host has not confirmed that its old etcd has stopped. Its agent stops that etcd when it returns. `quorate hosts` shows this as a warning.',
   },
