@@ -1,9 +1,13 @@
+import { appendFileSync, readSync, truncateSync } from 'node:fs';
 import { appendFile, type FileHandle, open, rm, stat, truncate, writeFile } from 'node:fs/promises';
 import { devNull } from 'node:os';
 import { bytesAt, ifExists, isDiskFull, withFile } from '../../../shared/runtime/files.ts';
 
-/** At this size a member's log is moved into `<log>.1`, so the two files together hold at most twice this. */
+/** At this size a member's log is moved into `<log>.1`, so the two files together hold about twice this. */
 export const LOG_CAP_BYTES = 10 * 1024 * 1024;
+
+/** How much of what etcd writes during a trim is kept. */
+const LATE_BYTES = 1024 * 1024;
 
 /** This is enough for a panic with the stacks of all goroutines. */
 const LAST_RUN_BYTES = 256 * 1024;
@@ -17,16 +21,27 @@ async function readTail(path: string, bytes: number): Promise<Buffer> {
   return (await ifExists(tail)) ?? Buffer.alloc(0);
 }
 
-/** etcd keeps its log open, so the file is copied and truncated, not renamed. Lines written in between are lost. */
+/**
+ * etcd keeps its log open, so the file is copied and truncated, not renamed. The last steps are synchronous, so that only
+ * a line that is written in the instant before the truncation is lost.
+ */
 export async function trimLog(path: string): Promise<void> {
   if (((await ifExists(stat(path)))?.size ?? 0) < LOG_CAP_BYTES) return;
-  try {
-    await writeFile(`${path}.1`, await readTail(path, LOG_CAP_BYTES), { mode: 0o600 });
-  } catch (error) {
-    // On a full disk, freeing space matters more than keeping the old lines.
-    if (!isDiskFull(error)) throw error;
-  }
-  await truncate(path);
+  await withFile(path, async (file) => {
+    const { size } = await file.stat();
+    try {
+      const kept = await bytesAt(file, Math.max(0, size - LOG_CAP_BYTES), Math.min(size, LOG_CAP_BYTES));
+      await writeFile(`${path}.1`, kept, { mode: 0o600 });
+      const late = Buffer.alloc(LATE_BYTES);
+      const length = readSync(file.fd, late, 0, LATE_BYTES, size);
+      truncateSync(path);
+      appendFileSync(`${path}.1`, late.subarray(0, length));
+    } catch (error) {
+      // On a full disk, freeing space matters more than keeping the old lines.
+      if (!isDiskFull(error)) throw error;
+      await truncate(path);
+    }
+  });
 }
 
 /** Opens the log for a new run of etcd. It is opened for appending, so that writes after a truncation leave no hole. */
