@@ -92,7 +92,13 @@ const DATA_CAUSES: Causes = [
 ];
 
 /** Explains why etcd exited, from the log lines of its last run. */
-export function diagnose(host: string, lines: string[], exit: Exit, logPath: string): Reason {
+export function diagnose(
+  host: string,
+  lines: string[],
+  exit: Exit,
+  logPath: string,
+  cluster?: string,
+): Reason {
   const parsed = lines.map(parseLogLine);
   if (!exit.signal && lines.some((line) => MEMBER_REMOVED.test(line))) {
     return {
@@ -117,10 +123,11 @@ export function diagnose(host: string, lines: string[], exit: Exit, logPath: str
     exit.signal === 'SIGKILL'
       ? ' If nobody killed it, look for the out-of-memory killer in the kernel log.'
       : '';
+  const command = cluster ? ` "quorate logs ${cluster} ${host}" shows what it wrote.` : '';
   return {
     code: cause?.code ?? 'etcd-exited',
     host,
     message: `etcd on ${host} ${how}${last ? `: ${last.text.slice(0, LINE_CHARS)}` : ''}`,
-    hint: `${cause?.hint ?? `${RESTARTED}${memoryHint}`} Its log is ${logPath}`,
+    hint: `${cause?.hint ?? `${RESTARTED}${memoryHint}`}${command} Its log is ${logPath}`,
   };
 }

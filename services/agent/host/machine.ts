@@ -292,7 +292,7 @@ export function systemMachine(
     },
     async diagnose(assignment, exit) {
       const file = paths.log(assignment);
-      const reason = diagnose(host, await readLastRun(file), exit, file);
+      const reason = diagnose(host, await readLastRun(file), exit, file, assignment.cluster);
       // If its log is on the full disk too, etcd cannot say why it exited.
       const isUnexplained = reason.code === 'etcd-exited' && exit.code !== undefined;
       const full = isUnexplained && (await checkRoom(context, assignment));

@@ -172,7 +172,7 @@ export class Takeover {
     const failure =
       this.#launcher.fault ??
       (stage === 'blocked' ? reason : undefined) ??
-      (isOverdue ? didNotServe(assignment.host, TIMING.takeoverPatienceMs) : undefined);
+      (isOverdue ? didNotServe(assignment.cluster, assignment.host, TIMING.takeoverPatienceMs) : undefined);
     if (failure) return this.passTo('returning', failure);
     const delay = await keepRunning();
     return delay === 'pending' ? delay : Math.min(delay, POLL_MS);

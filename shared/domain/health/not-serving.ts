@@ -145,7 +145,7 @@ export function explainNotServing(member: ObservedMember, assessment: Assessment
   if (hasJustStarted(member.id, own)) return inProgress('catching-up', host, behind);
   if (member.health === 'unknown' || (isStarting(member) && isConnected(member, assessment))) {
     const hint = startHint(member, assessment.cluster);
-    const slow = `That takes a while after a long absence. If it lasts, read the log of etcd on ${host}.`;
+    const slow = `That takes a while after a long absence. If it lasts, read its log: quorate logs ${name} ${host}`;
     return says('catching-up', behind, hint === BY_ITSELF ? slow : hint);
   }
   return memberCutOff(host, url);

@@ -70,7 +70,7 @@ function warnOfLateService(
       code: 'old-member-served',
       host,
       message: `the old member on ${host} had a quorum after the earlier ${name} had been replaced, so it may have acknowledged writes that ${name} lacks. Its data is in ${setAside} on ${host}`,
-      hint: 'Take what you need from that data. This warning goes when you move the folder away or delete it.',
+      hint: 'Take what you need from that data. This warning goes when you move the folder away or delete it, as "quorate set-aside delete" does.',
     },
   ];
 }

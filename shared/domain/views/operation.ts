@@ -84,7 +84,10 @@ export function summarizeOperation(
   };
 }
 
-function departureNotes({ host, role, retired, setAside, released }: Departed): Reason[] {
+function departureNotes(
+  cluster: string,
+  { host, incarnation, role, retired, setAside, released }: Departed,
+): Reason[] {
   if (released && !retired) {
     const message = `${host} has not confirmed that it has let go of its member`;
     const hint =
@@ -93,7 +96,11 @@ function departureNotes({ host, role, retired, setAside, released }: Departed): 
   }
   if (setAside !== undefined) {
     const message = `the data of ${host} is set aside in ${setAside}`;
-    return [{ code: 'data-set-aside', host, message, hint: 'Delete it when you no longer need it.' }];
+    // An imported member's data, and data on a volume that was missing, stay where they were.
+    const hint = /\/set-aside\/[^/]+$/.test(setAside)
+      ? `When you no longer need it: quorate set-aside delete ${cluster} ${host} ${incarnation} --yes`
+      : 'Delete it on that host when you no longer need it.';
+    return [{ code: 'data-set-aside', host, message, hint }];
   }
   if (retired || role === 'none') return [];
   return [
@@ -162,7 +169,7 @@ function clusterOperationView(operation: Operation, assessment: Assessment): Ope
     ].map((view) => ({ ...view, cluster: cluster.name })),
     notes: operation.outcome
       ? [
-          ...departed.flatMap(departureNotes),
+          ...departed.flatMap((member) => departureNotes(cluster.name, member)),
           ...latePorts(operation, assessment),
           ...(operation.goals.some(({ until }) => until === 'certified' || until === 'ca-rotated')
             ? certifiedNotes(assessment)

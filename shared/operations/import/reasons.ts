@@ -169,11 +169,11 @@ export function renewInheritedHint(cluster: string, host: string, imported: Impo
   return `Quorate did not issue it, and does not renew it. Renew it in ${where}. To have Quorate renew it, import with --ca-cert and --ca-key.`;
 }
 
-export const didNotServe = (host: string, waitedMs: number): Reason => ({
+export const didNotServe = (cluster: string, host: string, waitedMs: number): Reason => ({
   code: 'takeover-failed',
   host,
   message: `etcd on ${host} did not serve within ${formatDuration(waitedMs)} of its start by the agent`,
-  hint: "Read its log, which is under logs/ in the agent's --dir.",
+  hint: `Read its log: quorate logs ${cluster} ${host}`,
 });
 
 export const suitesNeedRsa = (host: string, suites: string): Reason => ({

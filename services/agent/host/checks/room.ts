@@ -34,7 +34,7 @@ export const checkRoom: Check = async ({ options }, assignment) => {
     code: 'disk-full',
     host,
     message: `the disk under ${root} on ${host} has ${lack}`,
-    hint: `Make room or grow the volume, and Quorate goes on by itself. Data of former members lies in ${join(etcdDir, 'set-aside')}.`,
+    hint: `Make room or grow the volume, and Quorate goes on by itself. Data of former members lies in ${join(etcdDir, 'set-aside')}: quorate set-aside list --host ${host}`,
   };
 };
 
