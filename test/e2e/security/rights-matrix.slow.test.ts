@@ -58,6 +58,8 @@ const PATTERNS = [
   'events',
   'queries',
   'snapshotRequests',
+  'logRequests',
+  'setAsideRequests',
   'memberEvents',
   'clusterEventFilters',
   'fromAgent',
@@ -95,6 +97,12 @@ const SUBJECT_CASES: Record<string, Case[]> = {
   ],
   // Its cases need the subject that the server hands out.
   snapshotParts: [],
+  logs: onClusters((it) => subjects.logs(it, 'h'), 'readers'),
+  setAsideList: [[subjects.setAsideList('h'), OWN.readers]],
+  setAsideDelete: onClusters((it) => subjects.setAsideDelete('h', it), 'operators'),
+  ...Object.fromEntries(
+    ['readLog', 'listFolders', 'deleteFolder'].map((key) => [key, nobody(subjects[key]('other', 'boot'))]),
+  ),
   checkUp: [[subjects.checkUp('other'), FLEET.operators]],
   memberEvent: [
     ...fromHost((host) => subjects.memberEvent('team-a', host, 'voter')),

@@ -1,6 +1,8 @@
 import { Audit } from '../../../services/access/audit.ts';
 import type { Bus } from '../../../shared/bus/bus.ts';
 import type { AccessCommand, Grant } from '../../../shared/contracts/access.ts';
+import type { AuditEvent } from '../../../shared/contracts/audit.ts';
+import { LOG_VERSION } from '../../../shared/contracts/events.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { decideAccess, FIRST_OPERATOR, toAccessEvent } from '../../../shared/domain/access/grants.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
@@ -27,4 +29,10 @@ export async function recordAccess(bus: Bus, runtime: Runtime) {
   await decide({ verb: 'grant', name: 'olga', body: { role: 'operator', ...limited } });
   await decide({ verb: 'revoke', name: 'olga', body: {} });
   await audit.recordNewSecret(new Secret('next').id, by);
+  // The simulator's hosts have no folders to delete.
+  const deletion: AuditEvent = {
+    ...{ v: LOG_VERSION, id: random.id(), at: clock.wall().toISOString(), by },
+    ...{ type: 'set-aside.deletion-ordered', name: 'prod', host: 'b', member: random.id(), bytes: 4096 },
+  };
+  await bus.log.appendOnce(subjects.auditEvent('prod'), deletion);
 }

@@ -10,6 +10,7 @@ import {
 import { AuditEvent } from '../../../shared/contracts/audit.ts';
 import { Accepted } from '../../../shared/contracts/commands.ts';
 import { Reason, Refused } from '../../../shared/contracts/errors.ts';
+import { LogPage, LogRequest } from '../../../shared/contracts/etcd-log.ts';
 import { Decision, HostEvent, MemberEvent } from '../../../shared/contracts/events.ts';
 import {
   ClusterQuery,
@@ -26,6 +27,12 @@ import {
   RotateSecretCommand,
   SecretStatus,
 } from '../../../shared/contracts/secret-rotation.ts';
+import {
+  SetAsideDeleted,
+  SetAsideDeleteRequest,
+  SetAsideListRequest,
+  SetAsidePage,
+} from '../../../shared/contracts/set-aside.ts';
 import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
 import {
   CHUNK_MARK,
@@ -212,6 +219,29 @@ export const CHANNELS: Record<string, Channel[]> = {
       "Fetch or confirm the caller's new credentials",
       RenewRequest,
       Renewed,
+    ),
+  ],
+  files: [
+    request(
+      'logs',
+      subjects.logs('{cluster}', '{host}'),
+      "A page of the log of a member's etcd",
+      LogRequest,
+      LogPage,
+    ),
+    request(
+      'set-aside-list',
+      subjects.setAsideList('{host}'),
+      "A host's set-aside folders, a page at a time",
+      SetAsideListRequest,
+      SetAsidePage,
+    ),
+    request(
+      'set-aside-delete',
+      subjects.setAsideDelete('{host}', '{cluster}'),
+      'Delete one set-aside folder',
+      SetAsideDeleteRequest,
+      SetAsideDeleted,
     ),
   ],
   snapshots: [
