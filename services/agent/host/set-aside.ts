@@ -47,23 +47,29 @@ async function findFolders({ etcdDir }: FolderOptions): Promise<Found[]> {
   });
 }
 
-/** Adds up the space under a path, and collects the targets of its links without following them. */
-async function measure(path: string): Promise<{ bytes: number; links: string[] }> {
+/** Adds up the space under a path, without following links. */
+async function measure(path: string): Promise<number> {
   const stats = await ifExists(lstat(path));
-  if (stats?.isSymbolicLink()) return { bytes: 0, links: [await readlink(path)] };
   const names = stats?.isDirectory() ? ((await ifExists(readdir(path))) ?? []) : [];
-  const parts = await Promise.all(names.sort().map((name) => measure(join(path, name))));
-  return {
-    bytes: parts.reduce((sum, part) => sum + part.bytes, (stats?.blocks ?? 0) * BLOCK_BYTES),
-    links: parts.flatMap(({ links }) => links),
-  };
+  const parts = await Promise.all(names.map((name) => measure(join(path, name))));
+  return parts.reduce((sum, part) => sum + part, (stats?.blocks ?? 0) * BLOCK_BYTES);
+}
+
+const dataPaths = (folder: string): string[] => ['snap', 'wal'].map((name) => join(folder, 'member', name));
+
+/** Returns where a folder's database and raft log lie, if it only links to them. Its link to TLS files is no data. */
+async function findDataLinks(folder: string): Promise<string[]> {
+  const readTarget = async (path: string) =>
+    (await ifExists(lstat(path)))?.isSymbolicLink() ? readlink(path) : [];
+  return (await Promise.all(dataPaths(folder).map(readTarget))).flat();
 }
 
 async function describe({ host, dir }: FolderOptions, found: Found): Promise<SetAsideFolder | undefined> {
   const { cluster, member, path } = found;
-  const [stats, { bytes, links }, { record }] = await Promise.all([
+  const [stats, bytes, links, { record }] = await Promise.all([
     ifExists(lstat(path)),
     measure(path),
+    findDataLinks(path),
     readMember(dir, { cluster, member }),
   ]);
   if (!stats) return undefined;
@@ -103,7 +109,7 @@ const mayRun = ({ record, unreadable }: StoredMember): boolean =>
 async function locateData(options: FolderOptions, stored: StoredMember): Promise<string[]> {
   const own = agentPaths(options).data(stored);
   const origin = stored.record && findOrigin(stored.record.assignment);
-  const paths = [own, join(own, 'member', 'snap'), join(own, 'member', 'wal')];
+  const paths = [own, ...dataPaths(own)];
   if (origin) paths.push(origin.dataDir, origin.walDir);
   return (await Promise.all(paths.map((path) => ifExists(realpath(path))))).flatMap((path) => path ?? []);
 }

@@ -44,7 +44,7 @@ test("a member's log is followed through restarts to its end, and its data is th
   expect((await succeeds(site, 'logs', 'prod', 'a')).stdout).toContain('plain\t\\u001b[2J\n');
 
   const { folders } = await json('set-aside', 'list', ...viewer);
-  expect(folders).toMatchObject([{ cluster: 'prod', host: 'a', member: lines[0].member }]);
+  expect(folders).toMatchObject([{ cluster: 'prod', host: 'a', member: lines[0].member, warnings: [] }]);
   const remove = ['set-aside', 'delete', 'prod', 'a', lines[0].member];
   const refused = await Promise.all([
     json(...remove, '--yes', ...viewer),
