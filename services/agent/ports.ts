@@ -34,6 +34,14 @@ export interface EtcdProcess {
   stop(graceMs: number): Promise<void>;
 }
 
+/** What the kernel says of an etcd process at one instant. */
+export interface ProcessSample {
+  /** Why the process cannot run at all. */
+  frozen?: Reason | undefined;
+  /** The threads that wait for a disk. A wait keeps its `id` for as long as its thread does not run. */
+  diskWaits: { id: string; where: string }[];
+}
+
 /** The contents of a member's data folder. */
 export type Data =
   /** `prepared`: the folder was created for this member, and etcd has not yet written its log there. */
@@ -130,8 +138,14 @@ export interface Machine {
   unreplayableEntry(assignment: Assignment, version: string): Promise<number | undefined>;
   /** Returns a reason if the disk has no room to defragment a database of this size. */
   checkDefrag(assignment: Assignment, status: EtcdStatus): Promise<Reason | undefined>;
-  /** Returns the warnings for a running member, and trims its log. It is called periodically. */
-  maintain(assignment: Assignment, status: EtcdStatus | undefined): Promise<Reason[]>;
+  /** Returns a member's warnings, and trims its log. It is called periodically, with a `pid` while etcd runs. */
+  maintain(
+    assignment: Assignment,
+    status: EtcdStatus | undefined,
+    pid: number | undefined,
+  ): Promise<Reason[]>;
+  /** Looks at a member's etcd process. It touches no disk, so one that hangs cannot delay it. */
+  sampleProcess(pid: number): ProcessSample;
 
   dataFolder(assignment: Assignment): string;
   inspect(assignment: Assignment): Promise<Data>;

@@ -40,8 +40,31 @@ export const ProbeResult = z.object({
   ageMs: AgeMs,
   /** The result has been the same for long enough to rule out a member that is just starting or stopping. */
   steady: z.boolean(),
+  /** The time that most of the latest probes took, if that is as long as `TIMING.slowProbeMs`. */
+  roundTripMs: AgeMs.optional(),
 });
 export type ProbeResult = z.infer<typeof ProbeResult>;
+
+/** New connections from the reporting host to a member's client port keep failing, while its peer port answers. */
+export const ClientFailure = z.object({
+  id: EtcdId,
+  /** The URL that was dialled. The member may have another by now. */
+  url: z.string(),
+  /** One of `ClientFailureCause`. A later release may send another. */
+  cause: z.string().max(64),
+});
+export type ClientFailure = z.infer<typeof ClientFailure>;
+
+/** How a member has been getting on, as its own agent has seen over the last seconds. */
+export const Progress = z.object({
+  /** For how long it has answered every status request. */
+  answeringMs: AgeMs,
+  /** The rate at which it applies raft entries. */
+  entriesPerSecond: z.number().nonnegative(),
+  /** The time since it last applied one. */
+  idleMs: AgeMs,
+});
+export type Progress = z.infer<typeof Progress>;
 
 export const EtcdStatus = z.object({
   version: z.string(),
@@ -49,6 +72,8 @@ export const EtcdStatus = z.object({
   learner: z.boolean(),
   term: Count,
   raftIndex: Count,
+  /** The last entry that the member has applied. `raftIndex` is the last that it knows to be committed. */
+  appliedIndex: Count.optional(),
   dbBytes: Count,
   /** What a defrag would leave of `dbBytes`. */
   dbBytesInUse: Count.optional(),
@@ -138,6 +163,12 @@ export const Observation = z.object({
   /** Why the takeover with this task has failed on this host. */
   takeoverFailure: z.object({ task: Id, reason: Reason }).optional(),
   sightings: z.array(ProbeResult),
+  /** The voters, its own included, that do not serve a new client on this host. */
+  clientFailures: z.array(ClientFailure).optional(),
+  /** Present while `status` is. */
+  progress: Progress.optional(),
+  /** The kernel does not let etcd run. The reason says why, and how to end that. */
+  frozen: Reason.optional(),
   /** The state of the step that this agent executes. */
   step: z
     .object({ id: Id, state: z.enum(['done', 'waiting', 'blocked']), reason: Reason.optional() })
@@ -189,6 +220,8 @@ export const Report = z.object({
   redialSpreadMs: Count.optional(),
   /** Why the agent cannot open its own folder. Its id is then unknown, so `agent` is made up and claims no name. */
   stranded: Reason.optional(),
+  /** The folder of a stranded agent belongs to this agent of another host. */
+  folderOwner: z.object({ host: StoredName, agent: Id }).optional(),
 });
 export type Report = z.infer<typeof Report>;
 

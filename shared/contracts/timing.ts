@@ -30,6 +30,27 @@ export const TIMING = {
   electionGraceMs: 5000,
   /** A health verdict or a broken link must last this long before it is logged or causes a warning. */
   steadyMs: 1500,
+  /** A peer probe that takes this long would also miss several of etcd's heartbeats, which are 100 ms apart. */
+  slowProbeMs: 250,
+  /**
+   * Probes of client ports. Each costs a TLS handshake, so they are rare until one fails. A port counts as closed after
+   * `failures` in a row, and only once its etcd has answered its own agent for `settledMs`, which outlasts a retry.
+   */
+  clientProbe: { intervalMs: 3000, retryMs: 500, timeoutMs: 1500, failures: 3, settledMs: 5000 },
+  /** The time over which a member's rate of applying entries is measured. A slow link delivers them in batches. */
+  progressWindowMs: 20_000,
+  /**
+   * A disk is slow once etcd's long waits for it add up to `slowMs` within the window, and it hangs once one wait has
+   * lasted `hungMs`. A single pause of a second or two happens on any disk.
+   */
+  diskWaits: { windowMs: 20_000, slowMs: 2000, hungMs: 5000 },
+  /**
+   * A member keeps dying once it has exited this often within the window, each time after it had served. That is over
+   * when it has lived for twice the usual time between those exits, within the bounds of `proofMs`.
+   */
+  crashLoop: { exits: 3, windowMs: 60 * 60_000, proofMs: { least: 20_000, most: 30 * 60_000 } },
+  /** How often the host checks run for a member whose etcd is running. */
+  runningCheckMs: 6000,
 
   /**
    * Founders that start at the same instant probe each other before either serves, and stall for seconds. So each waits

@@ -54,6 +54,13 @@ export interface Versions {
   storage?: number | undefined;
 }
 
+/**
+ * How far a new client got: the name has no address, no TCP connection came about, the connection was refused, the TLS
+ * handshake failed, the request got no answer, or another etcd answered.
+ */
+export type ClientFailureCause =
+  'unresolved' | 'dropped' | 'refused' | 'handshake' | 'unanswered' | 'stranger';
+
 /** The calls that an agent makes. Each takes effect at most once, has a deadline or a signal, and throws {@link EtcdError}. */
 export interface Etcd {
   /** Says where the calls of this `caller` find their login, in case etcd's own auth asks for one. */
@@ -62,6 +69,8 @@ export interface Etcd {
   checkLogin(through: Endpoint, login: Login): Promise<LoginVerdict>;
   /** The ids that a member lists on its peer port, which answers with no quorum. */
   probePeer(to: Endpoint): Promise<string[]>;
+  /** Asks for a member's status on a new connection, which needs no quorum. Returns why that failed, and never throws. */
+  probeClient(to: Endpoint): Promise<ClientFailureCause | undefined>;
   /** The peer URL that a member lists for the member `id`. It dials the advertised URL, even if that is this host's own. */
   listedUrl(through: Endpoint, id: string): Promise<string | undefined>;
   /** The ids of the peers to which a member has a connection. One that died silently stays among them for seconds. */

@@ -54,3 +54,14 @@ export const tooManyHosts = (host: string): Reason => ({
   message: `${host} cannot register: this control plane has ${LIMITS.hosts} hosts, which is the limit`,
   hint: 'Make room with "quorate hosts forget", and it registers by itself. Or give it to another control plane.',
 });
+
+export const READ_ONLY_HINT =
+  'The kernel does that after disk errors, so read its log, repair the file system and mount it writable again. Under systemd, also check ReadWritePaths=.';
+
+/** `evidence` says what shows that the machine of `host` is now called `newName`. */
+export const hostRenamed = (cluster: string, host: string, newName: string, evidence: string): Reason => ({
+  code: 'host-renamed',
+  host,
+  message: `${host} seems to be back under the name ${newName}: ${evidence}`,
+  hint: `A member belongs to its host's name, so start that agent with --host ${host} and the credentials of ${host}. To keep the new name, give its agent a --dir of its own and run: quorate replace ${cluster} ${host} ${newName}`,
+});

@@ -82,13 +82,6 @@ export function memberUnreachable(
   };
 }
 
-export const memberCutOff = (host: string, url: string | undefined): Reason => ({
-  code: 'member-cut-off',
-  host,
-  message: `etcd on ${host} runs, but is not in touch with the quorum`,
-  hint: checkNetwork(host, url),
-});
-
 /** The hint for an etcd that is slow to start on a new version, or with no `change` on new settings. */
 export function slowStartHint(
   cluster: string,

@@ -4,6 +4,7 @@ import type { Login } from '../../../shared/contracts/login.ts';
 import type { EtcdStatus, MemberListEntry } from '../../../shared/contracts/report.ts';
 import type { Alarm } from '../../../shared/contracts/steps.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import type { ClientFailureCause } from '../../../shared/etcd/client.ts';
 import {
   type Endpoint,
   type Etcd,
@@ -20,6 +21,7 @@ import type { Credentials } from './credentials.ts';
 import { isSecure } from './https.ts';
 import { Logins } from './logins.ts';
 import { toHash, toMemberListEntry, toStatus } from './messages.ts';
+import { probeAsNewClient } from './new-client.ts';
 import { fetchVersions, PeerPorts } from './peer-port.ts';
 
 /** Compacting or defragmenting a large database takes minutes. This only ends a call whose connection died silently. */
@@ -76,6 +78,13 @@ export class EtcdClient implements Etcd {
 
   probePeer = async (to: Endpoint) => (await this.#listOnPeerPort(to)).map(({ id }) => id);
   onHangUp = (listener: () => void) => this.#peerPorts.onHangUp(listener);
+
+  async probeClient(to: Endpoint): Promise<ClientFailureCause | undefined> {
+    const tls = isSecure(to.clientUrl) ? this.#getCredentials(to.caller)?.client : undefined;
+    // Without a certificate, a failure would say nothing about the member.
+    if (isSecure(to.clientUrl) && !tls) return undefined;
+    return probeAsNewClient(to, this.#route(to.clientUrl), tls);
+  }
 
   async listedUrl(through: Endpoint, id: string): Promise<string | undefined> {
     const listed = await this.#listOnPeerPort(through, through.peerUrl);

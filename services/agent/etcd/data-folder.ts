@@ -80,10 +80,13 @@ export async function raftLogHolds(folder: string, bytes: Buffer): Promise<boole
   return false;
 }
 
-/** Measures the snapshot that a learner is receiving, which grows in its folder before etcd serves anything. */
+/**
+ * Measures the snapshot that a learner is receiving, which grows in its folder before etcd serves anything. The file
+ * `db` does not count, because etcd creates it with a size of its own before anything has arrived.
+ */
 export async function snapshotBytes(folder: string): Promise<number> {
   const snapFolder = join(folder, 'member', 'snap');
-  const names = (await ifExists(readdir(snapFolder))) ?? [];
+  const names = ((await ifExists(readdir(snapFolder))) ?? []).filter((name) => name !== 'db');
   const sizes = await Promise.all(
     names.map(async (name) => (await ifExists(stat(join(snapFolder, name))))?.size ?? 0),
   );

@@ -2,6 +2,7 @@ import type { Reason } from '../../../shared/contracts/errors.ts';
 import { EXIT_LINES, isDatabaseCrash, MEMBER_REMOVED, parseLogLine } from '../../../shared/etcd/log-lines.ts';
 import { V2_DATA_HINT } from '../../../shared/operations/upgrade/execute.ts';
 import type { ReasonCode } from '../../../shared/reasons/catalogue/index.ts';
+import { READ_ONLY_HINT } from '../../../shared/reasons/hosts.ts';
 import type { Exit } from '../ports.ts';
 
 const LINE_CHARS = 400;
@@ -57,6 +58,11 @@ const OUTSIDE_CAUSES: Causes = [
     pattern: EXIT_LINES.diskFull,
     code: 'disk-full',
     hint: 'Make room on that disk. The member starts by itself once there is some.',
+  },
+  {
+    pattern: EXIT_LINES.readOnly,
+    code: 'folder-unwritable',
+    hint: `Its file system has gone read-only. ${READ_ONLY_HINT} The member then starts by itself.`,
   },
   {
     pattern: EXIT_LINES.folderUnwritable,

@@ -12,6 +12,7 @@ export const toStatus = (status: StatusResponse): EtcdStatus => ({
   learner: status.isLearner,
   term: Number(status.raftTerm),
   raftIndex: Number(status.raftIndex),
+  appliedIndex: Number(status.raftAppliedIndex),
   dbBytes: Number(status.dbSize),
   dbBytesInUse: Number(status.dbSizeInUse),
   revision: Number(status.header.revision),

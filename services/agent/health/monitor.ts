@@ -1,5 +1,6 @@
 import { type Assignment, isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
+import { findOrigin } from '../../../shared/contracts/import.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
@@ -10,7 +11,9 @@ import { Notifier } from '../../../shared/runtime/notifier.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { HostCoordinator } from '../host-coordinator.ts';
 import type { EtcdProcess } from '../ports.ts';
+import { ClientProber } from './client-prober.ts';
 import { PeerProber } from './peer-prober.ts';
+import { diskStalls, StallDetector } from './stall-detector.ts';
 import { StatusProber } from './status-prober.ts';
 
 /** Monitors one member and its peers. It works without the bus. */
@@ -21,8 +24,11 @@ export class HealthMonitor {
   readonly #assignment: () => Assignment;
   readonly #coordinator: HostCoordinator;
   readonly #peerProber: PeerProber;
+  readonly #clientProber: ClientProber;
   readonly #wake: Notifier;
   readonly #probeListeners = new Set<() => void>();
+  #pid: number | undefined;
+  #stalls: StallDetector | undefined;
   #warnings: Reason[] = [];
   #receivedBytes: number | undefined;
 
@@ -41,6 +47,7 @@ export class HealthMonitor {
       () => (this.statusProber || mayProbe() ? this.#targets() : []),
       coordinator.report,
     );
+    this.#clientProber = new ClientProber(deps, () => this.#clientTargets(), coordinator.report);
     this.#wake = new Notifier(deps.clock);
   }
 
@@ -53,6 +60,17 @@ export class HealthMonitor {
     return [...byId.values(), ...(this.statusProber ? [this.statusProber.endpoint] : [])];
   }
 
+  /**
+   * Returns the members that should serve a client on this host. One whose peer port is silent has another fault, and
+   * so does this host until its own member has served.
+   */
+  #clientTargets(): Endpoint[] {
+    const prober = this.statusProber;
+    if (!prober?.isVoter) return [];
+    const voters = prober.listed.filter(({ learner }) => !learner).map(({ id }) => id);
+    return this.#targets().filter((it) => voters.includes(it.id) && this.#peerProber.answers(it));
+  }
+
   /** Whether this process answers on its peer port as the expected member, and not as some other etcd. */
   async answers(assignment: JoinedAssignment, process: EtcdProcess): Promise<boolean> {
     const self = ownEndpoint(assignment, process.address, process.tls);
@@ -62,10 +80,14 @@ export class HealthMonitor {
 
   attach(assignment: JoinedAssignment, process: EtcdProcess): void {
     this.statusProber = new StatusProber(ownEndpoint(assignment, process.address, process.tls), this.#deps);
+    this.#pid = process.pid;
+    this.#stalls = new StallDetector();
   }
 
   detach(): void {
     this.statusProber = undefined;
+    this.#pid = undefined;
+    this.#stalls = undefined;
     this.#warnings = [];
   }
 
@@ -94,23 +116,42 @@ export class HealthMonitor {
 
   observation(
     since?: number,
-  ): ReturnType<StatusProber['observation']> & Pick<Observation, 'sightings' | 'warnings' | 'receivedBytes'> {
+  ): ReturnType<StatusProber['observation']> &
+    Pick<Observation, 'sightings' | 'clientFailures' | 'frozen' | 'warnings' | 'receivedBytes'> {
     const prober = this.statusProber?.observation(since);
     return {
       quorum: prober?.quorum ?? false,
       contactAgeMs: prober?.contactAgeMs,
       status: prober?.status,
       roster: prober?.roster,
+      progress: prober?.progress,
       receivedBytes: this.#receivedBytes,
       sightings: this.#peerProber.results(since),
-      warnings: [...this.#peerProber.warnings(), ...this.#warnings],
+      clientFailures: this.#clientProber.failures(),
+      frozen: this.#stalls?.frozen,
+      warnings: this.#allWarnings(),
     };
+  }
+
+  #allWarnings(): Reason[] {
+    const assignment = this.#assignment();
+    const stall = this.#stalls?.evidence;
+    const folder = () => findOrigin(assignment)?.walDir ?? this.#deps.machine.dataFolder(assignment);
+    return [
+      ...this.#peerProber.warnings(),
+      ...this.#clientProber.warnings(),
+      // A wait that is seen now says more than etcd's metrics, which count an fsync only once it has ended.
+      ...(stall ? [diskStalls(assignment, folder(), stall)] : []),
+      ...this.#warnings.filter(({ code }) => !stall || code !== 'slow-disk'),
+    ];
   }
 
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([
       this.#peerProber.run(signal, this.#coordinator.slowdown),
+      this.#clientProber.run(signal, this.#coordinator.slowdown),
       this.#runStatusProbes(signal),
+      this.#runProcessSamples(signal),
       this.#runMaintenance(signal),
     ]);
   }
@@ -126,6 +167,22 @@ export class HealthMonitor {
       const skipped = Math.max(1, this.#coordinator.slowdown() - 1);
       if (this.statusProber?.isStable && this.#peerProber.allAnswer)
         await next(TIMING.probeIntervalMs * skipped, signal);
+    }
+  }
+
+  /** This has a loop of its own, because a disk that hangs also holds up the maintenance. */
+  async #runProcessSamples(signal: AbortSignal): Promise<void> {
+    const { clock, machine, log } = this.#deps;
+    while (!signal.aborted) {
+      try {
+        if (this.#pid !== undefined) this.#stalls?.record(clock.now(), machine.sampleProcess(this.#pid));
+      } catch (error) {
+        log.warn(
+          { cluster: this.#assignment().cluster },
+          `cannot inspect etcd's process: ${errorMessage(error)}`,
+        );
+      }
+      await sleep(clock, TIMING.probeIntervalMs * this.#coordinator.slowdown(), signal);
     }
   }
 
@@ -151,7 +208,7 @@ export class HealthMonitor {
       try {
         this.#receivedBytes = catchingUp ? await machine.receivedBytes(assignment) : undefined;
         if (assignment.intent === 'run')
-          this.#warnings = await machine.maintain(assignment, this.statusProber?.status);
+          this.#warnings = await machine.maintain(assignment, this.statusProber?.status, this.#pid);
       } catch (error) {
         log.warn(
           { cluster: assignment.cluster },

@@ -13,6 +13,16 @@ interface PeerState {
   since: number;
   hasAnswered: boolean;
   error?: EtcdError;
+  /** How long the latest successful probes took. */
+  roundTripsMs: number[];
+}
+
+const ROUND_TRIPS_KEPT = 7;
+
+/** Returns the median round trip if it is slow. A few slow probes, such as those with a handshake, do not count. */
+function slowRoundTripMs({ roundTripsMs }: PeerState): number | undefined {
+  const slow = roundTripsMs.filter((ms) => ms >= TIMING.slowProbeMs).sort((a, b) => b - a);
+  return slow[ROUND_TRIPS_KEPT >> 1];
 }
 
 const peerKey = ({ id, peerUrl }: Endpoint) => `${id} ${peerUrl}`;
@@ -46,13 +56,24 @@ export class PeerProber {
       // A low failure count is read as alive, which would be wrong for a peer that has never answered.
       if (!state.hasAnswered && failures < TIMING.failuresForDown) continue;
       const steady = now - state.since >= TIMING.steadyMs;
-      results.push({ id: target.id, failures, ageMs: now - state.at, steady });
+      results.push({
+        id: target.id,
+        failures,
+        ageMs: now - state.at,
+        steady,
+        roundTripMs: slowRoundTripMs(state),
+      });
     }
     return results;
   }
 
+  /** Whether the latest probe of a member succeeded. */
+  answers(target: Endpoint): boolean {
+    return this.#states.get(peerKey(target))?.failures === 0;
+  }
+
   get allAnswer(): boolean {
-    return this.#targets().every((target) => this.#states.get(peerKey(target))?.failures === 0);
+    return this.#targets().every((target) => this.answers(target));
   }
 
   /** Returns a warning for each peer whose name does not resolve, which is not the fault of the peer's etcd. */
@@ -83,6 +104,9 @@ export class PeerProber {
         since: same ? last.since : at,
         hasAnswered: !error || (last?.hasAnswered ?? false),
         error,
+        roundTripsMs: [...(last?.roundTripsMs ?? []), ...(error ? [] : [clock.now() - at])].slice(
+          -ROUND_TRIPS_KEPT,
+        ),
       });
     }
     return !error;

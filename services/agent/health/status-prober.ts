@@ -3,6 +3,7 @@ import type { EtcdStatus, MemberListEntry, Observation } from '../../../shared/c
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import type { AgentDeps } from '../deps.ts';
+import { ProgressGauge } from './progress-gauge.ts';
 
 /** Probes one running etcd on its client port. Each result is dated by the start of its probe. */
 export class StatusProber {
@@ -12,6 +13,7 @@ export class StatusProber {
   readonly #deps: AgentDeps;
   #status: { at: number; value: EtcdStatus | undefined } | undefined;
   #memberList: { at: number; generation: number; members: MemberListEntry[] } | undefined;
+  readonly #progress = new ProgressGauge();
   #contactAt: number | undefined;
   /** When a probe last failed, or found an election or a learner. */
   #unstableAt = -Infinity;
@@ -62,7 +64,10 @@ export class StatusProber {
     const steady = value !== undefined && value.term === this.status?.term;
     if (!steady || members instanceof EtcdError || members.some(({ learner }) => learner))
       this.#unstableAt = clock.now();
-    if (isLatest(this.#status)) this.#status = { at, value };
+    if (isLatest(this.#status)) {
+      this.#status = { at, value };
+      this.#progress.record(at, value && (value.appliedIndex ?? value.raftIndex));
+    }
     if (!(members instanceof EtcdError) && isLatest(this.#memberList))
       this.#memberList = { at, generation, members };
     // A learner serves no linearizable reads, so knowing a leader is the best evidence that it can give.
@@ -71,7 +76,9 @@ export class StatusProber {
   }
 
   /** Returns the results of probes that began at or after `since`, which defaults to one election grace period ago. */
-  observation(since?: number): Pick<Observation, 'quorum' | 'contactAgeMs' | 'status' | 'roster'> {
+  observation(
+    since?: number,
+  ): Pick<Observation, 'quorum' | 'contactAgeMs' | 'status' | 'roster' | 'progress'> {
     const now = this.#deps.clock.now();
     const counts = (at: number | undefined) =>
       at !== undefined && at >= (since ?? now - TIMING.electionGraceMs);
@@ -80,6 +87,7 @@ export class StatusProber {
       quorum: counts(this.#contactAt),
       contactAgeMs: this.#contactAt === undefined ? undefined : now - this.#contactAt,
       status: this.status,
+      progress: this.#progress.read(now),
       roster:
         memberList && counts(memberList.at)
           ? { generation: memberList.generation, ageMs: now - memberList.at, members: memberList.members }

@@ -5,37 +5,25 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
-import { THIS_AGENT } from '../version.ts';
 import { checkAgentVolume } from './checks/volume.ts';
 import type { AgentOptions } from './options.ts';
+import { emptyReport } from './stranded.ts';
 
 /**
  * Waits until the volume under the agent's folder is mounted, or the signal aborts. A folder created in its place would
  * get a new id, and the host would look like a new machine whose data is lost.
  */
 export async function awaitOwnVolume(options: AgentOptions, bus: Bus, runtime: Runtime): Promise<void> {
-  const { clock, random, log, signal } = runtime;
-  const { host, address, ports } = options;
-  const [agent, boot] = [random.id(), random.id()];
+  const { clock, log, signal } = runtime;
+  const base = emptyReport(options, runtime);
   let awaitingVolume: Reason | undefined;
   let number = 0;
   const report = () =>
     awaitingVolume &&
-    bus.publish(subjects.report(host), {
-      v: 1,
-      host,
-      agent,
-      address,
-      ports,
-      boot,
+    bus.publish(subjects.report(options.host), {
+      ...base,
       number: ++number,
       wallMs: clock.wall().getTime(),
-      ...THIS_AGENT,
-      etcdVersions: [],
-      restoreTool: 'none',
-      busyPorts: [],
-      holdings: [],
-      members: [],
       stranded: awaitingVolume,
     } satisfies Report);
 

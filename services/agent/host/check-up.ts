@@ -1,4 +1,5 @@
 import type { Bus } from '../../../shared/bus/bus.ts';
+import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { type CheckUp, CheckUpRequest } from '../../../shared/contracts/doctor.ts';
 import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
@@ -21,12 +22,21 @@ async function canTestPorts(context: CheckContext, { assignment, stage }: Member
 
 async function findProblems(context: CheckContext, record?: MemberRecord): Promise<Reason[]> {
   const withPorts = !record || (await canTestPorts(context, record));
+  return runChecks(context, record?.assignment, withPorts);
+}
+
+/** Returns the first problem in each of storage, network and programs. */
+export async function runChecks(
+  context: CheckContext,
+  assignment: Assignment | undefined,
+  withPorts: boolean,
+): Promise<Reason[]> {
   const checks = [
     checkStorage,
     withPorts ? firstFailure(checkAddress, checkPorts, checkMetricsPort) : checkAddress,
     checkBinary,
   ];
-  const found = await Promise.all(checks.map((check) => check(context, record?.assignment)));
+  const found = await Promise.all(checks.map((check) => check(context, assignment)));
   return found.filter((reason) => reason !== undefined);
 }
 
@@ -42,21 +52,22 @@ async function checkUp(context: CheckContext): Promise<Reason[]> {
   return [...new Map(problems.map((reason) => [reason.message, reason])).values()];
 }
 
+export const checksFailed = (host: string, error: unknown): Reason => ({
+  code: 'agent-error',
+  host,
+  message: `the agent on ${host} cannot run its host checks: ${errorMessage(error)}`,
+  hint: 'Check the disks under its --dir and --etcd-dir.',
+});
+
 /** Answers requests from `quorate doctor`. Returns a function that stops serving. */
 export function serveCheckUps(context: CheckContext, bus: Bus): () => void {
   const { host, address, ports } = context.options;
-  const failure = (error: unknown): Reason => ({
-    code: 'agent-error',
-    host,
-    message: `the agent on ${host} cannot run its host checks: ${errorMessage(error)}`,
-    hint: 'Check the disks under its --dir and --etcd-dir.',
-  });
   return bus.subscribe(subjects.checkUp(host), async (message) => {
     const request = parseBody(CheckUpRequest, message.body);
     if (!request.ok) return message.reply(request);
     const target = request.value.of;
     if (target && (target.address !== address || target.ports.first !== ports.first)) return;
-    const problems = await checkUp(context).catch((error) => [failure(error)]);
+    const problems = await checkUp(context).catch((error) => [checksFailed(host, error)]);
     message.reply({ ok: true, problems } satisfies CheckUp);
   });
 }

@@ -4,12 +4,23 @@ import { ifReadable, pathAndAncestors } from './mounts/paths.ts';
 /** A new member reserves two raft log files of 64 MB each, and needs a little for its database. */
 export const FIRST_START_BYTES = 144 * 2 ** 20;
 
+export interface FreeSpace {
+  bytes: number;
+  files: number;
+  /** The number of inodes, free or not. */
+  allFiles: number;
+}
+
 /** Returns the bytes and inodes that this user may still use on the file system where a folder is or would be. */
-export async function readFreeSpace(folder: string): Promise<{ bytes: number; files: number }> {
+export async function readFreeSpace(folder: string): Promise<FreeSpace> {
   const { bsize, blocks, bfree, bavail, files, ffree } = await statfs(await nearestExisting(folder));
   // Root may use the reserved blocks. A total of zero means that the file system keeps no count.
   const free = process.geteuid?.() === 0 ? bfree : bavail;
-  return { bytes: blocks > 0 ? free * bsize : Infinity, files: files > 0 ? ffree : Infinity };
+  return {
+    bytes: blocks > 0 ? free * bsize : Infinity,
+    files: files > 0 ? ffree : Infinity,
+    allFiles: files,
+  };
 }
 
 /** Returns the path itself if it exists, or else its nearest existing ancestor. */

@@ -2,8 +2,11 @@ import { statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
-import { memberClientUrl } from '../../../shared/contracts/address.ts';
-import { type JoinedAssignment, memberSettings } from '../../../shared/contracts/assignment.ts';
+import {
+  type Assignment,
+  type JoinedAssignment,
+  memberSettings,
+} from '../../../shared/contracts/assignment.ts';
 import { errorMessage, QuorateError } from '../../../shared/contracts/errors.ts';
 import { findOrigin } from '../../../shared/contracts/import.ts';
 import { variableSettings } from '../../../shared/contracts/settings.ts';
@@ -24,9 +27,7 @@ import {
   setDataAside,
   snapshotBytes,
 } from '../etcd/data-folder.ts';
-import { diagnose } from '../etcd/diagnosis.ts';
-import { localDialUrl } from '../etcd/local-url.ts';
-import { deleteLog, readLastRun, trimLog } from '../etcd/log.ts';
+import { deleteLog, trimLog } from '../etcd/log.ts';
 import { systemNotices } from '../etcd/notices.ts';
 import { findEtcd, moveToCgroup, startEtcd } from '../etcd/process.ts';
 import { systemRestorer } from '../etcd/restore/restorer.ts';
@@ -37,14 +38,15 @@ import { chooseBinary } from './checks/binary.ts';
 import type { CheckContext } from './checks/check.ts';
 import { checkAllButPorts, checkHost, checkLaunch } from './checks/index.ts';
 import { findBusyPorts } from './checks/ports.ts';
-import { checkRoom, checkRoomToDefrag } from './checks/room.ts';
+import { checkRoomToDefrag } from './checks/room.ts';
 import { checkDataVolume, checkVolume } from './checks/volume.ts';
+import { explainExit } from './explain-exit.ts';
 import type { FileKeyring } from './keyring.ts';
 import { saveKnownVolume } from './mounts/known-volume.ts';
-import { agentPaths, dataRoot, listLinkedFolders } from './options.ts';
+import { agentPaths, listLinkedFolders } from './options.ts';
+import { sampleProcess } from './process/sample.ts';
 import { Records } from './records.ts';
-import { FsyncGauge } from './warnings/fsync.ts';
-import { fragmentationWarning, quotaWarning, roomWarning } from './warnings/space.ts';
+import { MemberGauges } from './warnings/gauges.ts';
 
 /** Returns the name of the agent's user, or its uid if it has no name, as in many containers. */
 function userName(): string {
@@ -68,11 +70,19 @@ export function systemMachine(
   const paths = agentPaths(options);
   const device = statSync(options.dir).dev;
   const records = new Records(options.dir);
-  const gauges = new Map<string, FsyncGauge>();
+  const gauges = new Map<string, MemberGauges>();
   const dataFiles = new Map<string, DataFiles>();
   const ensureFolder = folderGuard(options, agent);
   const warnCopyFailed = (error: unknown) =>
     void log.warn(`cannot keep a copy of a member's etcd: ${errorMessage(error)}`);
+
+  const warnTrimFailed = (error: unknown) => log.warn(`cannot trim a member's log: ${errorMessage(error)}`);
+
+  function gaugesOf({ member }: Assignment): MemberGauges {
+    const known = gauges.get(member) ?? new MemberGauges(context);
+    gauges.set(member, known);
+    return known;
+  }
 
   /** Checks the volume again, because it may have been unmounted while the member waited for its peers. */
   async function ensureVolume(): Promise<void> {
@@ -154,32 +164,18 @@ export function systemMachine(
     },
     unreplayableEntry: (assignment, version) => findUnreplayableEntry(paths.data(assignment), version),
     checkDefrag: (assignment, status) => checkRoomToDefrag(options, assignment, status),
-    async maintain(assignment, status) {
-      await trimLog(paths.log(assignment));
-      const gauge = gauges.get(assignment.member) ?? new FsyncGauge();
-      gauges.set(assignment.member, gauge);
+    async maintain(assignment, status, pid) {
+      await trimLog(paths.log(assignment)).catch(warnTrimFailed);
       const unreadable = await records.checkReadable(assignment);
       const isOwn = findOrigin(assignment)?.taken ?? true;
       const copyWarning = isOwn
         ? status && (await binaryStore.maintain(assignment, status.version).catch(warnCopyFailed))
         : undefined;
-      const url = localDialUrl(options)(memberClientUrl({ ...assignment.placement, address }));
-      await gauge.read(
-        url,
-        status?.raftIndex,
-        performance.now(),
-        keyring.credentials(assignment.member)?.client,
-      );
-      const warnings = [
-        unreadable,
-        copyWarning,
-        status && quotaWarning(assignment, status),
-        status && fragmentationWarning(assignment, status),
-        status && (await roomWarning(host, dataRoot(options, assignment), status)),
-        gauge.warning(host, findOrigin(assignment)?.walDir ?? options.etcdDir),
-      ];
-      return warnings.flatMap((warning) => warning ?? []);
+      const tls = keyring.credentials(assignment.member)?.client;
+      const measured = await gaugesOf(assignment).read(assignment, { status, pid, tls });
+      return [unreadable, copyWarning, ...measured].flatMap((warning) => warning ?? []);
     },
+    sampleProcess: (pid) => sampleProcess(host, pid),
 
     dataFolder: paths.data,
     async inspect(assignment) {
@@ -290,13 +286,7 @@ export function systemMachine(
         linkedFolders: listLinkedFolders(options, assignment),
       };
     },
-    async diagnose(assignment, exit) {
-      const file = paths.log(assignment);
-      const reason = diagnose(host, await readLastRun(file), exit, file);
-      // If its log is on the full disk too, etcd cannot say why it exited.
-      const isUnexplained = reason.code === 'etcd-exited' && exit.code !== undefined;
-      const full = isUnexplained && (await checkRoom(context, assignment));
-      return full ? { ...full, message: `${full.message}; ${reason.message}` } : reason;
-    },
+    diagnose: (assignment, exit) =>
+      explainExit(context, assignment, exit, gaugesOf(assignment).hasOomKilled()),
   };
 }

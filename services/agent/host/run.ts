@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Bus } from '../../../shared/bus/bus.ts';
-import { errorMessage } from '../../../shared/contracts/errors.ts';
+import { errorMessage, hasCode } from '../../../shared/contracts/errors.ts';
 import { makeFolder } from '../../../shared/runtime/files.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { Agent } from '../agent.ts';
@@ -17,6 +17,7 @@ import { serveCheckUps } from './check-up.ts';
 import { FileKeyring } from './keyring.ts';
 import { systemMachine } from './machine.ts';
 import { type AgentOptions, agentPaths } from './options.ts';
+import { reportWrongName } from './stranded.ts';
 
 /**
  * How long shutdown waits for a copy of etcd to finish. Copying runs the binary, which should not outlive the agent.
@@ -41,7 +42,11 @@ export async function runAgent(
   let stopCheckUps: (() => void) | undefined;
   let copying: Promise<void> | undefined;
   try {
-    const id = await openAgentFolder(options);
+    const id = await openAgentFolder(options).catch(async (error) => {
+      if (hasCode(error, 'folder-of-another-host'))
+        await reportWrongName(error.toJSON(), options, bus, runtime);
+      throw error;
+    });
     const context = { options, binaryStore: new BinaryStore(options, folderGuard(options, id)) };
     copying = context.binaryStore
       .open()

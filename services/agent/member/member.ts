@@ -187,6 +187,7 @@ export class LocalMember {
       deletedFiles: this.#fileChecker.deletedFiles,
       certificateExpiresAt: this.#certificates.certificateExpiresAt,
       warnings: warnings.concat(
+        launcher.crashes.warning(assignment, this.#deps.clock.now()) ?? [],
         this.#certificates.warnings(),
         this.monitor.statusProber?.denial ?? [],
         this.#loginFetcher.warnings(),

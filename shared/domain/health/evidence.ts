@@ -38,6 +38,12 @@ export const hasJustStarted = (id: string | undefined, own: Observation): boolea
   own.contactAgeMs === undefined &&
   own.sightings.some((it) => it.id === id && it.failures === 0 && !it.steady);
 
+/** Whether a firewall keeps a member's own agent from its client port, so that the agent knows nothing of its quorum. */
+export const isClosedToOwnAgent = (
+  id: string | undefined,
+  { status, clientFailures = [] }: Observation,
+): boolean => status === undefined && clientFailures.some((it) => it.id === id && it.cause === 'dropped');
+
 /** Returns the results of the other hosts' probes of a member, with their ages as of now. */
 function peerProbeResults(id: string | undefined, observations: FreshObservation[]) {
   return observations.flatMap(({ member, observation, ageMs }) => {
@@ -81,5 +87,7 @@ export function memberHealth(
   if (!own) return verdict(probeResults.some((probeResult) => !reportsDown(probeResult)) ? 'up' : 'unknown');
   // If no member has a quorum, none of them counts as cut off.
   const cutOff = !own.observation.quorum && observations.some(({ observation }) => observation.quorum);
+  // The agent learns of the quorum through the client port, so if that is closed to it, the member may well vote.
+  if (!own.observation.quorum && isClosedToOwnAgent(id, own.observation)) return verdict('unknown');
   return cutOff ? verdict('down', 'cut-off') : verdict('up');
 }

@@ -6,16 +6,11 @@ import type { Seed } from '../../contracts/snapshots.ts';
 import type { ReasonCode } from '../../reasons/catalogue/index.ts';
 import { agentSilent, assignmentPending } from '../../reasons/hosts.ts';
 import { asksForLogin } from '../../reasons/login.ts';
-import {
-  etcdUnresponsive,
-  inProgress,
-  memberCutOff,
-  memberUnreachable,
-  slowStartHint,
-} from '../../reasons/members.ts';
+import { etcdUnresponsive, inProgress, memberUnreachable, slowStartHint } from '../../reasons/members.ts';
 import { BY_ITSELF, bytes, list } from '../../runtime/words.ts';
 import { type Cluster, isWanted, quorumSize, sameSettings, staysOnVersion } from '../model/state.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
+import { explainCutOff, explainFromEvidence, isConnected } from './causes.ts';
 import { hasJustStarted } from './evidence.ts';
 import { clusterVerdict, isStarting, quorumStatus, staysLearner } from './verdict.ts';
 
@@ -24,7 +19,14 @@ function explainCatchingUp({ host, own }: ObservedMember, { members, leader }: A
   let progress = '';
   if (ahead && own?.status)
     progress = `: at entry ${own.status.raftIndex} of ${Math.max(ahead.raftIndex, own.status.raftIndex)}`;
-  else if (ahead) progress = `: it has ${bytes(own?.receivedBytes ?? 0)} of about ${bytes(ahead.dbBytes)}`;
+  else if (ahead) {
+    // An agent of an earlier release also counts the empty database, which etcd creates with 16 MiB.
+    const received = own?.receivedBytes ?? 0;
+    progress =
+      received > 0 && received <= ahead.dbBytes
+        ? `: it has ${bytes(received)} of about ${bytes(ahead.dbBytes)}`
+        : `: it has yet to load the leader's data, which is about ${bytes(ahead.dbBytes)}`;
+  }
   return inProgress('catching-up', host, `${host} is catching up${progress}`);
 }
 
@@ -102,6 +104,8 @@ export function explainNotServing(member: ObservedMember, assessment: Assessment
     );
   }
   if (!own && member.stage === 'pending') return assignmentPending(host);
+  const cause = explainFromEvidence(member, assessment);
+  if (cause) return cause;
   if (own ? own.stage === 'accepted' || own.stage === 'stopped' : !member.hasStarted) {
     const { seed } = assessment.cluster;
     if (seed && member.founder && own && !own.process && !member.hasStarted)
@@ -148,13 +152,5 @@ export function explainNotServing(member: ObservedMember, assessment: Assessment
     const slow = `That takes a while after a long absence. If it lasts, read the log of etcd on ${host}.`;
     return says('catching-up', behind, hint === BY_ITSELF ? slow : hint);
   }
-  return memberCutOff(host, url);
+  return explainCutOff(member, assessment);
 }
-
-/** Whether a member and the members that are up can all reach each other. */
-const isConnected = ({ own, unreachableFrom }: ObservedMember, { members }: Assessment): boolean =>
-  unreachableFrom.length === 0 &&
-  members.every(
-    (peer) =>
-      peer.health !== 'up' || !own?.sightings.some(({ id, failures }) => id === peer.id && failures > 0),
-  );

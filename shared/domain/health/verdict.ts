@@ -5,7 +5,10 @@ import { are, count, list } from '../../runtime/words.ts';
 import { isWanted, quorumSize } from '../model/state.ts';
 import { countedVoters } from './assess.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
+import { findLag } from './causes.ts';
 import { findDrift } from './drift.ts';
+import { isClosedToOwnAgent } from './evidence.ts';
+import { findClientFailures, findCrashLoop } from './impairment.ts';
 import { findMismatches } from './integrity.ts';
 
 /** Quorate promotes no learner before the cluster's import is finished, and so does not wait for one. */
@@ -57,9 +60,11 @@ function describeTrouble(member: ObservedMember, assessment: Assessment): string
   if (!hasStarted && health !== 'up' && !mayVote) return 'not yet started';
   if (staysLearner(member, assessment) && health === 'up') return undefined;
   if (role === 'learner' && (health === 'up' || because === 'cut-off')) return 'catching up';
+  if (findCrashLoop(member)) return 'dying repeatedly';
+  if (findClientFailures(member, assessment).length > 0) return 'closed to new clients';
   if (health === 'up') return undefined;
   if (isStarting(member)) return 'starting';
-  if (health === 'down') return 'down';
+  if (health === 'down') return findLag(member, assessment) ? 'behind' : 'down';
   return own ? 'catching up' : 'not heard of';
 }
 
@@ -143,6 +148,8 @@ export function clusterVerdict(assessment: Assessment): Verdict {
       `is unavailable, with no quorum (it needs ${majority} of ${count(voters, 'voter')})${because}`,
     );
   }
+  if (!served && ours.every(({ id, own }) => own && isClosedToOwnAgent(id, own)))
+    return notServing('unavailable', `is unavailable${because}`);
   if (!served)
     return notServing('unknown', 'is in an unknown state: no agent that reports has a member with a quorum');
   if (isFull(assessment)) {
@@ -157,7 +164,9 @@ export function clusterVerdict(assessment: Assessment): Verdict {
   }
 
   const dependable = [
-    ...ours.filter((member) => isWanted(member) && !member.drain && !member.interrupted),
+    ...ours.filter(
+      (member) => isWanted(member) && !member.drain && !member.interrupted && !findCrashLoop(member),
+    ),
     ...foreign,
   ];
   const failureTolerance = Math.max(0, dependable.filter(({ health }) => health === 'up').length - majority);

@@ -11,6 +11,8 @@ export type AgentStatus = {
   duplicateAgents: Report[];
   /** Why an agent with this name cannot open its folder. It is set only if no working agent reports under the name. */
   stranded?: Reason | undefined;
+  /** The name under which this host's agent was last started with its folder, and refused to run. */
+  startedAs?: string | undefined;
 } & (
   | { presence: 'online'; report: Report; ageMs: number; clockOffsetMs: number }
   /**

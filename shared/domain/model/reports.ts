@@ -36,6 +36,8 @@ const preferredRun = (earlier: Received, later: Received): Received =>
 export class Reports {
   /** Reports by host, then by run of the agent (`boot`), in the order in which the runs first reported. */
   readonly #byHost = new Map<string, Map<string, Received>>();
+  /** Whose folder each host's agent has refused to run in. It is kept although that agent exits, and falls silent. */
+  readonly #folderOwners = new Map<string, NonNullable<Report['folderOwner']>>();
 
   /**
    * Stores a report, unless a later one from the same run has overtaken it. A `heartbeat` is a report with no change.
@@ -51,7 +53,14 @@ export class Reports {
     const clockOffsetMs = report.wallMs - wall.getTime();
     runs.set(report.boot, { report, at: now, firstAt: known?.firstAt ?? now, clockOffsetMs });
     this.#byHost.set(report.host, runs);
+    this.#noteFolderOwner(report);
     return differs(last, report) ? 'news' : 'heartbeat';
+  }
+
+  #noteFolderOwner({ host, agent, folderOwner }: Report): void {
+    for (const [name, owner] of this.#folderOwners)
+      if (name === host || (owner.host === host && owner.agent === agent)) this.#folderOwners.delete(name);
+    if (folderOwner) this.#folderOwners.set(host, folderOwner);
   }
 
   #fresh(host: string, now: number): Received[] {
@@ -88,6 +97,9 @@ export class Reports {
       presence: listenedMs > TIMING.silenceMs ? 'silent' : 'unheard',
       duplicateAgents: duplicates,
       stranded,
+      startedAs: [...this.#folderOwners].find(
+        ([, it]) => it.host === host && it.agent === holder?.agent,
+      )?.[0],
     };
   }
 

@@ -3,6 +3,7 @@ import type { MemberView } from '../../contracts/views.ts';
 import { withHold } from '../access/holds.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { explainMember, memberFault } from '../health/explain.ts';
+import { explainImpairment } from '../health/impairment.ts';
 import { latestOfMember } from '../model/issued.ts';
 import { isWanted, type Member } from '../model/state.ts';
 
@@ -29,7 +30,7 @@ export function memberView(member: ObservedMember, assessment: Assessment): Memb
   // No event records that a block has cleared. The next event is `started`, which may take a while.
   const cleared = member.stage === 'blocked' && !memberFault(member);
   const stage = cleared ? 'accepted' : member.stage;
-  const reason = explainMember(member, assessment);
+  const reason = explainMember(member, assessment) ?? explainImpairment(member, assessment);
   return {
     ...loggedView(member),
     stage: member.stranded ? 'blocked' : stage,

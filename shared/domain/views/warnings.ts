@@ -13,6 +13,7 @@ import { evenSize } from '../../reasons/membership.ts';
 import { accessHoldReasons } from '../access/holds.ts';
 import { checkNeeds, clusterNeeds } from '../engine/capabilities.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
+import { slowLinks } from '../health/causes.ts';
 import { findDrift } from '../health/drift.ts';
 import { checkLaterEvent } from '../health/halt.ts';
 import { integrityWarnings } from '../health/integrity.ts';
@@ -21,6 +22,7 @@ import { expiryWarnings } from '../model/certificates.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
 import { predecessorWarnings } from '../model/predecessors.ts';
 import { wantedHosts } from '../model/state.ts';
+import { renamedHosts } from './renamed-hosts.ts';
 import { snapshotWarnings } from './snapshots.ts';
 import { unattendedTlsChange, unfinishedImport, unfinishedRollout } from './tasks.ts';
 
@@ -128,6 +130,8 @@ export function clusterWarnings(assessment: Assessment): Reason[] {
     // While the log is behind, apparent drift is most likely Quorate's own work, and must not be undone.
     ...(halt ? [] : findDrift(assessment)),
     ...brokenLinks(assessment),
+    ...slowLinks(assessment),
+    ...renamedHosts(assessment),
     ...expiryWarnings(cluster, input.wall),
     ...caWarnings(assessment),
     ...(isImporting(cluster.spec) ? unfinishedImport(assessment) : deferredReloads(assessment)),

@@ -123,7 +123,22 @@ export const MEMBERS_DOWN_REASONS = {
     'etcd-unresponsive':
       'The etcd process exists, but does not answer. The hint has the command that restarts or rebuilds it.',
     'member-unreachable': "The member's peers cannot reach it.",
-    'member-cut-off': 'The member is running, but is not in touch with the quorum.',
+    'member-cut-off':
+      'The member is running, but is not in touch with the quorum. The message says which paths to its peers fail.',
+    'member-behind':
+      'The member is in touch with the leader, but is too far behind to serve a read. The message says how far, and whether it is gaining.',
+    'leader-stalled': "The member serves no read because the leader's disk is slow or hangs.",
+  },
+};
+
+export const MEMBERS_IMPAIRED_REASONS = {
+  title: 'Members that vote, but are not well',
+  intro: 'Such a member is `up` and counts towards the quorum, and its cluster is `degraded`.',
+  codes: {
+    'client-port-unreachable':
+      "New connections to the member's client port keep failing. The message says from which hosts, and at which step.",
+    'crash-loop':
+      'etcd has exited three times or more within an hour, each time after it had served. The message says how often, and how.',
   },
 };
 
@@ -136,7 +151,17 @@ export const WARNINGS_REASONS = {
       "A new member does not get the first pair of its host's [ports](operations.md#ports). The message says what holds that pair.",
     'link-broken': 'Two members cannot reach each other, although a third reaches both.',
     'slow-disk':
-      'In the last 20 s, at least five fsyncs, and at least a tenth of all fsyncs, took over 64 ms.',
+      'The disk [is slow or hangs](troubleshooting.md#a-member-is-down-or-slow). If the member serves no read, this is also its reason.',
+    'slow-link':
+      'Probes between two members take over 250 ms in both directions, while each answers its own host promptly.',
+    'inodes-low': 'The disk has fewer than 5% of its inodes left, and fewer than 10,000.',
+    'open-files-low': 'etcd uses 80% of its limit on open files.',
+    'memory-low':
+      "etcd's control group uses 80% of its memory limit, or the host has less than 5% of its memory available.",
+    'tasks-low': "etcd's control group uses 80% of its limit on processes and threads.",
+    'quota-approaching':
+      'The database has been [growing at a rate](monitoring.md#early-warnings) that will take it to its quota.',
+    'host-renamed': "The member's agent is silent, and its machine seems to be back under another name.",
     'disk-low': 'The disk has less free space than 512 MiB plus the size of the database.',
     'quota-near-full':
       'The database has reached 80% of its quota. Run `defrag`, or raise `quota-backend-bytes`.',

@@ -137,6 +137,13 @@ export class ModelEtcd implements Etcd {
     );
   }
 
+  async probeClient(to: Endpoint) {
+    const answer = await orError(this.#client(to, () => true));
+    if (!(answer instanceof EtcdError)) return undefined;
+    if (answer.kind === 'stranger') return 'stranger';
+    return answer.message.endsWith('refused') ? 'refused' : 'unanswered';
+  }
+
   listedUrl(through: Endpoint, id: string) {
     return this.#call(through.peerUrl, TIMING.greetTimeoutMs, (node) =>
       node.group.clusterId === through.clusterId

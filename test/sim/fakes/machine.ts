@@ -143,6 +143,7 @@ export function createMachine(host: SimHost, process: Process): Machine {
     checkLaunch: (assignment) => look(() => lackOfProgram(assignment)),
     checkDefrag: () => look(() => (host.roomToDefragment ? undefined : reason('disk-full'))),
     maintain: async () => [],
+    sampleProcess: () => ({ diskWaits: [] }),
     dataFolder,
     inspect: (assignment) =>
       look((): Data => {

@@ -2,16 +2,15 @@ import { access, constants, lstat, readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { errnoCode, errorMessage } from '../../../../shared/contracts/errors.ts';
 import { findOrigin } from '../../../../shared/contracts/import.ts';
+import { READ_ONLY_HINT } from '../../../../shared/reasons/hosts.ts';
 import { nearestExisting } from '../disk.ts';
-import { ifReadable } from '../mounts/paths.ts';
+import { findVolume, parseMountinfo } from '../mounts/mountinfo.ts';
+import { followLinks, ifReadable, textIfReadable } from '../mounts/paths.ts';
 import { agentPaths } from '../options.ts';
 import type { Check } from './check.ts';
 
 const ERRNO_EXPLANATIONS: Partial<Record<string, [why: string, hint: string]>> = {
-  EROFS: [
-    'is on a read-only file system',
-    'Remount it writable. The kernel also does this after disk errors, and systemd outside ReadWritePaths=.',
-  ],
+  EROFS: ['is on a read-only file system', READ_ONLY_HINT],
   EACCES: [
     `is closed to the agent's user (uid ${process.geteuid?.()})`,
     'Give it to that user with chown -R.',
@@ -21,13 +20,20 @@ const ERRNO_EXPLANATIONS: Partial<Record<string, [why: string, hint: string]>> =
   ENOTDIR: ['is not a folder', 'Move it away, or give the agent another --etcd-dir.'],
 };
 
+/** After an error, ext4 in Linux 6.15 and later refuses every write, while its mount still counts as writable. */
+async function hasGoneReadOnly(path: string): Promise<boolean> {
+  const mounts = parseMountinfo((await textIfReadable('/proc/self/mountinfo')) ?? '');
+  const mount = findVolume(await followLinks(path), mounts) ?? mounts.findLast(({ point }) => point === '/');
+  return mount?.options.includes('emergency_ro') ?? false;
+}
+
 /** Asks the kernel whether a path is writable. It knows of read-only mounts, ACLs and root, so no file is written. */
 async function checkWritable(path: string, mustBeFolder: boolean): Promise<[string, string] | undefined> {
   try {
     const isFolder = (await stat(path)).isDirectory();
     if (mustBeFolder && !isFolder) return ERRNO_EXPLANATIONS.ENOTDIR;
     await access(path, constants.W_OK | (isFolder ? constants.X_OK : constants.R_OK));
-    return undefined;
+    return mustBeFolder && (await hasGoneReadOnly(path)) ? ERRNO_EXPLANATIONS.EROFS : undefined;
   } catch (error) {
     const other: [string, string] = [`cannot be used (${errorMessage(error)})`, 'Look at the kernel log.'];
     return ERRNO_EXPLANATIONS[errnoCode(error) ?? ''] ?? other;

@@ -11,6 +11,8 @@ const SLOW_SECONDS = 0.064;
 /** Any disk is slow occasionally, so a warning needs both this many slow fsyncs and this share of all. */
 const SLOW_COUNT = 5;
 const SLOW_SHARE = 0.1;
+/** From this bucket on, an fsync outlasts an election timeout. Few of them fit into the window, so fewer are needed. */
+const VERY_SLOW = { seconds: 1.024, count: 2 };
 
 /** How many fsyncs took no longer than each bound, in seconds. The last bound is Infinity. */
 type Histogram = Map<number, number>;
@@ -35,8 +37,10 @@ export function fsyncsBetween(before: Histogram, after: Histogram): Histogram {
 export function slowBeyond(periods: Histogram[]): number | undefined {
   const within = (bound: number) => periods.reduce((sum, period) => sum + (period.get(bound) ?? 0), 0);
   const all = within(Infinity);
+  const needed = (bound: number) =>
+    Math.max(bound >= VERY_SLOW.seconds ? VERY_SLOW.count : SLOW_COUNT, all * SLOW_SHARE);
   return [...(periods[0]?.keys() ?? [])].findLast(
-    (bound) => bound >= SLOW_SECONDS && all - within(bound) >= Math.max(SLOW_COUNT, all * SLOW_SHARE),
+    (bound) => bound >= SLOW_SECONDS && all - within(bound) >= needed(bound),
   );
 }
 

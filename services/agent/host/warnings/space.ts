@@ -3,14 +3,19 @@ import type { Reason } from '../../../../shared/contracts/errors.ts';
 import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
 import { backendQuotaBytes } from '../../../../shared/contracts/settings.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
+import { shellQuote } from '../../../../shared/terminal/print.ts';
 import { lessThan } from '../checks/room.ts';
-import { readFreeSpace } from '../disk.ts';
+import type { FreeSpace } from '../disk.ts';
 
 const NEAR_FULL_PERCENT = 80;
 /** Percentages are rounded to this step, because each new message causes a report. */
 const STEP_PERCENT = 5;
 /** Room for the raft log to grow by eight files. A snapshot or a defragmentation needs the database's size again. */
 const SPARE_BYTES = 512 * 2 ** 20;
+
+const AGENT_SPARE_BYTES = 4 * 2 ** 20;
+/** etcd needs few inodes, but whatever is using them up will go on. */
+const SPARE_INODES = { share: 0.05, least: 32, most: 10_000 };
 
 /** etcd reuses free pages, so defragmenting is worth its pause only if they are both large and most of the file. */
 const HEAVY = { unusedPercent: 50, unusedBytes: 100 * 2 ** 20, ofQuota: 0.25 };
@@ -45,17 +50,44 @@ export function quotaWarning(assignment: Assignment, { dbBytes }: EtcdStatus): R
   };
 }
 
-export async function roomWarning(
+export function roomWarning(
   host: string,
   folder: string,
-  { dbBytes }: EtcdStatus,
-): Promise<Reason | undefined> {
-  const room = await readFreeSpace(folder);
+  room: FreeSpace,
+  dbBytes: number,
+): Reason | undefined {
   if (room.bytes >= SPARE_BYTES + dbBytes) return undefined;
   return {
     code: 'disk-low',
     host,
     message: `the disk under ${folder} on ${host} has ${lessThan(room.bytes)} free`,
     hint: 'etcd exits when its disk is full. Make room or grow the volume.',
+  };
+}
+
+/** The agent's own folder needs room only for records, certificates and etcd's log. */
+export function agentRoomWarning(host: string, folder: string, room: FreeSpace): Reason | undefined {
+  if (room.bytes >= AGENT_SPARE_BYTES) return undefined;
+  return {
+    code: 'disk-low',
+    host,
+    message: `the disk under ${folder}, the agent's folder on ${host}, has ${lessThan(room.bytes)} free`,
+    hint: 'On a full disk the agent takes no new assignment and renews no certificate. Make room or grow the volume.',
+  };
+}
+
+export function inodeWarning(
+  host: string,
+  folder: string,
+  { files, allFiles }: FreeSpace,
+): Reason | undefined {
+  const { least, most, share } = SPARE_INODES;
+  if (files >= Math.min(most, Math.max(least, allFiles * share))) return undefined;
+  const left = files === 0 ? 'no inodes' : `fewer than ${10 ** `${files}`.length} of its ${allFiles} inodes`;
+  return {
+    code: 'inodes-low',
+    host,
+    message: `the disk under ${folder} on ${host} has ${left} left`,
+    hint: `etcd exits when it cannot create a file. Delete files on that disk. To find them, run there: du --inodes -x "$(stat -c %m ${shellQuote(folder)})" | sort -n | tail`,
   };
 }

@@ -1,0 +1,113 @@
+import { memberPeerUrl } from '../../contracts/address.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import type { ProbeResult } from '../../contracts/report.ts';
+import { TIMING } from '../../contracts/timing.ts';
+import type { Lag } from '../../reasons/diagnosis.ts';
+import {
+  cutOffUnexplained,
+  hostOverloaded,
+  leaderStalled,
+  memberBehind,
+  pathIsSlow,
+  pathsFail,
+  slowLink,
+} from '../../reasons/diagnosis.ts';
+import type { Assessment, ObservedMember } from './assessment.ts';
+import { explainClientFailures } from './impairment.ts';
+
+// Tells apart the process, the disk, the network and a backlog, for a member whose etcd runs and serves no read.
+
+const findSlowDisk = ({ own }: ObservedMember): Reason | undefined =>
+  own?.warnings.find(({ code }) => code === 'slow-disk');
+
+export const findSighting = (from: ObservedMember, to: ObservedMember): ProbeResult | undefined =>
+  from.own?.sightings.find(({ id }) => id === to.id);
+
+/** Returns the members that are up, and do not answer this member's host. */
+const findSilentPeers = (member: ObservedMember, { members }: Assessment): ObservedMember[] =>
+  members.filter((peer) => peer.health === 'up' && (findSighting(member, peer)?.failures ?? 0) > 0);
+
+/** Whether a member and the members that are up can all reach each other. */
+export const isConnected = (member: ObservedMember, assessment: Assessment): boolean =>
+  member.unreachableFrom.length === 0 && findSilentPeers(member, assessment).length === 0;
+
+/** Estimates the last entry that a member has applied by now, since the reports of two hosts differ in age. */
+function estimateIndex({ own }: ObservedMember, { observations }: Assessment): number | undefined {
+  const ageMs = observations.find(({ observation }) => observation === own)?.ageMs ?? 0;
+  const index = own?.status?.appliedIndex ?? own?.status?.raftIndex;
+  return index === undefined
+    ? undefined
+    : index + Math.floor(((own?.progress?.entriesPerSecond ?? 0) * ageMs) / 1000);
+}
+
+/** Returns how far behind a voter is, if that is why it serves no read: the leader's messages do arrive. */
+export function findLag(member: ObservedMember, assessment: Assessment): Lag | undefined {
+  const { own, because } = member;
+  const leader = assessment.members.find(({ id }) => id !== undefined && id === assessment.leader);
+  if (!own?.status || own.quorum || !leader || leader === member || findSlowDisk(member)) return undefined;
+  if (because !== 'cut-off' && because !== 'unreachable') return undefined;
+  // On a congested link probes fail too. A follower that hears nothing forgets its leader within two seconds.
+  const isReceiving =
+    own.status.leader === leader.id || (own.progress?.idleMs ?? Infinity) < TIMING.electionGraceMs / 2;
+  const gap = (estimateIndex(leader, assessment) ?? 0) - (estimateIndex(member, assessment) ?? 0);
+  if (!isReceiving || gap <= 0) return undefined;
+  const ahead = leader.own?.progress;
+  const rates = own.progress &&
+    ahead && { own: own.progress.entriesPerSecond, leader: ahead.entriesPerSecond };
+  return { leader: leader.host, entries: gap, rates };
+}
+
+/** Every read goes through the leader, so its disk holds up the members that follow it, or did until just now. */
+function explainStalledLeader(member: ObservedMember, assessment: Assessment): Reason | undefined {
+  const followed = member.own?.status?.leader ?? assessment.leader;
+  const leader = assessment.members.find(({ id }) => id !== undefined && id === followed);
+  const disk = leader && findSlowDisk(leader);
+  return disk && isConnected(member, assessment) ? leaderStalled(member.host, leader.host, disk) : undefined;
+}
+
+/** Returns the cause that the evidence shows, nearest to the member first, since each also looks like those after it. */
+export function explainFromEvidence(member: ObservedMember, assessment: Assessment): Reason | undefined {
+  const { host, own, because, health } = member;
+  if (!own?.process || (own.quorum && health !== 'down')) return undefined;
+  if (own.frozen && because === 'not-answering') return own.frozen;
+  // A member that answers its own host, and none of the others, is cut off whatever its disk does.
+  const disk = because === 'unreachable' ? undefined : findSlowDisk(member);
+  if (disk || because === 'not-answering' || own.stage !== 'voter') return disk;
+  const lag = findLag(member, assessment);
+  return (
+    explainClientFailures(member, assessment) ??
+    explainStalledLeader(member, assessment) ??
+    (lag && memberBehind(assessment.cluster.name, host, lag))
+  );
+}
+
+/** Says what the probes show of a member that has no quorum while others have one. */
+export function explainCutOff(member: ObservedMember, assessment: Assessment): Reason {
+  const { host, placement, unreachableFrom } = member;
+  const silent = findSilentPeers(member, assessment).map((peer) => peer.host);
+  if (!isConnected(member, assessment))
+    return pathsFail(host, placement && memberPeerUrl(placement), silent, unreachableFrom);
+  const ownMs = findSighting(member, member)?.roundTripMs;
+  if (ownMs !== undefined) return hostOverloaded(host, ownMs);
+  for (const peer of assessment.members) {
+    const peerMs = findSighting(member, peer)?.roundTripMs;
+    if (peerMs !== undefined) return pathIsSlow(host, peer.host, peerMs);
+  }
+  return cutOffUnexplained(host);
+}
+
+/** Warns of pairs of members that are slow to answer each other, while neither is slow to answer its own host. */
+export function slowLinks({ members }: Assessment): Reason[] {
+  const slowMs = (from: ObservedMember, to: ObservedMember) => {
+    const sighting = findSighting(from, to);
+    return sighting?.failures === 0 && !findSighting(from, from)?.roundTripMs
+      ? sighting.roundTripMs
+      : undefined;
+  };
+  return members.flatMap((one, index) =>
+    members.slice(index + 1).flatMap((other) => {
+      const [there, back] = [slowMs(one, other), slowMs(other, one)];
+      return there && back ? slowLink(one.host, other.host, Math.min(there, back)) : [];
+    }),
+  );
+}

@@ -1,0 +1,67 @@
+import { memberClientUrl } from '../../contracts/address.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import { TIMING } from '../../contracts/timing.ts';
+import { clientPortUnreachable } from '../../reasons/diagnosis.ts';
+import { isWanted } from '../model/state.ts';
+import type { Assessment, ObservedMember } from './assessment.ts';
+// The faults of a member that still votes. They make its cluster degraded, and mean nothing to the planner.
+
+export const findCrashLoop = ({ own }: ObservedMember): Reason | undefined =>
+  own?.warnings.find(({ code }) => code === 'crash-loop');
+
+/** A witness serves no clients, and a member that is stopping or has yet to serve is not expected to. */
+function shouldServeClients(member: ObservedMember): boolean {
+  const { role, witness, drain, interrupted, own, placement } = member;
+  if (role !== 'voter' || witness || drain || interrupted || !isWanted(member)) return false;
+  if (!own) return member.health === 'up';
+  // Until its restart, a member listens on its old address, and with its old scheme.
+  const { address, tls = placement?.tls } = own.process ?? {};
+  return own.stage === 'voter' && address === placement?.address && Boolean(tls) === Boolean(placement?.tls);
+}
+
+/** Returns the hosts on which a new client is not served by this member, with the step that fails for each. */
+export function findClientFailures(
+  member: ObservedMember,
+  { members }: Pick<Assessment, 'members'>,
+): { host: string; cause: string }[] {
+  const { id, own, placement, because } = member;
+  if (!placement || !members.some((it) => it.own?.clientFailures) || !shouldServeClients(member)) return [];
+  if (because !== undefined && because !== 'cut-off') return [];
+  const url = memberClientUrl(placement);
+  const failureOf = (prober: ObservedMember, target: string | undefined) =>
+    prober.own?.clientFailures?.find((it) => it.id === target);
+  // A failure may be left over from a defragmentation or a stall, when etcd answered nobody.
+  const isSettled =
+    !own || (own.quorum && (own.progress?.answeringMs ?? Infinity) >= TIMING.clientProbe.settledMs);
+  // A host that cannot shake hands with its own member has a bad certificate or clock, which is no fault of the others.
+  const probers = members.filter(
+    (it) => it.own && isWanted(it) && (it === member || failureOf(it, it.id)?.cause !== 'handshake'),
+  );
+  const failures = probers.flatMap((prober) => {
+    const failure = failureOf(prober, id);
+    if (failure?.url !== url) return [];
+    const isNetworkFault = ['dropped', 'refused', 'unresolved'].includes(failure.cause);
+    return isSettled || (isNetworkFault && !own?.quorum) ? { host: prober.host, cause: failure.cause } : [];
+  });
+  // A failure on its own host alone matters only if it leaves the agent without evidence, or if no other host can try.
+  const isOnlyLocal = failures.every(({ host }) => host === member.host) && probers.length > 1 && own?.quorum;
+  return isOnlyLocal ? [] : failures;
+}
+
+export function explainClientFailures(member: ObservedMember, assessment: Assessment): Reason | undefined {
+  const { host, placement } = member;
+  const failures = findClientFailures(member, assessment);
+  const cause = (failures.find((it) => it.host !== host) ?? failures[0])?.cause;
+  if (!placement || cause === undefined) return undefined;
+  const target = { url: memberClientUrl(placement), port: placement.clientPort };
+  return clientPortUnreachable(
+    host,
+    target,
+    failures.map((it) => it.host),
+    cause,
+  );
+}
+
+/** Returns what is wrong with a member that serves its own agent. */
+export const explainImpairment = (member: ObservedMember, assessment: Assessment): Reason | undefined =>
+  findCrashLoop(member) ?? explainClientFailures(member, assessment);
