@@ -14,7 +14,7 @@ import type { Endpoint } from '../../shared/etcd/client.ts';
 import type { MemberRecord } from './member/record.ts';
 import type { Restorer } from './snapshots/restorer.ts';
 
-export type HostSurvey = Pick<Report, 'busyPorts' | 'holdings' | 'inheritedFolders'>;
+export type HostSurvey = Pick<Report, 'busyPorts' | 'holdings' | 'inheritedFolders' | 'problems'>;
 
 export interface Exit {
   /** Both fields are unknown for a process that an earlier run of the agent started. */

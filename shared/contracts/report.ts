@@ -213,6 +213,8 @@ export const Report = z.object({
   holdings: z.array(z.string()).default([]),
   /** The folders in which the host has the TLS files of imported clusters. */
   inheritedFolders: z.array(z.string()).optional(),
+  /** What the host checks find on a host that has no member, apart from busy ports. */
+  problems: z.array(Reason).optional(),
   /** The retired members whose data is no longer where it was set aside. */
   cleared: z.array(Id).optional(),
   members: z.array(Observation),

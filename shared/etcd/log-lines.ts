@@ -16,7 +16,8 @@ export function parseLogLine(line: string): { text: string; isFatal: boolean } {
   const zap = line.startsWith('{') ? parseBody(ZapLine, line) : undefined;
   if (!zap?.ok)
     return {
-      text: line,
+      // On a full disk, a line of JSON can end anywhere.
+      text: (line.startsWith('{') && /"msg":"([^"]+)/.exec(line)?.[1]) || line,
       isFatal: /^(panic:|fatal error:|flag provided|invalid (boolean )?value)/.test(line),
     };
   // etcd logs a panic in the applying of an entry as a failed job, with the text in the field `panic`.
@@ -34,7 +35,7 @@ export const EXIT_LINES = {
   startCheckFailed: /found data inconsistency with peers/,
   portBusy: /address already in use/,
   portForbidden: /bind: permission denied/,
-  diskFull: /no space left on device|disk quota exceeded/,
+  diskFull: /no space left on device|disk quota exceeded|failed to preallocate space/,
   readOnly: /read-only file system/,
   folderUnwritable: /permission denied|operation not permitted/,
   diskError: /input\/output error|structure needs cleaning/,

@@ -133,3 +133,10 @@ export const slowLink = (host: string, peer: string, roundTripMs: number): Reaso
   message: `a round trip between ${host} and ${peer} takes about ${Math.round(roundTripMs / 50) * 50} ms, although each answers promptly on its own host`,
   hint: `Look for delay, loss or congestion on the network between ${host} and ${peer}. If they are that far apart, raise heartbeat-interval and election-timeout with "quorate restart --set".`,
 });
+
+export const peerPortUnreachable = (host: string, port: number, from: string[]): Reason => ({
+  code: 'peer-port-unreachable',
+  host,
+  message: `${list(from)} cannot reach ${host} on its peer port ${port}, and it stays in touch only over the connections that it opens itself`,
+  hint: `It could receive no snapshot if it fell behind. Open TCP port ${port} in the firewalls on ${host} and on the way there.`,
+});

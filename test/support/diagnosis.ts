@@ -9,10 +9,10 @@ export async function runShell(site: Site, wrapper: string[], ...lines: string[]
 }
 
 /** Runs the command that a hint ends in, as an operator would on that host. */
-export function followHint(site: Site, { hint }: { hint: string }) {
+export function followHint(site: Site, { hint }: { hint: string }, wrapper: string[] = []) {
   const command = /run there: (.*)$/.exec(hint)?.[1];
   if (!command) throw new Error(`the hint ends in no command: ${hint}`);
-  return runShell(site, [], command);
+  return runShell(site, wrapper, command);
 }
 
 /** Returns the members' reasons and the warnings of a view. */

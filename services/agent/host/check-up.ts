@@ -26,7 +26,7 @@ async function findProblems(context: CheckContext, record?: MemberRecord): Promi
 }
 
 /** Returns the first problem in each of storage, network and programs. */
-export async function runChecks(
+async function runChecks(
   context: CheckContext,
   assignment: Assignment | undefined,
   withPorts: boolean,
@@ -52,12 +52,16 @@ async function checkUp(context: CheckContext): Promise<Reason[]> {
   return [...new Map(problems.map((reason) => [reason.message, reason])).values()];
 }
 
-export const checksFailed = (host: string, error: unknown): Reason => ({
+const checksFailed = (host: string, error: unknown): Reason => ({
   code: 'agent-error',
   host,
   message: `the agent on ${host} cannot run its host checks: ${errorMessage(error)}`,
   hint: 'Check the disks under its --dir and --etcd-dir.',
 });
+
+/** Runs the checks that disturb no etcd, for a member or for any new one. It never throws. */
+export const runChecksOrSayWhy = (context: CheckContext, assignment?: Assignment): Promise<Reason[]> =>
+  runChecks(context, assignment, false).catch((error) => [checksFailed(context.options.host, error)]);
 
 /** Answers requests from `quorate doctor`. Returns a function that stops serving. */
 export function serveCheckUps(context: CheckContext, bus: Bus): () => void {

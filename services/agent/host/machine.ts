@@ -34,6 +34,7 @@ import { systemRestorer } from '../etcd/restore/restorer.ts';
 import { listInheritedFolders } from '../import/inherited-files.ts';
 import type { EtcdProcess, Imports, Machine } from '../ports.ts';
 import { ensureAgentFolder, folderGuard } from './agent-folder.ts';
+import { runChecksOrSayWhy } from './check-up.ts';
 import { chooseBinary } from './checks/binary.ts';
 import type { CheckContext } from './checks/check.ts';
 import { checkAllButPorts, checkHost, checkLaunch } from './checks/index.ts';
@@ -47,6 +48,7 @@ import { agentPaths, listLinkedFolders } from './options.ts';
 import { sampleProcess } from './process/sample.ts';
 import { Records } from './records.ts';
 import { MemberGauges } from './warnings/gauges.ts';
+import { RunningChecks } from './warnings/running-checks.ts';
 
 /** Returns the name of the agent's user, or its uid if it has no name, as in many containers. */
 function userName(): string {
@@ -71,6 +73,7 @@ export function systemMachine(
   const device = statSync(options.dir).dev;
   const records = new Records(options.dir);
   const gauges = new Map<string, MemberGauges>();
+  const idleChecks = new RunningChecks();
   const dataFiles = new Map<string, DataFiles>();
   const ensureFolder = folderGuard(options, agent);
   const warnCopyFailed = (error: unknown) =>
@@ -137,7 +140,9 @@ export function systemMachine(
         membersUnder(options.etcdDir),
         listInheritedFolders(options.dir),
       ]);
-      return { busyPorts, holdings, inheritedFolders };
+      const problems =
+        held().length === 0 ? idleChecks.read(performance.now(), () => runChecksOrSayWhy(context)) : [];
+      return { busyPorts, holdings, inheritedFolders, problems: problems.length > 0 ? problems : undefined };
     },
     etcdVersions: () => binaryStore.versions(),
 

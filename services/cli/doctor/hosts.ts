@@ -12,7 +12,7 @@ import { installToolHint } from '../../../shared/etcd/choose-version.ts';
 import { toolSuits } from '../../../shared/etcd/releases.ts';
 import { agentSilent } from '../../../shared/reasons/hosts.ts';
 import { list } from '../../../shared/runtime/words.ts';
-import { examineEach } from './findings.ts';
+import { distinctReasons, examineEach } from './findings.ts';
 
 async function requestHostChecks({ name, address, ports }: HostView, bus: Bus): Promise<Reason[]> {
   const unanswered = (why: string): Reason => ({
@@ -78,7 +78,7 @@ async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
     area: 'host',
     name,
     summary: facts.filter(Boolean).join(', '),
-    problems: [...(online ? await requestHostChecks(view, bus) : silence), ...warnings],
+    problems: distinctReasons([...(online ? await requestHostChecks(view, bus) : silence), ...warnings]),
     notes: [...(drained ? [drainNote] : []), ...(outdated ? [outdated] : []), ...restoreToolNotes(view)],
   };
 }

@@ -10,6 +10,7 @@ import {
   memberBehind,
   pathIsSlow,
   pathsFail,
+  peerPortUnreachable,
   slowLink,
 } from '../../reasons/diagnosis.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
@@ -17,10 +18,10 @@ import { explainClientFailures } from './impairment.ts';
 
 // Tells apart the process, the disk, the network and a backlog, for a member whose etcd runs and serves no read.
 
-const findSlowDisk = ({ own }: ObservedMember): Reason | undefined =>
+export const findSlowDisk = ({ own }: ObservedMember): Reason | undefined =>
   own?.warnings.find(({ code }) => code === 'slow-disk');
 
-export const findSighting = (from: ObservedMember, to: ObservedMember): ProbeResult | undefined =>
+const findSighting = (from: ObservedMember, to: ObservedMember): ProbeResult | undefined =>
   from.own?.sightings.find(({ id }) => id === to.id);
 
 /** Returns the members that are up, and do not answer this member's host. */
@@ -110,4 +111,18 @@ export function slowLinks({ members }: Assessment): Reason[] {
       return there && back ? slowLink(one.host, other.host, Math.min(there, back)) : [];
     }),
   );
+}
+
+/** Warns of members that no peer can dial. Raft goes on over the connections that such a member opens itself. */
+export function closedPeerPorts({ members }: Assessment): Reason[] {
+  return members.flatMap((member) => {
+    const { host, health, own, placement, unreachableFrom, downForMs } = member;
+    const sightings = members.flatMap((peer) => (peer === member ? [] : (findSighting(peer, member) ?? [])));
+    const isClosed = unreachableFrom.length > 0 && sightings.every(({ failures }) => failures > 0);
+    // A quorum that it reports from before the probes began to fail would prove nothing.
+    const hasContact = health === 'up' && own?.quorum && downForMs > TIMING.electionGraceMs;
+    return isClosed && hasContact && placement
+      ? peerPortUnreachable(host, placement.peerPort, unreachableFrom)
+      : [];
+  });
 }

@@ -19,6 +19,17 @@ function shouldServeClients(member: ObservedMember): boolean {
   return own.stage === 'voter' && address === placement?.address && Boolean(tls) === Boolean(placement?.tls);
 }
 
+/**
+ * Whether a host's failures to connect say something about a member. They do not if its own link is bad, or if it
+ * cannot shake hands with its own member either, which points to its certificate or its clock.
+ */
+const canJudge = (prober: ObservedMember, { id }: ObservedMember): boolean =>
+  prober.own !== undefined &&
+  prober.health !== 'down' &&
+  isWanted(prober) &&
+  !prober.own.sightings.some((it) => it.id === id && it.roundTripMs !== undefined) &&
+  !prober.own.clientFailures?.some((it) => it.id === prober.id && it.cause === 'handshake');
+
 /** Returns the hosts on which a new client is not served by this member, with the step that fails for each. */
 export function findClientFailures(
   member: ObservedMember,
@@ -28,17 +39,12 @@ export function findClientFailures(
   if (!placement || !members.some((it) => it.own?.clientFailures) || !shouldServeClients(member)) return [];
   if (because !== undefined && because !== 'cut-off') return [];
   const url = memberClientUrl(placement);
-  const failureOf = (prober: ObservedMember, target: string | undefined) =>
-    prober.own?.clientFailures?.find((it) => it.id === target);
   // A failure may be left over from a defragmentation or a stall, when etcd answered nobody.
   const isSettled =
     !own || (own.quorum && (own.progress?.answeringMs ?? Infinity) >= TIMING.clientProbe.settledMs);
-  // A host that cannot shake hands with its own member has a bad certificate or clock, which is no fault of the others.
-  const probers = members.filter(
-    (it) => it.own && isWanted(it) && (it === member || failureOf(it, it.id)?.cause !== 'handshake'),
-  );
+  const probers = members.filter((it) => it === member || canJudge(it, member));
   const failures = probers.flatMap((prober) => {
-    const failure = failureOf(prober, id);
+    const failure = prober.own?.clientFailures?.find((it) => it.id === id);
     if (failure?.url !== url) return [];
     const isNetworkFault = ['dropped', 'refused', 'unresolved'].includes(failure.cause);
     return isSettled || (isNetworkFault && !own?.quorum) ? { host: prober.host, cause: failure.cause } : [];

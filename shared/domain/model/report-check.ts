@@ -20,14 +20,23 @@ export function checkReportSender(report: Report, host: string): string | undefi
  * too large for the bus would keep everybody from listing the fleet.
  */
 export function checkReportSize(
-  { agentVersion, capabilities, nodeVersion, notUnderstood, etcdVersions, stranded, members }: Report,
+  {
+    agentVersion,
+    capabilities,
+    nodeVersion,
+    notUnderstood,
+    etcdVersions,
+    stranded,
+    problems,
+    members,
+  }: Report,
   chars: number,
 ): string | undefined {
   if (chars <= LIMITS.observationChars) return undefined;
   if (new Set(members.map(({ cluster }) => cluster)).size > LIMITS.clusters)
     return `it names more than ${LIMITS.clusters} clusters`;
   const parts = [
-    { agentVersion, capabilities, nodeVersion, notUnderstood, etcdVersions, stranded },
+    { agentVersion, capabilities, nodeVersion, notUnderstood, etcdVersions, stranded, problems },
     ...members,
   ];
   return parts.some((part) => JSON.stringify(part).length > LIMITS.observationChars)

@@ -13,7 +13,7 @@ import { evenSize } from '../../reasons/membership.ts';
 import { accessHoldReasons } from '../access/holds.ts';
 import { checkNeeds, clusterNeeds } from '../engine/capabilities.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
-import { slowLinks } from '../health/causes.ts';
+import { closedPeerPorts, findLag, slowLinks } from '../health/causes.ts';
 import { findDrift } from '../health/drift.ts';
 import { checkLaterEvent } from '../health/halt.ts';
 import { integrityWarnings } from '../health/integrity.ts';
@@ -41,6 +41,9 @@ export function hostWarnings(host: string, input: PlannerInput): Reason[] {
   if (later) warnings.push(later);
   if (agentStatus.presence === 'online')
     warnings.push(...(agentStatus.report.notUnderstood ?? []).map(({ reason }) => reason));
+  // The problems of a host that has members are in their own warnings.
+  if (agentStatus.presence === 'online' && agentStatus.report.members.length === 0)
+    warnings.push(...(agentStatus.report.problems ?? []));
   if (agentStatus.presence === 'online' && Math.abs(agentStatus.clockOffsetMs) >= TIMING.clockOffsetMs) {
     const seconds = Math.round(Math.abs(agentStatus.clockOffsetMs) / 1000);
     warnings.push({
@@ -72,7 +75,9 @@ function memberWarnings(member: ObservedMember, { input }: Assessment): Reason[]
 }
 
 /** Warns of pairs of members that cannot reach each other, although a third reaches both. */
-function brokenLinks({ members }: Assessment): Reason[] {
+function brokenLinks(assessment: Assessment): Reason[] {
+  // The probes of a member that is behind get lost in its backlog, which its own reason explains.
+  const members = assessment.members.filter((member) => !findLag(member, assessment));
   const steadily = (from: ObservedMember, to: ObservedMember, answers: boolean) =>
     from.own?.sightings.some(
       ({ id, steady, failures }) =>
@@ -131,6 +136,7 @@ export function clusterWarnings(assessment: Assessment): Reason[] {
     ...(halt ? [] : findDrift(assessment)),
     ...brokenLinks(assessment),
     ...slowLinks(assessment),
+    ...closedPeerPorts(assessment),
     ...renamedHosts(assessment),
     ...expiryWarnings(cluster, input.wall),
     ...caWarnings(assessment),

@@ -150,6 +150,8 @@ export const WARNINGS_REASONS = {
     'other-ports':
       "A new member does not get the first pair of its host's [ports](operations.md#ports). The message says what holds that pair.",
     'link-broken': 'Two members cannot reach each other, although a third reaches both.',
+    'peer-port-unreachable':
+      "No peer can connect to the member's peer port, although it is still in touch with the quorum.",
     'slow-disk':
       'The disk [is slow or hangs](troubleshooting.md#a-member-is-down-or-slow). If the member serves no read, this is also its reason.',
     'slow-link':

@@ -6,10 +6,11 @@ import { findOrigin } from '../../../../shared/contracts/import.ts';
 import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
 import { backendQuotaBytes } from '../../../../shared/contracts/settings.ts';
 import { localDialUrl } from '../../etcd/local-url.ts';
-import { checksFailed, runChecks } from '../check-up.ts';
+import { runChecksOrSayWhy } from '../check-up.ts';
 import type { CheckContext } from '../checks/check.ts';
 import { readFreeSpace } from '../disk.ts';
 import { dataRoot } from '../options.ts';
+import { findCgroups } from '../process/cgroups.ts';
 import { FsyncGauge } from './fsync.ts';
 import { GrowthGauge } from './growth.ts';
 import { countOomKills, memoryWarning, openFilesWarning, tasksWarning } from './limits.ts';
@@ -58,8 +59,8 @@ export class MemberGauges {
             ...this.#readChecks(assignment),
             ...(await this.#readDisks(assignment, status?.dbBytes ?? 0)),
             await openFilesWarning(host, pid),
-            memoryWarning(assignment, pid),
-            tasksWarning(host, pid),
+            memoryWarning(assignment, findCgroups(pid, 'memory')),
+            tasksWarning(host, findCgroups(pid, 'pids')),
           ]),
     ];
     return warnings.filter((warning) => warning !== undefined);
@@ -77,9 +78,7 @@ export class MemberGauges {
   #readChecks(assignment: Assignment): Reason[] {
     // An observed member is not the agent's to start.
     if (findOrigin(assignment)?.taken === false) return [];
-    const run = () =>
-      runChecks(this.#context, assignment, false).catch((error) => [checksFailed(assignment.host, error)]);
-    return this.#checks.read(performance.now(), run);
+    return this.#checks.read(performance.now(), () => runChecksOrSayWhy(this.#context, assignment));
   }
 
   async #readDisks(assignment: Assignment, dbBytes: number): Promise<(Reason | undefined)[]> {

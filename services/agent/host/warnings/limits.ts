@@ -6,7 +6,7 @@ import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { readProcFile } from '../../../../shared/runtime/processes.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
 import { ifReadable } from '../mounts/paths.ts';
-import { findCgroups, findCounter, readCgroupFile } from '../process/cgroups.ts';
+import { findCounter, readCgroupFile } from '../process/cgroups.ts';
 
 /** A host's memory is often well used on purpose, so it gets a warning later than a limit does. */
 const NEAR_PERCENT = { limit: 80, host: 95 };
@@ -14,7 +14,7 @@ const NEAR_PERCENT = { limit: 80, host: 95 };
 const STEP_PERCENT = 5;
 
 /** Returns the share of a limit that is in use, if that is `least` or more. An unknown value is never near. */
-export function percentIfNear(
+function percentIfNear(
   used: number | undefined,
   limit: number | undefined,
   least = NEAR_PERCENT.limit,
@@ -50,7 +50,7 @@ function readCgroupMemory(folder: string): { used: number; limit: number } {
 
 export function memoryWarning(
   { host, cluster }: Pick<Assignment, 'host' | 'cluster'>,
-  pid: number,
+  cgroups: string[],
 ): Reason | undefined {
   const low = (message: string, act: string): Reason => ({
     code: 'memory-low',
@@ -58,7 +58,7 @@ export function memoryWarning(
     message,
     hint: `The kernel kills or stalls etcd when memory runs out. ${act} To move the member to another host: quorate replace ${cluster} ${host} NEW`,
   });
-  for (const folder of findCgroups(pid, 'memory')) {
+  for (const folder of cgroups) {
     const { used, limit } = readCgroupMemory(folder);
     const percent = percentIfNear(used, limit);
     if (percent !== undefined)
@@ -76,8 +76,8 @@ export function memoryWarning(
   );
 }
 
-export function tasksWarning(host: string, pid: number): Reason | undefined {
-  for (const folder of findCgroups(pid, 'pids')) {
+export function tasksWarning(host: string, cgroups: string[]): Reason | undefined {
+  for (const folder of cgroups) {
     const [used, limit] = ['pids.current', 'pids.max'].map((name) => Number(readCgroupFile(folder, name)));
     const percent = percentIfNear(used, limit);
     if (percent === undefined) continue;

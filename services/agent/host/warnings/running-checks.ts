@@ -2,8 +2,8 @@ import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../../shared/contracts/timing.ts';
 
 /**
- * Repeats the host checks for a member that is running, so that what would keep it from starting again is known before
- * it stops. Nobody waits for a run, because a name server or a disk may hold it up.
+ * Repeats the host checks while no start is due, so that what would keep a member from starting is known beforehand.
+ * Nobody waits for a run, because a name server or a disk may hold it up.
  */
 export class RunningChecks {
   #latest: Reason[] = [];

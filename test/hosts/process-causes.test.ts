@@ -1,0 +1,99 @@
+import { readdir } from 'node:fs/promises';
+import { expect } from 'vitest';
+import { followHint, runShell } from '../support/diagnosis.ts';
+import { findWarning, formWhole, isWhole, memberOn } from '../support/health.ts';
+import { test } from '../support/test.ts';
+import { until } from '../support/until.ts';
+
+const HOSTS = ['a', 'b', 'c'];
+
+test.concurrent('a frozen etcd, and one that is short of file descriptors, are cured by their hints', async ({
+  site,
+  skip,
+}) => {
+  if (process.platform !== 'linux') skip('the evidence comes from /proc');
+  await site.startServer();
+  await site.startAgents(HOSTS);
+  await formWhole(site, 'prod', HOSTS);
+  const [pid] = await site.etcdPids('c');
+
+  await site.signalEtcd('c', 'SIGSTOP');
+  const frozen = await site.viewWhere('prod', (view) =>
+    memberOn(view, 'c').reason?.message.includes('stopped by a signal'),
+  );
+  expect(memberOn(frozen, 'c')).toMatchObject({ health: 'down', reason: { code: 'etcd-unresponsive' } });
+  await followHint(site, memberOn(frozen, 'c').reason);
+  await site.viewWhere('prod', isWhole);
+
+  const open = (await readdir(`/proc/${pid}/fd`)).length;
+  await runShell(site, [], `prlimit --pid ${pid} --nofile=${open + 3}:`);
+  const short = await site.viewWhere('prod', (view) => findWarning(view, 'open-files-low'));
+  await followHint(site, findWarning(short, 'open-files-low'));
+  await site.viewWhere('prod', isWhole);
+  expect(await site.etcdPids('c')).toEqual([pid]);
+});
+
+test.concurrent('a member that keeps dying is not healthy in between, until it has stayed up', async ({
+  site,
+}) => {
+  await site.startServer();
+  await site.startAgents(HOSTS);
+  await formWhole(site, 'prod', HOSTS);
+
+  for (let starts = 2; starts <= 4; starts++) {
+    await site.signalEtcd('c', 'SIGKILL');
+    const votes = async () => (await site.stages('prod', 'c')).filter((stage) => stage === 'voter').length;
+    await until('c votes again', async () => (await votes()) === starts);
+  }
+  const view = await site.viewWhere('prod', (view) => memberOn(view, 'c').reason?.code === 'crash-loop');
+  expect(view.summary).toBe(
+    'prod is degraded: c is dying repeatedly. It serves writes and cannot lose a voter.',
+  );
+  expect(memberOn(view, 'c')).toMatchObject({
+    health: 'up',
+    reason: {
+      message: expect.stringMatching(/keeps dying: 3 times in .*, about every .* killed by SIGKILL/),
+    },
+  });
+  await site.viewWhere('prod', isWhole);
+});
+
+test.concurrent('a host that is back under another name is recognised, and returns under its own', async ({
+  site,
+}) => {
+  await site.startServer();
+  await site.startAgents(HOSTS);
+  await formWhole(site, 'prod', HOSTS);
+
+  await site.killHost('c');
+  expect((await site.launchAgent('renamed', { folder: 'c' }).exited).code).toBe(1);
+  const view = await site.viewWhere('prod', (view) => findWarning(view, 'host-renamed'));
+  expect(findWarning(view, 'host-renamed')).toMatchObject({
+    host: 'c',
+    message: expect.stringContaining('c seems to be back under the name renamed'),
+    hint: expect.stringContaining('--host c'),
+  });
+  await site.startAgents(['c']);
+  await site.viewWhere('prod', isWhole);
+});
+
+test.concurrent('steady growth towards the quota is a warning long before the database is near it', async ({
+  site,
+}) => {
+  await site.startServer();
+  await site.startAgents(['a']);
+  const set = { 'quota-backend-bytes': `${128 * 2 ** 20}` };
+  const { endpoints } = await formWhole(site, 'prod', ['a'], { set });
+
+  const write = async () => {
+    await site.etcdctl(endpoints, 'put', 'key', 'x'.repeat(100_000));
+    const view = await site.quorate.cluster('prod');
+    return findWarning(view, 'quota-approaching') && view;
+  };
+  const view = await until('the growth is a warning', write, 90_000, 100);
+  expect(findWarning(view, 'quota-near-full')).toBeUndefined();
+  const { message, hint } = findWarning(view, 'quota-approaching');
+  expect(message).toMatch(/reaches its quota of 128 MiB within \d+ minute/);
+  expect((await site.cli(.../run: quorate (.*)$/.exec(hint)[1].split(' '))).code).toBe(0);
+  await site.viewWhere('prod', isWhole);
+});
