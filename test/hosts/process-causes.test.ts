@@ -81,9 +81,9 @@ test.concurrent('steady growth towards the quota is a warning long before the da
   site,
 }) => {
   await site.startServer();
-  await site.startAgents(['a']);
+  await site.startAgents(HOSTS);
   const set = { 'quota-backend-bytes': `${128 * 2 ** 20}` };
-  const { endpoints } = await formWhole(site, 'prod', ['a'], { set });
+  const { endpoints } = await formWhole(site, 'prod', HOSTS, { set });
 
   const write = async () => {
     await site.etcdctl(endpoints, 'put', 'key', 'x'.repeat(100_000));

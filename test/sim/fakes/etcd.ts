@@ -1,6 +1,12 @@
 import type { Login } from '../../../shared/contracts/login.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Endpoint, type Etcd, EtcdError, type LoginSource } from '../../../shared/etcd/client.ts';
+import {
+  type Endpoint,
+  type Etcd,
+  EtcdError,
+  type LoginSource,
+  orError,
+} from '../../../shared/etcd/client.ts';
 import { minorVersion } from '../../../shared/etcd/version.ts';
 import { guardsStatus } from './auth.ts';
 import { snapshotOf } from './data.ts';

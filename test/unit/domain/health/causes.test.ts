@@ -60,7 +60,7 @@ describe('a member that new clients cannot reach', () => {
           message: expect.stringMatching(/on a cannot reach c .* port 2379/),
         },
       });
-      expect(scene.run()).toEqual(['idle']);
+      expect(scene.run()).toEqual(['settled']);
     },
   );
 
