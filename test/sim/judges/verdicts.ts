@@ -21,6 +21,8 @@ export function judgingVerdicts(
     if (!judged.has(key))
       for (const what of findContradictions(clusterView(assessment)))
         violate('a verdict never contradicts itself', what);
+    // The model has no fault that closes a client port alone, so starts, stops and partitions must not look like one.
+    if (key.includes('closed to new clients')) violate('a client port is blamed only if it is closed', key);
     judged.add(key);
     return planner(assessment, newId);
   };
