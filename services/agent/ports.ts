@@ -14,7 +14,7 @@ import type { Endpoint } from '../../shared/etcd/client.ts';
 import type { MemberRecord } from './member/record.ts';
 import type { Restorer } from './snapshots/restorer.ts';
 
-export type HostSurvey = Pick<Report, 'busyPorts' | 'holdings' | 'inheritedFolders'>;
+export type HostSurvey = Pick<Report, 'busyPorts' | 'holdings' | 'inheritedFolders' | 'problems'>;
 
 export interface Exit {
   /** Both fields are unknown for a process that an earlier run of the agent started. */
@@ -32,6 +32,14 @@ export interface EtcdProcess {
   exited: Promise<Exit>;
   /** Asks etcd to stop, kills it after `graceMs`, and resolves once it has exited. */
   stop(graceMs: number): Promise<void>;
+}
+
+/** What the kernel says of an etcd process at one instant. */
+export interface ProcessSample {
+  /** Why the process cannot run at all. */
+  frozen?: Reason | undefined;
+  /** The threads that wait for a disk. A wait keeps its `id` for as long as its thread does not run. */
+  diskWaits: { id: string; where: string }[];
 }
 
 /** The contents of a member's data folder. */
@@ -130,8 +138,14 @@ export interface Machine {
   unreplayableEntry(assignment: Assignment, version: string): Promise<number | undefined>;
   /** Returns a reason if the disk has no room to defragment a database of this size. */
   checkDefrag(assignment: Assignment, status: EtcdStatus): Promise<Reason | undefined>;
-  /** Returns the warnings for a running member, and trims its log. It is called periodically. */
-  maintain(assignment: Assignment, status: EtcdStatus | undefined): Promise<Reason[]>;
+  /** Returns a member's warnings, and trims its log. It is called periodically, with a `pid` while etcd runs. */
+  maintain(
+    assignment: Assignment,
+    status: EtcdStatus | undefined,
+    pid: number | undefined,
+  ): Promise<Reason[]>;
+  /** Looks at a member's etcd process. It touches no disk, so one that hangs cannot delay it. */
+  sampleProcess(pid: number): ProcessSample;
 
   dataFolder(assignment: Assignment): string;
   inspect(assignment: Assignment): Promise<Data>;

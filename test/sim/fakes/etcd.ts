@@ -1,6 +1,12 @@
 import type { Login } from '../../../shared/contracts/login.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Endpoint, type Etcd, EtcdError, type LoginSource } from '../../../shared/etcd/client.ts';
+import {
+  type Endpoint,
+  type Etcd,
+  EtcdError,
+  type LoginSource,
+  orError,
+} from '../../../shared/etcd/client.ts';
 import { minorVersion } from '../../../shared/etcd/version.ts';
 import { guardsStatus } from './auth.ts';
 import { snapshotOf } from './data.ts';
@@ -135,6 +141,13 @@ export class ModelEtcd implements Etcd {
         ? node.known.map(({ id }) => id)
         : new EtcdError('stranger', `${to.peerUrl} is of another cluster`),
     );
+  }
+
+  async probeClient(to: Endpoint) {
+    const answer = await orError(this.#client(to, () => true));
+    if (!(answer instanceof EtcdError)) return undefined;
+    if (answer.kind === 'stranger') return 'stranger';
+    return answer.message.endsWith('refused') ? 'refused' : 'unanswered';
   }
 
   listedUrl(through: Endpoint, id: string) {
