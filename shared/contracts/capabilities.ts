@@ -12,6 +12,7 @@ export const CAPABILITIES = {
   'change-minor-version': 'make sure that etcd is ready for another minor version',
   'go-variables': 'start etcd with GOGC, GOMEMLIMIT or GOMAXPROCS',
   'move-leader': 'move leadership to a chosen member',
+  'remove-own-member': 'let a member finish its clients’ calls before it is removed',
   'change-certificates': 'revoke a certificate, or give a member other CAs',
   import: 'observe or take over an etcd that it did not start',
 } as const;

@@ -138,6 +138,8 @@ export const Observation = z.object({
   /** Why the takeover with this task has failed on this host. */
   takeoverFailure: z.object({ task: Id, reason: Reason }).optional(),
   sightings: z.array(ProbeResult),
+  /** The agent is about to move the cluster's leadership, or is moving it. */
+  movingLeader: z.boolean().optional(),
   /** The state of the step that this agent executes. */
   step: z
     .object({ id: Id, state: z.enum(['done', 'waiting', 'blocked']), reason: Reason.optional() })

@@ -59,6 +59,14 @@ export const TIMING = {
   recheckMs: 1000,
   /** How long etcd is given to stop. It can take 8 s to transfer leadership and close its watches. */
   stopGraceMs: 10_000,
+  /** A member that is about to be removed gets this long to send its clients away, and to finish their open calls. */
+  finishCallsMs: 250,
+  /**
+   * An announced move of leadership is made once no write has come for `quietMs`, in which the notice reaches the
+   * proxies, or after `mostMs`, since direct clients go on writing. A proxy holds calls back for `holdMs` at most.
+   * After a move has failed, its agent announces none for `afterFailureMs`, so that its retries delay no client.
+   */
+  leaderNotice: { quietMs: 100, mostMs: 500, holdMs: 1000, afterFailureMs: 30_000 },
   /** The grace is shorter when all members stop together, since the leader would spend it looking for a successor. */
   teardownGraceMs: 1000,
 

@@ -83,6 +83,11 @@ export interface Etcd {
   /** Commits a raft entry that changes nothing. etcd stores how far its log is committed only along with an entry. */
   flush(through: Endpoint): Promise<void>;
   moveLeader(leader: Endpoint, toId: string): Promise<void>;
+  /**
+   * Opens a watch, and returns a function that ends it. An etcd that is told to stop closes its client port at once,
+   * but goes on voting while a watch is open, for up to its request timeout of 7 s.
+   */
+  openWatch(member: Endpoint): Promise<() => void>;
   /** It asks the peer port, which answers with no quorum and no login. */
   versions(of: Endpoint): Promise<Versions>;
   /** Validates and enables a downgrade to this minor version. It is no error if that has been done. */

@@ -176,6 +176,17 @@ export class EtcdClient implements Etcd {
     await this.#call(leader, ({ maintenance }, options) => maintenance.moveLeader(request, options));
   }
 
+  async openWatch(member: Endpoint): Promise<() => void> {
+    const connection = this.#clientPorts.open(member);
+    try {
+      await connection.watch(AbortSignal.timeout(TIMING.probeTimeoutMs));
+      return () => connection.close();
+    } catch (error) {
+      connection.close();
+      throw toEtcdError(error, member);
+    }
+  }
+
   async #alarm(through: Endpoint, request: IAlarmRequest): Promise<void> {
     await this.#call(through, ({ maintenance }, options) => maintenance.alarm(request, options));
   }

@@ -1,6 +1,13 @@
+import { once } from 'node:events';
 import type { SecureContext } from 'node:tls';
-import { type Channel, type ClientReadableStream, connectivityState, type ServiceError } from '@grpc/grpc-js';
-import type { ISnapshotResponse } from 'etcd3';
+import {
+  type Channel,
+  type ClientDuplexStream,
+  type ClientReadableStream,
+  connectivityState,
+  type ServiceError,
+} from '@grpc/grpc-js';
+import type { ISnapshotResponse, IWatchRequest, IWatchResponse } from 'etcd3';
 import { openChannel } from './channel.ts';
 import { type CallOptions, describeFailure, Etcd3Client } from './etcd3.ts';
 
@@ -65,6 +72,19 @@ export class Connection {
     } finally {
       this.#endCall();
     }
+  }
+
+  /** Opens a watch that lasts until the connection is closed. A refusal by etcd's auth also leaves its stream open. */
+  async watch(signal: AbortSignal): Promise<void> {
+    this.#openCalls++;
+    // etcd3 returns gRPC's own stream, and declares only a part of it.
+    const stream = (await this.#client.openWatchStream()) as ClientDuplexStream<
+      IWatchRequest,
+      IWatchResponse
+    >;
+    // The stream ends with an error when the member stops, which is expected.
+    stream.on('error', Boolean).write({ create_request: { key: Buffer.from('health') } });
+    await once(stream, 'data', { signal });
   }
 
   #endCall(): void {

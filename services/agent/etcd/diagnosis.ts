@@ -2,6 +2,7 @@ import type { Reason } from '../../../shared/contracts/errors.ts';
 import { EXIT_LINES, isDatabaseCrash, MEMBER_REMOVED, parseLogLine } from '../../../shared/etcd/log-lines.ts';
 import { V2_DATA_HINT } from '../../../shared/operations/upgrade/execute.ts';
 import type { ReasonCode } from '../../../shared/reasons/catalogue/index.ts';
+import { memberRemoved } from '../member-removed.ts';
 import type { Exit } from '../ports.ts';
 
 const LINE_CHARS = 400;
@@ -94,14 +95,7 @@ const DATA_CAUSES: Causes = [
 /** Explains why etcd exited, from the log lines of its last run. */
 export function diagnose(host: string, lines: string[], exit: Exit, logPath: string): Reason {
   const parsed = lines.map(parseLogLine);
-  if (!exit.signal && lines.some((line) => MEMBER_REMOVED.test(line))) {
-    return {
-      code: 'member-removed',
-      host,
-      message: `etcd on ${host} has exited, because its member was removed from the cluster`,
-      hint: 'It is not started again. "quorate status" shows how to bring the host back or let it go.',
-    };
-  }
+  if (!exit.signal && lines.some((line) => MEMBER_REMOVED.test(line))) return memberRemoved(host);
   const fatalAt = parsed.findIndex(({ isFatal }) => isFatal);
   const last = parsed[fatalAt] ?? (exit.code ? parsed.at(-1) : undefined);
   const findCause = (causes: Causes) => last && causes.find(({ pattern }) => pattern.test(last.text));

@@ -2,7 +2,7 @@
 
 import type { CallProperties, Channel, CallOptions as GrpcCallOptions, StatusObject } from '@grpc/grpc-js';
 import { noop } from 'cockatiel';
-import { Etcd3, type IHashKVRequest, type IHashKVResponse, type IStatusResponse } from 'etcd3';
+import { Etcd3, type IHashKVRequest, type IHashKVResponse, type IStatusResponse, WatchClient } from 'etcd3';
 import protobuf from 'protobufjs';
 import { errorMessage } from '../../../shared/contracts/errors.ts';
 import { onAbort } from '../../../shared/runtime/abort.ts';
@@ -92,6 +92,11 @@ export class Etcd3Client extends Etcd3 {
 
   status(options: CallOptions): Promise<StatusResponse> {
     return this.maintenance.status(options);
+  }
+
+  /** etcd3's own watches open their stream again whenever it ends. */
+  openWatchStream(): ReturnType<WatchClient['watch']> {
+    return new WatchClient(this.pool).watch({});
   }
 
   /** etcd3's own `hashKV` misspells the name of the method, and always throws. */

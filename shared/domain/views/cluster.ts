@@ -64,6 +64,7 @@ export function clusterView(assessment: Assessment): ClusterView {
       null,
     endpoints: clientUrls(listed),
     serving: clientUrls(listed.filter(takesConnections)),
+    movingLeader: members.some(({ own }) => own?.movingLeader) || undefined,
     tls: cluster.spec.pki || cluster.spec.imported?.clientTls ? 'on' : 'off',
     san: cluster.spec.pki?.sans ?? [],
     certificates: listedCertificates(cluster.certificates, assessment.input.wall),

@@ -222,6 +222,15 @@ export class ModelEtcd implements Etcd {
     return this.#consensus<void>(leader, (node) => refusal(node.group.moveLeader(node, toId)));
   }
 
+  openWatch(member: Endpoint) {
+    return this.#client(member, (node) => {
+      node.watched = true;
+      return () => {
+        node.watched = false;
+      };
+    });
+  }
+
   versions(of: Endpoint) {
     return this.#call(of.peerUrl, TIMING.probeTimeoutMs, ({ version, copy }) => ({
       server: minorVersion(version),

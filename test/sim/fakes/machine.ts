@@ -16,6 +16,9 @@ import { modelKey, parseInstalled } from './signer.ts';
 /** The certificates that an imported cluster has are valid on every clock of a run. */
 const INHERITED_UNTIL = '2040-01-01T00:00:00.000Z';
 
+/** An etcd that is told to stop waits this long for its open watches. */
+const REQUEST_TIMEOUT_MS = 7000;
+
 const findFolder = (host: SimHost, { member }: Assignment) =>
   host.mounted ? host.volume.get(member) : undefined;
 const dataFolder = ({ cluster, member }: Assignment) => `/data/${cluster}.${member}`;
@@ -28,7 +31,8 @@ function createProcessHandle(host: SimHost, etcd: RunningEtcd, process: Process)
       for (const watcher of host.watchers) watcher.stopping?.(host, etcd);
       etcd.stopping = true;
       if (etcd.node) Object.assign(etcd.node, { closing: true }).group.settle();
-      time.after(dice.chance(0.1) ? graceMs : 10, () => host.exit(etcd, { signal: 'SIGTERM' }));
+      const lingersMs = etcd.node?.watched ? Math.min(graceMs, REQUEST_TIMEOUT_MS) : 10;
+      time.after(dice.chance(0.1) ? graceMs : lingersMs, () => host.exit(etcd, { signal: 'SIGTERM' }));
     });
     await exited;
   };

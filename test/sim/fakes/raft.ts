@@ -25,6 +25,8 @@ export interface Node {
   defragmenting?: boolean;
   /** Whether it has been asked to stop. It then takes no new call, but votes until its clients' streams have ended. */
   closing?: boolean;
+  /** An agent has a watch open on it, so it goes on voting for a while when it is told to stop. */
+  watched?: boolean;
   thawedAt?: number;
   /** Whether it has caught up once, and so serves its client port. */
   ready: boolean;
