@@ -4,8 +4,10 @@ import { hostPort } from '../../shared/contracts/address.ts';
 import { errnoCode, errorMessage, QuorateError } from '../../shared/contracts/errors.ts';
 import type { Listen } from '../../shared/contracts/listen.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
+import { Notifier } from '../../shared/runtime/notifier.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { Backends, type Targets } from './backends.ts';
+import { Hold } from './hold.ts';
 import { dial, Relay, readFirstBytes, SOCKET_OPTIONS } from './relay.ts';
 
 /** How often the connections to members that are to be left are checked for a quiet moment. */
@@ -13,6 +15,8 @@ const LEAVE_EVERY_MS = 50;
 
 export interface Proxy {
   update(targets: Targets): void;
+  /** Holds the clients' calls back while leadership moves, because etcd would drop their writes. */
+  noteLeaderMove(isMoving: boolean): void;
   /** Resolves once the runtime's signal has aborted and all connections are closed. */
   stopped: Promise<void>;
 }
@@ -21,9 +25,16 @@ export interface Proxy {
 export async function startProxy({ address, port }: Listen, { clock, log, signal }: Runtime): Promise<Proxy> {
   const backends = new Backends(clock);
   const clients = new Map<Socket, Relay | undefined>();
+  const holdChanged = new Notifier(clock);
+  const hold = new Hold(clock, (isOn) => {
+    for (const it of clients.values()) it?.hold(isOn);
+    holdChanged.notify();
+  });
 
   async function relay(client: Socket): Promise<void> {
     const first = await readFirstBytes(client);
+    // Without TLS, the first bytes may be a whole call.
+    if (hold.isOn) await holdChanged.listen()(Infinity, signal);
     // A proxy that has been given the port of a member that is down must not dial itself.
     const urls = backends.rank().filter((url) => !url.endsWith(`//${hostPort(address, port)}`));
     for (const url of urls) {
@@ -35,6 +46,7 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
       backends.noteSuccess(url);
       if (client.destroyed) member.destroy();
       else clients.set(client, new Relay(url, client, member));
+      if (hold.isOn) clients.get(client)?.hold(true);
       return;
     }
     client.destroy();
@@ -59,7 +71,7 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
   async function run(): Promise<void> {
     while (!signal.aborted) {
       for (const it of clients.values()) {
-        if (it && backends.isToBeLeft(it.url)) it.leaveIfQuiet();
+        if (it && !hold.isOn && backends.isToBeLeft(it.url)) it.leaveIfQuiet();
         else it?.stay();
       }
       await sleep(clock, LEAVE_EVERY_MS, signal);
@@ -67,5 +79,9 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
     for (const client of clients.keys()) client.destroy();
     await once(server.close(), 'close');
   }
-  return { update: (targets) => backends.update(targets), stopped: run() };
+  return {
+    update: (targets) => backends.update(targets),
+    noteLeaderMove: (isMoving) => hold.update(isMoving),
+    stopped: run(),
+  };
 }

@@ -94,6 +94,16 @@ export class Relay {
     member.on('close', () => client.destroySoon());
   }
 
+  /** Keeps what the client sends from the member, or passes it on again. Answers reach the client either way. */
+  hold(isOn: boolean): void {
+    if (isOn) {
+      this.#member.cork();
+      return;
+    }
+    if (this.#member.writableLength > 0) this.#askedAt = performance.now();
+    this.#member.uncork();
+  }
+
   stay(): void {
     this.#leavingSince = undefined;
   }

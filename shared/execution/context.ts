@@ -6,6 +6,7 @@ import type { Action } from '../contracts/steps.ts';
 import type { Endpoint, Etcd } from '../etcd/client.ts';
 import type { ActionOf } from '../operations/step-definition.ts';
 import type { Clock } from '../runtime/clock.ts';
+import type { LeaderNotice } from './leader-notice.ts';
 
 /**
  * How one attempt at a step has ended. `again` means that something was sent or has changed, and the next attempt will
@@ -20,6 +21,11 @@ export interface RunningEtcd {
   version(): string;
   /** Stops the process if `stillSafe` holds by then. The agent then starts etcd as the assignment says. */
   restart(stillSafe: () => boolean): Promise<void>;
+  /**
+   * Tells the process to stop if `stillSafe` holds by then, runs `remove` while it is stopping, and then ends it. The
+   * agent starts etcd again unless that attempt is `done`.
+   */
+  stopDuring(remove: () => Promise<Attempt>, stillSafe: () => boolean): Promise<Attempt>;
 }
 
 /** Passes an imported member between its old supervisor and its agent. */
@@ -73,6 +79,8 @@ export interface CallContext {
   clock: Clock;
   /** Whether the call is still wanted. Check this immediately before anything that cannot be undone. */
   stillOpen(): boolean;
+  /** Tells the proxies of a move of leadership. Without it, they are not told. */
+  leaderNotice?: LeaderNotice;
 }
 
 /** Everything that one attempt at a step is given. */

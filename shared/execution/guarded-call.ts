@@ -56,15 +56,27 @@ async function findLeaderOrFallback(through: Endpoint, voters: Endpoint[], etcd:
   return (await firstToAnswer(etcd, other, 1))[0] ?? through;
 }
 
-/** Moves leadership off `target` if it leads, and returns whether it did. */
+/** Runs `move`, which moves leadership and returns whether that has worked, while the proxies hold calls back. */
+export const withLeaderNotice = (
+  { etcd, leaderNotice }: CallContext,
+  voter: Endpoint,
+  move: () => Promise<boolean>,
+): Promise<boolean> => (leaderNotice ? leaderNotice.during(etcd, voter, move) : move());
+
+/** Moves leadership off `target` if it leads, and returns whether it did, or the step has been withdrawn meanwhile. */
 async function moveLeaderOff(
   target: Endpoint,
   through: Endpoint,
   voters: PeerEndpoint[],
-  etcd: Etcd,
+  context: CallContext,
 ): Promise<boolean> {
-  const leads = (await etcd.status(through)).leader === target.id;
-  return leads && (await transferLeadership(etcd, target, voters)) !== undefined;
+  const { etcd, stillOpen } = context;
+  if (voters.length === 0 || (await etcd.status(through)).leader !== target.id) return false;
+  return withLeaderNotice(
+    context,
+    through,
+    async () => !stillOpen() || (await transferLeadership(etcd, target, voters)) !== undefined,
+  );
 }
 
 function clusterUnreachable(action: Action, { cluster, host }: Assignment): Reason {
@@ -93,9 +105,10 @@ function tooFewAnswered(
  */
 export async function attemptGuardedCall(
   action: Action,
-  { assignment, etcd, clock, stillOpen }: CallContext,
+  context: CallContext,
   call: GuardedCall,
 ): Promise<Attempt> {
+  const { assignment, etcd, clock, stillOpen } = context;
   const removes = hasEffect(action, 'removes');
   const peers = peerEndpoints(assignment).filter(({ id }) => !removes || id !== targetId(action));
   const [through] = await firstToAnswer(etcd, peers, 1);
@@ -118,7 +131,7 @@ export async function attemptGuardedCall(
   const voters = quorum.voters.map(toEndpoint);
   if (target && hasEffect(action, 'removes', 'stops', 'restarts', 'pauses')) {
     // Without this, clients would wait out an election. A leader that does not answer is about to be voted out anyway.
-    const moved = await orError(moveLeaderOff(target, through, voters, etcd));
+    const moved = await orError(moveLeaderOff(target, through, voters, context));
     if (moved === true) return { state: 'again' };
     // A caller who allows downtime accepts an election, so the step need not wait for a login.
     const isExcused = isDenied(moved) && moved.reason && allowsDowntime(action);

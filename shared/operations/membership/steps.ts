@@ -1,3 +1,4 @@
+import type { Step } from '../../contracts/steps.ts';
 import type { ActionOf, StepDefinition } from '../step-definition.ts';
 
 export const addLearnerStep: StepDefinition<ActionOf<'add-learner'>> = {
@@ -19,3 +20,16 @@ export const removeStep: StepDefinition<ActionOf<'remove'>> = {
   executor: 'another-voter',
   describe: ({ host }) => `remove ${host}`,
 };
+
+/** The stop with which a member's own agent begins its removal. */
+export const stepDownBefore = ({ member, host, memberId }: ActionOf<'remove'>): ActionOf<'step-down'> => ({
+  kind: 'step-down',
+  member,
+  host,
+  memberId,
+  allowDowntime: false,
+});
+
+/** Whether a step is a removal that the leaving member's own agent executes. */
+export const isOwnRemoval = ({ action, executor }: Step): boolean =>
+  action.kind === 'remove' && executor === action.member;
