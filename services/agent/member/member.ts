@@ -76,6 +76,7 @@ export class LocalMember {
     this.#executor = new Executor(
       deps,
       (assignment, signal) => ownMember(parts, assignment, signal),
+      this.supervisor.leaderNotice,
       () => {
         // The controller confirms a step from the member list, so the list is read again at once.
         if (this.#executor.progress?.state === 'done') this.monitor.wake();
@@ -126,10 +127,15 @@ export class LocalMember {
       subjects.checkLogin(host, this.#coordinator.boot(), member),
       async (message) => message.reply(await checkLogin(message, this.endpoint, this.#deps)),
     );
+    // A member that has removed itself cannot report the new member list, so the others read it when that member exits.
+    const stopListening = this.#deps.etcd.onHangUp(() => {
+      if (this.store.record.assignment.peers.some(({ leaving }) => leaving)) this.monitor.wake();
+    });
     await Promise.all([
       this.store.outbox.run(signal),
       this.supervisor.run(signal).finally(() => {
         unsubscribe();
+        stopListening();
         active.abort();
       }),
       this.monitor.run(active.signal),
@@ -178,6 +184,7 @@ export class LocalMember {
       process: process && { pid: process.pid, address: process.address, tls: process.tls },
       tls: launcher.tls,
       step: this.#executor.progress,
+      movingLeader: this.supervisor.leaderNotice.isGiven || undefined,
       custody,
       takeoverFailure: custody && takeoverFailure,
       ...health,

@@ -2,6 +2,7 @@ import { type Assignment, isJoined, type JoinedAssignment } from '../../../share
 import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import { LeaderNotice } from '../../../shared/execution/leader-notice.ts';
 import { attemptStepDown } from '../../../shared/operations/drain/execute.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
@@ -33,6 +34,7 @@ export class Supervisor {
   readonly launcher: Launcher;
   readonly admission: AdmissionGate;
   readonly takeover: Takeover;
+  readonly leaderNotice: LeaderNotice;
   /** A failure of the agent itself, such as a full disk under its folder. It is reported but cannot be stored. */
   #agentFailure: Reason | undefined;
   /** Why a stop or start of etcd is being delayed. It is reported, but causes no event. */
@@ -67,6 +69,7 @@ export class Supervisor {
       this.#wake.notify();
     });
     this.takeover = new Takeover(store, this.launcher, monitor, deps);
+    this.leaderNotice = new LeaderNotice(deps.clock, coordinator.report);
   }
 
   /** The newest assignment, which may not be stored yet. */
@@ -231,8 +234,8 @@ export class Supervisor {
   async #stopWhenSafe(assignment: Assignment, signal: AbortSignal): Promise<Delay> {
     const stillWanted = () => this.assignment === assignment && !signal.aborted;
     const { etcd, clock } = this.#deps;
-    const result =
-      this.launcher.process && (await attemptStepDown(assignment, { etcd, clock, stillOpen: stillWanted }));
+    const context = { etcd, clock, stillOpen: stillWanted, leaderNotice: this.leaderNotice };
+    const result = this.launcher.process && (await attemptStepDown(assignment, context));
     this.#waitReason = result && 'reason' in result ? result.reason : undefined;
     if (this.#waitReason) return TIMING.probeIntervalMs;
     // The check can take seconds, in which the stop may have been called off, or the member released.

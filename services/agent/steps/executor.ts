@@ -9,6 +9,7 @@ import type { Observation } from '../../../shared/contracts/report.ts';
 import type { Step } from '../../../shared/contracts/steps.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Attempt, OwnMember } from '../../../shared/execution/context.ts';
+import type { LeaderNotice } from '../../../shared/execution/leader-notice.ts';
 import { executeStep } from '../../../shared/operations/executors.ts';
 import { describeStep } from '../../../shared/operations/steps.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
@@ -23,6 +24,7 @@ import type { AgentDeps } from '../deps.ts';
 export class Executor {
   readonly #deps: AgentDeps;
   readonly #ownMember: (assignment: JoinedAssignment, signal: AbortSignal) => OwnMember;
+  readonly #leaderNotice: LeaderNotice;
   readonly #onChange: () => void;
   readonly #changed: Notifier;
   #latest: { assignment: Assignment; at: number } | undefined;
@@ -35,10 +37,12 @@ export class Executor {
   constructor(
     deps: AgentDeps,
     ownMember: (assignment: JoinedAssignment, signal: AbortSignal) => OwnMember,
+    leaderNotice: LeaderNotice,
     onChange: () => void,
   ) {
     this.#deps = deps;
     this.#ownMember = ownMember;
+    this.#leaderNotice = leaderNotice;
     this.#onChange = onChange;
     this.#changed = new Notifier(deps.clock);
   }
@@ -90,6 +94,7 @@ export class Executor {
         notes,
         stillOpen,
         onBegun,
+        leaderNotice: this.#leaderNotice,
       });
     } catch (error) {
       const reason = agentError(

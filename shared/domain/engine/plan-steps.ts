@@ -5,6 +5,8 @@ import { stepDown } from '../../operations/drain/plan.ts';
 import { nextTakeoverStep } from '../../operations/import/plan.ts';
 import { join } from '../../operations/membership/join.ts';
 import { leave, removeUnhealthy } from '../../operations/membership/leave.ts';
+import { canRemoveItself, keepsOwnRemoval } from '../../operations/membership/own-removal.ts';
+import { isOwnRemoval } from '../../operations/membership/steps.ts';
 import { updatePeer } from '../../operations/readdress/plan.ts';
 import { nextReload } from '../../operations/reload-tls/plan.ts';
 import { disarmCorrupt } from '../../operations/repair/integrity.ts';
@@ -142,10 +144,20 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
 
   const candidates = rankExecutors(action, assessment);
   const executors = candidates.filter((it) => !checkExecutor(it, action, assessment));
+  const opening = (executor: string): ClusterEvent => ({
+    type: 'step.opened',
+    step: { id: newId(), action, executor },
+  });
   if (step) {
     const executor = executors.find(({ incarnation }) => incarnation === step.executor);
     const stillNeeded =
       describeStep(step.action) === describeStep(action) && step.action.member === action.member;
+    const leaving = assessment.members.find(({ incarnation }) => incarnation === step.executor);
+    // One decision passes the step on, because a later one would choose the member's own agent again.
+    if (stillNeeded && isOwnRemoval(step) && leaving && executors[0])
+      return keepsOwnRemoval(step, assessment)
+        ? stepProgress(step, leaving)
+        : act(withdrawal(step), opening(executors[0].incarnation));
     const unchanged =
       !('peerUrl' in action && 'peerUrl' in step.action) || action.peerUrl === step.action.peerUrl;
     return executor && stillNeeded && unchanged ? stepProgress(step, executor) : act(withdrawal(step));
@@ -156,5 +168,5 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
     if (outdated.length > 0) return blocked(...outdated);
     return wait(noExecutor(name, describeStep(action)));
   }
-  return act({ type: 'step.opened', step: { id: newId(), action, executor: executor.incarnation } });
+  return act(opening(canRemoveItself(action, assessment) ? action.member : executor.incarnation));
 }

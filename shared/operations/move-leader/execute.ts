@@ -1,12 +1,11 @@
 import type { Execute } from '../../execution/context.ts';
 import { peerEndpoints } from '../../execution/endpoints.ts';
 import { agentAtWork } from '../../execution/errors.ts';
+import { withLeaderNotice } from '../../execution/guarded-call.ts';
 import { witnessCannotLead } from './reasons.ts';
 
-export const executeMoveLeader: Execute<'move-leader'> = async (
-  action,
-  { assignment, etcd, own, stillOpen },
-) => {
+export const executeMoveLeader: Execute<'move-leader'> = async (action, context) => {
+  const { assignment, etcd, own, stillOpen } = context;
   const peers = peerEndpoints(assignment);
   const target = peers.find(({ id }) => id === action.memberId);
   if (!target) throw new Error(`its assignment does not list ${action.host}`);
@@ -26,6 +25,11 @@ export const executeMoveLeader: Execute<'move-leader'> = async (
       state: 'outage',
       reason: agentAtWork(assignment.host, 'waits for a leader that Quorate manages'),
     };
-  if (stillOpen()) await etcd.moveLeader(leader, target.id);
+  await withLeaderNotice(context, target, async () => {
+    // The notice has taken time, in which the target may have frozen.
+    await etcd.read(target);
+    if (stillOpen()) await etcd.moveLeader(leader, target.id);
+    return true;
+  });
   return { state: 'again' };
 };

@@ -1,4 +1,5 @@
 import type { Step } from '../../../contracts/steps.ts';
+import { isOwnRemoval } from '../../../operations/membership/steps.ts';
 import { hasEffect, interrupts } from '../../../operations/steps.ts';
 import { assignedVersion, type Cluster, pickTuning, staysOnVersion } from '../state.ts';
 import { type EventAbout, type EventContext, withMember } from './members.ts';
@@ -32,9 +33,9 @@ export function closeStep(
   { generation }: EventContext,
 ): Cluster {
   const closed = { ...cluster, step: undefined };
-  const action = cluster.step?.action;
-  return outcome === 'withdrawn' && action && interrupts(action)
-    ? withMember(closed, action.member, () => ({ interruptionWithdrawnAt: generation }))
+  const { step } = cluster;
+  return outcome === 'withdrawn' && step && (interrupts(step.action) || isOwnRemoval(step))
+    ? withMember(closed, step.action.member, () => ({ interruptionWithdrawnAt: generation }))
     : closed;
 }
 
