@@ -3,20 +3,21 @@ import { createServer, type Socket } from 'node:net';
 import { hostPort } from '../../shared/contracts/address.ts';
 import { errnoCode, errorMessage, QuorateError } from '../../shared/contracts/errors.ts';
 import type { Listen } from '../../shared/contracts/listen.ts';
+import type { ClusterView } from '../../shared/contracts/views.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { Notifier } from '../../shared/runtime/notifier.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { Backends, type Targets } from './backends.ts';
 import { Hold } from './hold.ts';
-import { dial, Relay, readFirstBytes, SOCKET_OPTIONS } from './relay.ts';
+import { dial, isGrpc, Relay, readFirstBytes, SOCKET_OPTIONS } from './relay.ts';
 
 /** How often the connections to members that are to be left are checked for a quiet moment. */
 const LEAVE_EVERY_MS = 50;
 
 export interface Proxy {
   update(targets: Targets): void;
-  /** Holds the clients' calls back while leadership moves, because etcd would drop their writes. */
-  noteLeaderMove(isMoving: boolean): void;
+  /** Takes the news that is true only for a moment, and so is not kept for the next start. */
+  notePlans(view: Pick<ClusterView, 'stopping' | 'movingLeader'>): void;
   /** Resolves once the runtime's signal has aborted and all connections are closed. */
   stopped: Promise<void>;
 }
@@ -30,6 +31,12 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
     for (const it of clients.values()) it?.hold(isOn);
     holdChanged.notify();
   });
+
+  let stopping: string[] = [];
+
+  /** Only a member can send a gRPC client away with no risk to a call, so that is left to one that is about to stop. */
+  const isToBeLeft = ({ url, isGrpc }: Relay): boolean =>
+    !hold.isOn && backends.isToBeLeft(url) && !(isGrpc && stopping.includes(url));
 
   async function relay(client: Socket): Promise<void> {
     const first = await readFirstBytes(client);
@@ -45,7 +52,7 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
       if (!member) continue;
       backends.noteSuccess(url);
       if (client.destroyed) member.destroy();
-      else clients.set(client, new Relay(url, client, member));
+      else clients.set(client, new Relay(url, client, member, isGrpc(first)));
       if (hold.isOn) clients.get(client)?.hold(true);
       return;
     }
@@ -71,7 +78,7 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
   async function run(): Promise<void> {
     while (!signal.aborted) {
       for (const it of clients.values()) {
-        if (it && !hold.isOn && backends.isToBeLeft(it.url)) it.leaveIfQuiet();
+        if (it && isToBeLeft(it)) it.leaveIfQuiet();
         else it?.stay();
       }
       await sleep(clock, LEAVE_EVERY_MS, signal);
@@ -81,7 +88,10 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
   }
   return {
     update: (targets) => backends.update(targets),
-    noteLeaderMove: (isMoving) => hold.update(isMoving),
+    notePlans(view) {
+      stopping = view.stopping ?? [];
+      hold.update(view.movingLeader ?? false);
+    },
     stopped: run(),
   };
 }

@@ -27,6 +27,12 @@ const isPartOfHello = (bytes: Buffer): boolean =>
   bytes[0] === TLS_HANDSHAKE &&
   (bytes.length < TLS_HEADER_BYTES || bytes.length < TLS_HEADER_BYTES + bytes.readUInt16BE(3));
 
+/** Whether a connection is gRPC's, from HTTP/2's preface or from a TLS hello that offers no other protocol. */
+export const isGrpc = (first: Buffer): boolean =>
+  first[0] === TLS_HANDSHAKE
+    ? first.includes('\x02h2') && !first.includes('\x08http/1.1')
+    : first.includes('PRI * HTTP/2');
+
 /** Reads what a client sends first. A member answers a TLS hello only once it is whole, and it may come in pieces. */
 export async function readFirstBytes(client: Socket): Promise<Buffer> {
   const cancel = systemClock.after(FIRST_BYTES_MS, () => client.destroy());
@@ -71,6 +77,7 @@ export async function dial(url: string, first: Buffer, isLastResort: boolean): P
 /** Passes bytes between a client and one member. */
 export class Relay {
   readonly url: string;
+  readonly isGrpc: boolean;
   readonly #client: Socket;
   readonly #member: Socket;
   #answeredAt = -Infinity;
@@ -78,8 +85,9 @@ export class Relay {
   #askedAt = performance.now();
   #leavingSince: number | undefined;
 
-  constructor(url: string, client: Socket, member: Socket) {
+  constructor(url: string, client: Socket, member: Socket, isGrpc: boolean) {
     this.url = url;
+    this.isGrpc = isGrpc;
     this.#client = client;
     this.#member = member;
     client.on('data', () => {

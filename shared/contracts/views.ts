@@ -114,6 +114,8 @@ export const ClusterView = z.object({
   endpoints: z.array(z.string()),
   /** Those of `endpoints` that should get new connections: their members are not down, and not about to be stopped. */
   serving: z.array(z.string()).optional(),
+  /** Those of `endpoints` that still answer, and will tell their gRPC clients to go elsewhere before they stop. */
+  stopping: z.array(z.string()).optional(),
   /** Present for a moment before and during a planned move of leadership, in which etcd would drop a write. */
   movingLeader: z.boolean().optional(),
   /** `on` or `off`. */

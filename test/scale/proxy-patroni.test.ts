@@ -16,8 +16,10 @@ const block = (name: string) => example('docs/patroni.md', name);
 const CYCLE = /INFO: no action\. I am/g;
 /** A watch is a call that never ends, so it breaks when its member stops. Patroni then opens another. */
 const BROKEN_WATCH = /watchprefix failed/;
+/** etcd keeps its tokens in memory, so a member that has restarted refuses one. Patroni logs in, and calls again. */
+const STALE_TOKEN = /Invalid auth token/;
 
-test('Patroni, with only the proxy’s address, fails no call while all members are replaced and upgraded', {
+test('Patroni, with only the proxy’s address, misses no cycle while all members are replaced and upgraded', {
   timeout: 900_000,
 }, async ({ site, skip }) => {
   if (!postgres) skip(HOW_TO_GET_IT);
@@ -67,9 +69,11 @@ test('Patroni, with only the proxy’s address, fails no call while all members 
   await until('both go on', () => cycles().every((count, index) => count > before[index] + 2));
 
   const complaints = logs.flatMap((log) => log().match(/ (WARNING|ERROR|CRITICAL): .*/g) ?? []);
-  const brokenWatches = complaints.filter((line) => BROKEN_WATCH.test(line)).length;
-  console.log(`Patroni ${PATRONI_VERSION}`, JSON.stringify({ cycles: cycles(), brokenWatches, complaints }));
-  expect(complaints.filter((line) => !BROKEN_WATCH.test(line))).toEqual([]);
+  const [brokenWatches, staleTokens] = [BROKEN_WATCH, STALE_TOKEN].map(
+    (kind) => complaints.filter((line) => kind.test(line)).length,
+  );
+  console.log(`Patroni ${PATRONI_VERSION}`, JSON.stringify({ cycles: cycles(), brokenWatches, staleTokens }));
+  expect(complaints.filter((line) => !BROKEN_WATCH.test(line) && !STALE_TOKEN.test(line))).toEqual([]);
   expect({ running: session.running, stderr: session.stderr }).toEqual({ running: true, stderr: '' });
   await session.stop();
   const rows = session.stdout.trim().split('\n').at(-1);

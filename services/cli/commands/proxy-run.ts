@@ -44,8 +44,8 @@ export async function runProxyCommand(cluster: string, flags: Flags): Promise<vo
       [{ service: 'proxy', cluster: name }, (runtime) => keepTargets(file, () => known, runtime)],
     ]);
     for await (const view of followCluster(name, flags, services, { log, isKnown: known !== undefined })) {
-      const { endpoints, serving = endpoints, movingLeader = false } = view;
-      proxy.noteLeaderMove(movingLeader);
+      const { endpoints, serving = endpoints } = view;
+      proxy.notePlans(view);
       // A cluster has no endpoint for a moment while it is restored, and then gets the same ones again.
       if (
         endpoints.length === 0 ||

@@ -1,5 +1,6 @@
 import { memberClientUrl } from '../../contracts/address.ts';
 import type { CaView, ClusterView } from '../../contracts/views.ts';
+import { hasEffect } from '../../operations/steps.ts';
 import { withHold } from '../access/holds.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { clusterVerdict, isSettled, quorumStatus } from '../health/verdict.ts';
@@ -32,6 +33,13 @@ const clientUrls = (members: ObservedMember[]): string[] =>
 const takesConnections = (member: ObservedMember): boolean =>
   member.health !== 'down' && isWanted(member) && !member.drain && !member.interrupted;
 
+const isAboutToStop = (member: ObservedMember, { step }: Cluster): boolean =>
+  member.health === 'up' &&
+  member.own?.status !== undefined &&
+  (!isWanted(member) ||
+    member.drain !== undefined ||
+    (step?.action.member === member.incarnation && hasEffect(step.action, 'restarts')));
+
 export function clusterView(assessment: Assessment): ClusterView {
   const { cluster, members, missing } = assessment;
   // A member keeps naming its leader for a while after the quorum is gone.
@@ -50,6 +58,7 @@ export function clusterView(assessment: Assessment): ClusterView {
   const listed = members.filter(
     (member) => hasServed(member) && !member.witness && !missing.includes(member),
   );
+  const stopping = clientUrls(listed.filter((member) => isAboutToStop(member, cluster)));
   const wanted = cluster.rollout && !cluster.rollout.failure ? cluster.rollout.tuning : cluster.spec;
   return {
     name: cluster.name,
@@ -64,6 +73,7 @@ export function clusterView(assessment: Assessment): ClusterView {
       null,
     endpoints: clientUrls(listed),
     serving: clientUrls(listed.filter(takesConnections)),
+    stopping: stopping.length > 0 ? stopping : undefined,
     movingLeader: members.some(({ own }) => own?.movingLeader) || undefined,
     tls: cluster.spec.pki || cluster.spec.imported?.clientTls ? 'on' : 'off',
     san: cluster.spec.pki?.sans ?? [],

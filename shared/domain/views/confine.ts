@@ -11,9 +11,9 @@ const MEMBER_WARNINGS = ['stand-down-pending', 'log-behind'];
  * a new one does not reach apps by accident. The others have the values that stand for "unknown" or "none".
  */
 export function appView(view: ClusterView, app: Caller): ClusterView {
-  const { name, incarnation, clusterId, endpoints, serving, movingLeader, tls, san, ca } = view;
+  const { name, incarnation, clusterId, endpoints, serving, stopping, movingLeader, tls, san, ca } = view;
   return {
-    ...{ name, incarnation, clusterId, endpoints, serving, movingLeader, tls, san, ca },
+    ...{ name, incarnation, clusterId, endpoints, serving, stopping, movingLeader, tls, san, ca },
     certificates: view.certificates.filter((it) => it.name === app.name),
     seq: 0,
     health: 'unknown',

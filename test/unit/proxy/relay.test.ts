@@ -1,4 +1,5 @@
-import { PassThrough } from 'node:stream';
+import { once } from 'node:events';
+import { Duplex, PassThrough } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { afterEach, expect, test, vi } from 'vitest';
 import { Relay, readFirstBytes } from '../../../services/proxy/relay.ts';
@@ -27,7 +28,7 @@ function startLeaving() {
   const [client, member] = [0, 1].map(() =>
     Object.assign(new PassThrough(), { pipe: (to) => to, destroySoon: vi.fn() }),
   );
-  const relay = new Relay('url', client as never, member as never);
+  const relay = new Relay('url', client as never, member as never, false);
   const isClosedAfter = (ms: number) => {
     vi.advanceTimersByTime(ms);
     relay.leaveIfQuiet();
@@ -51,4 +52,24 @@ test('each call gets its time, until the member has been silent for long', () =>
   const closed = [1, 2, 3].map(() => ask() && isClosedAfter(1900));
 
   expect(closed).toEqual([false, false, true]);
+});
+
+test('a call that is held back reaches the member when the hold ends', async () => {
+  const received: string[] = [];
+  const client = new Duplex({ read: Boolean, write: (_chunk, _encoding, done) => done() });
+  const member = new Duplex({
+    read: Boolean,
+    write(chunk, _encoding, done) {
+      received.push(`${chunk}`);
+      done();
+    },
+  });
+  const relay = new Relay('url', client as never, member as never, true);
+
+  relay.hold(true);
+  client.push('call');
+  await once(client, 'data');
+  expect(received).toEqual([]);
+  relay.hold(false);
+  expect(received).toEqual(['call']);
 });
