@@ -59,6 +59,8 @@ export const TIMING = {
   recheckMs: 1000,
   /** How long etcd is given to stop. It can take 8 s to transfer leadership and close its watches. */
   stopGraceMs: 10_000,
+  /** A restart begins this long after its step, so that the proxies have heard of it and closed their idle connections. */
+  leaveMemberMs: 400,
   /** A member that is about to be removed gets this long to send its clients away, and to finish their open calls. */
   finishCallsMs: 250,
   /**

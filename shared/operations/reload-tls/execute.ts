@@ -1,4 +1,5 @@
 import { TIMING } from '../../contracts/timing.ts';
+import { awaitProxies } from '../../execution/await-proxies.ts';
 import type { Execute } from '../../execution/context.ts';
 import { waitForOwnEtcd } from '../../execution/errors.ts';
 import { makeSafeToStop } from '../../execution/guarded-call.ts';
@@ -11,6 +12,7 @@ export const executeReloadTls: Execute<'reload-tls'> = async (action, context) =
   if (!own.needsReload()) return { state: 'done' };
   const obstacle = (await own.checkRestart()) ?? own.checkTlsFiles();
   if (obstacle) return { state: 'outage', reason: obstacle };
+  await awaitProxies(context);
   const safety = await makeSafeToStop(action, context);
   if (safety.state !== 'done') return safety;
   const checkedAt = clock.now();

@@ -1,5 +1,6 @@
 import { TIMING } from '../../contracts/timing.ts';
 import { isVersion } from '../../etcd/version.ts';
+import { awaitProxies } from '../../execution/await-proxies.ts';
 import type { Execute } from '../../execution/context.ts';
 import { waitForOwnEtcd } from '../../execution/errors.ts';
 import { makeSafeToStop } from '../../execution/guarded-call.ts';
@@ -23,6 +24,7 @@ export const executeRestart: Execute<'restart'> = async (action, context) => {
     if (prepared.state !== 'done') return prepared;
   }
 
+  await awaitProxies(context);
   const safety = await makeSafeToStop(action, context);
   if (safety.state !== 'done') return safety;
   const checkedAt = clock.now();
