@@ -169,6 +169,8 @@ export const Observation = z.object({
   progress: Progress.optional(),
   /** The kernel does not let etcd run. The reason says why, and how to end that. */
   frozen: Reason.optional(),
+  /** The agent is about to move the cluster's leadership, or is moving it. */
+  movingLeader: z.boolean().optional(),
   /** The state of the step that this agent executes. */
   step: z
     .object({ id: Id, state: z.enum(['done', 'waiting', 'blocked']), reason: Reason.optional() })

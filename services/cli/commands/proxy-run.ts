@@ -45,6 +45,7 @@ export async function runProxyCommand(cluster: string, flags: Flags): Promise<vo
     ]);
     for await (const view of followCluster(name, flags, services, { log, isKnown: known !== undefined })) {
       const { endpoints, serving = endpoints } = view;
+      proxy.notePlans(view);
       // A cluster has no endpoint for a moment while it is restored, and then gets the same ones again.
       if (
         endpoints.length === 0 ||

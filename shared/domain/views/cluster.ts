@@ -1,5 +1,6 @@
 import { memberClientUrl } from '../../contracts/address.ts';
 import type { CaView, ClusterView } from '../../contracts/views.ts';
+import { hasEffect } from '../../operations/steps.ts';
 import { withHold } from '../access/holds.ts';
 import { zoneWarnings } from '../engine/zone-spread.ts';
 import { countedVoters } from '../health/assess.ts';
@@ -44,6 +45,13 @@ function findZoneTolerance(assessment: Assessment, failureTolerance: number | nu
   return Math.min(failureTolerance, zoneTolerance(working.map(zoneOfMember), ours.length + foreign.length));
 }
 
+const isAboutToStop = (member: ObservedMember, { step }: Cluster): boolean =>
+  member.health === 'up' &&
+  member.own?.status !== undefined &&
+  (!isWanted(member) ||
+    member.drain !== undefined ||
+    (step?.action.member === member.incarnation && hasEffect(step.action, 'restarts')));
+
 export function clusterView(assessment: Assessment): ClusterView {
   const { cluster, members, missing } = assessment;
   // A member keeps naming its leader for a while after the quorum is gone.
@@ -62,6 +70,7 @@ export function clusterView(assessment: Assessment): ClusterView {
   const listed = members.filter(
     (member) => hasServed(member) && !member.witness && !missing.includes(member),
   );
+  const stopping = clientUrls(listed.filter((member) => isAboutToStop(member, cluster)));
   const wanted = cluster.rollout && !cluster.rollout.failure ? cluster.rollout.tuning : cluster.spec;
   const autopilot = autopilotView(assessment);
   return {
@@ -78,6 +87,8 @@ export function clusterView(assessment: Assessment): ClusterView {
       null,
     endpoints: clientUrls(listed),
     serving: clientUrls(listed.filter(takesConnections)),
+    stopping: stopping.length > 0 ? stopping : undefined,
+    movingLeader: members.some(({ own }) => own?.movingLeader) || undefined,
     tls: cluster.spec.pki || cluster.spec.imported?.clientTls ? 'on' : 'off',
     san: cluster.spec.pki?.sans ?? [],
     certificates: listedCertificates(cluster.certificates, assessment.input.wall),
