@@ -164,6 +164,6 @@ export const clusterPatterns = (text: string, earlier?: string[]): string[] =>
   parsedBy(
     z
       .string()
-      .transform((all) => commaList(all))
+      .transform((all) => commaList(all).filter(Boolean))
       .pipe(ClusterPatterns),
   )([...(earlier ?? []), text].join());

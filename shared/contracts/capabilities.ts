@@ -13,6 +13,7 @@ export const CAPABILITIES = {
   'go-variables': 'start etcd with GOGC, GOMEMLIMIT or GOMAXPROCS',
   'move-leader': 'move leadership to a chosen member',
   'remove-own-member': 'let a member finish its clients’ calls before it is removed',
+  'remove-unreachable': 'make sure that a member is still gone before a spare replaces it',
   'change-certificates': 'revoke a certificate, or give a member other CAs',
   import: 'observe or take over an etcd that it did not start',
   'read-log': "send etcd's log",

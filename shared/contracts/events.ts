@@ -143,7 +143,8 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('cluster.health-changed', { health: Health, summary: z.string() }),
 
   event('membership.wanted', { ...member, witness: z.boolean(), evictions: Count.optional() }),
-  event('membership.unwanted', member),
+  /** With `ifUnreachable`, the member is kept after all if it answers before etcd has removed it. */
+  event('membership.unwanted', { ...member, ifUnreachable: z.literal(true).optional() }),
   event('membership.kept', member),
   event('membership.marked', { ...member, witness: z.boolean() }),
   event('membership.placed', { ...member, placement: Placement }),

@@ -18,7 +18,13 @@ export type Alarm = z.infer<typeof Alarm>;
 export const Action = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('add-learner'), ...target, peerUrl: z.string() }),
   z.object({ kind: z.literal('promote'), ...target, memberId: EtcdId }),
-  z.object({ kind: z.literal('remove'), ...target, memberId: EtcdId, wasUp: z.boolean() }),
+  z.object({
+    kind: z.literal('remove'),
+    ...target,
+    memberId: EtcdId,
+    wasUp: z.boolean(),
+    ifUnreachable: z.literal(true).optional(),
+  }),
   z.object({ kind: z.literal('update-peer'), ...target, memberId: EtcdId, peerUrl: z.string() }),
   /** Makes it safe to stop a member. Its own agent does this just before a stop, so it is never a step by itself. */
   z.object({ kind: z.literal('step-down'), ...interrupting }),

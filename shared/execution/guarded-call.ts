@@ -20,6 +20,8 @@ interface GuardedCall {
   prefersLeader?: boolean;
   /** Throws if the member that the step names is not fit for the call. It runs at the same time as the quorum check. */
   checkTarget?(target: Endpoint): Promise<unknown>;
+  /** Returns why the call must never be sent. It is asked before anything is done to the member. */
+  findObjection?(target: Endpoint): Promise<Reason | undefined>;
   /** Sends the call. Without this method, the attempt is done once the checks have passed. */
   send?(through: Endpoint): Promise<void>;
 }
@@ -129,6 +131,8 @@ export async function attemptGuardedCall(
   const toEndpoint = (entry: MemberListEntry) => listedEndpoint(entry, assignment);
   const [target] = listed.filter(({ id }) => id === targetId(action)).map(toEndpoint);
   const voters = quorum.voters.map(toEndpoint);
+  const objection = target && (await call.findObjection?.(target));
+  if (objection) return { state: 'blocked', reason: objection };
   if (target && hasEffect(action, 'removes', 'stops', 'restarts', 'pauses')) {
     // Without this, clients would wait out an election. A leader that does not answer is about to be voted out anyway.
     const moved = await orError(moveLeaderOff(target, through, voters, context));

@@ -1,4 +1,6 @@
+import { onLog } from './judges/truth.ts';
 import type { Operator } from './operator.ts';
+import type { World } from './world.ts';
 
 /** What one run did with a verb. `struck`: an operation was done although a fault began while it was open. */
 const FEATS = ['sent', 'accepted', 'done', 'struck'] as const;
@@ -24,6 +26,23 @@ export function watchCoverage(operator: Operator, strikes: () => number) {
   return feats;
 }
 
+/** Notes the same of the autopilot's acts, each of which counts as sent and accepted. */
+export function watchActs(world: World, feats: Set<string>, strikes: () => number) {
+  const begun = new Map<string, { verb: string; strikesBefore: number }>();
+  onLog(world, ({ events = [] }) => {
+    for (const { type, act, operation } of events) {
+      if (type === 'autopilot.acted') {
+        begun.set(operation, { verb: `auto-${act}`, strikesBefore: strikes() });
+        feats.add(`auto-${act} sent`).add(`auto-${act} accepted`);
+      }
+      if (type !== 'operation.done' || !begun.has(operation)) continue;
+      const { verb, strikesBefore } = begun.get(operation);
+      feats.add(`${verb} done`);
+      if (strikes() > strikesBefore) feats.add(`${verb} struck`);
+    }
+  });
+}
+
 /** In how many runs each verb got how far. */
 export class Coverage {
   readonly #runs = new Map<string, number>();
@@ -35,7 +54,7 @@ export class Coverage {
   table() {
     const verbs = new Set([...this.#runs.keys()].map((feat) => feat.split(' ')[0]));
     const row = (name: string, cells: readonly unknown[]) =>
-      name.padEnd(18) + cells.map((cell) => `${cell}`.padStart(10)).join('');
+      name.padEnd(20) + cells.map((cell) => `${cell}`.padStart(10)).join('');
     const runsOf = (verb: string) => FEATS.map((feat) => this.#runs.get(`${verb} ${feat}`) ?? 0);
     return [row('Runs in which', FEATS), ...[...verbs].sort().map((verb) => row(verb, runsOf(verb)))].join(
       '\n',

@@ -1,3 +1,4 @@
+import { AUTOPILOT_FAULTS } from './autopilot-faults.ts';
 import type { SimHost } from './fakes/host.ts';
 import { IDENTITY_FAULTS, IDENTITY_WEIGHTS, jumpClocks } from './identity-faults.ts';
 import { IMPORT_FAULTS, IMPORT_WEIGHTS } from './import-faults.ts';
@@ -157,6 +158,7 @@ const FAULTS = {
   ...IDENTITY_FAULTS,
   ...MAINTENANCE_FAULTS,
   ...IMPORT_FAULTS,
+  ...AUTOPILOT_FAULTS,
 } satisfies Record<string, Fault>;
 
 type FaultName = keyof typeof FAULTS;

@@ -3,6 +3,7 @@ import { watchCoverage } from './coverage.ts';
 import { Dice } from './fakes/dice.ts';
 import { NEW, OLD } from './fakes/programs.ts';
 import { FaultInjector } from './faults.ts';
+import { judgeAutopilot } from './judges/autopilot.ts';
 import { judgeCertificates } from './judges/certificates.ts';
 import { judgeDrains } from './judges/drain.ts';
 import { judgeIdentity } from './judges/identity.ts';
@@ -44,6 +45,7 @@ export function createJudgedWorld(
   judgeSnapshots(world, nemesis.damage);
   judgeRelease(world, nemesis.damage);
   judgeDrains(world, operator, nemesis.damage);
+  judgeAutopilot(world, nemesis.damage);
   world.startWriting();
   world.start('controller-1');
   world.start('projector');

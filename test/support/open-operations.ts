@@ -89,6 +89,7 @@ export const COMMANDS: Record<string, Send> = {
   'move-leader c': on('move-leader', { to: 'c' }),
   'snapshot-save': on('snapshot-save'),
   'snapshot-schedule': on('snapshot-schedule', { keep: 3 }),
+  policy: on('policy', { autoDefrag: false }),
   restore: restore(),
   'restore --hosts a,b,d': restore({ hosts: [...'abd'] }),
   recover: (scene) => scene.send('recover', confirmed(scene)),

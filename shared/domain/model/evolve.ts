@@ -87,9 +87,18 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
       return { ...cluster, members: [...cluster.members, member] };
     }
     case 'membership.unwanted':
-      return withMember(cluster, event.member, () => ({ unwantedSince: generation, operation }));
+      return withMember(cluster, event.member, () => ({
+        unwantedSince: generation,
+        ifUnreachable: event.ifUnreachable,
+        operation,
+      }));
     case 'membership.kept':
-      return withMember(cluster, event.member, () => ({ unwantedSince: undefined, operation }));
+      return withMember(cluster, event.member, () => ({
+        unwantedSince: undefined,
+        ifUnreachable: undefined,
+        removeSent: false,
+        operation,
+      }));
     case 'membership.marked':
       return withMember(cluster, event.member, () => ({ witness: event.witness }));
     case 'membership.placed':

@@ -39,6 +39,8 @@ export interface Member {
   promoteSent: boolean;
   /** The call to remove it has been sent, or may have been, so its removal can no longer be cancelled. */
   removeSent: boolean;
+  /** The autopilot has asked for its removal, which holds only for as long as it does not answer. */
+  ifUnreachable?: true;
   /** Set while its host is drained. `haltedSince` is the generation that told its agent to stop it. */
   drain?: { halted: boolean; allowDowntime: boolean; haltedSince?: number };
   /** How often this host's learner has been evicted so that another could join. */

@@ -4,7 +4,7 @@ import type { Intention } from './acts.ts';
 import { callOffDefrag, foreseeDefrag } from './defrag.ts';
 import { callOffLeaderMove, foreseeLeaderMove } from './leader.ts';
 import { foreseeReplacements } from './replace.ts';
-import { callOffPreparation, foreseeOtherSpare } from './replace-progress.ts';
+import { callOffPreparation, callOffRemoval, foreseeOtherSpare } from './replace-progress.ts';
 
 /** Returns all that the autopilot has grounds to do to a cluster, the most urgent first. */
 export const foresee = (assessment: Assessment): Intention[] =>
@@ -22,4 +22,4 @@ export const actAutomatically: Rule = (assessment, newId) => {
 };
 
 /** These rules end what the autopilot has begun and should not finish. */
-export const CALL_OFF_RULES: Rule[] = [callOffPreparation, callOffDefrag, callOffLeaderMove];
+export const CALL_OFF_RULES: Rule[] = [callOffPreparation, callOffRemoval, callOffDefrag, callOffLeaderMove];

@@ -1,8 +1,9 @@
-import ms from 'ms';
+import { formatDuration } from '../../contracts/duration.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import { BY_ITSELF, bytes, count, list, listSome } from '../../runtime/words.ts';
 
-const duration = (lengthMs: number): string => ms(lengthMs, { long: true });
+/** Rounds down to whole minutes or, below two of them, to whole seconds. */
+const duration = (ms: number): string => formatDuration(ms - (ms % (ms < 120_000 ? 1000 : 60_000)));
 
 // Why the autopilot acts.
 
@@ -108,14 +109,14 @@ export const replacementsLimited = (
 });
 
 export const noLongerGone = (host: string): Reason => ({
-  code: 'replacement-called-off',
+  code: 'autopilot-called-off',
   host,
   message: `${host} is not replaced after all: it answers again, its peers no longer agree that it is gone, or a command has taken charge of it`,
   hint: 'Nothing to do: etcd has not been touched.',
 });
 
 export const removalNotPossible = (host: string): Reason => ({
-  code: 'replacement-called-off',
+  code: 'autopilot-called-off',
   host,
   message: `${host} is not replaced for now, since its removal could not begin in time`,
   hint: 'Nothing to do: etcd has not been touched, and the autopilot tries again.',

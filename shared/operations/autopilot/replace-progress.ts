@@ -1,18 +1,21 @@
 // A replacement has two parts. While the spare is prepared, etcd is untouched, and the replacement is called off as soon
-// as its grounds are in doubt. Then the old member is removed, which cannot be taken back, and the spare joins.
+// as its grounds are in doubt. Then the old member is removed, if it still does not answer, and the spare joins.
 
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
+import type { Goal } from '../../contracts/steps.ts';
 import { rankHosts } from '../../domain/engine/choose-hosts.ts';
-import { sameGoal, untilVoter } from '../../domain/engine/goals.ts';
+import { sameGoal, untilGone, untilVoter } from '../../domain/engine/goals.ts';
 import { planStep } from '../../domain/engine/plan-steps.ts';
 import type { NewId, Rule } from '../../domain/engine/rule.ts';
+import { withdrawal } from '../../domain/engine/rule.ts';
 import { startObstacles } from '../../domain/engine/start-obstacles.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { noFreePorts } from '../../domain/model/ports.ts';
-import { isWanted } from '../../domain/model/state.ts';
+import type { Cluster } from '../../domain/model/state.ts';
+import { isWanted, memberRef } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
-import { unwant } from '../membership/changes.ts';
+import { keep, unwant } from '../membership/changes.ts';
 import { unplaced } from '../membership/place.ts';
 import type { Intention } from './acts.ts';
 import { acted, calledOff, msSince, openActs, policyOf } from './acts.ts';
@@ -55,6 +58,23 @@ function findDoubt({ act, host, joiner }: Replacement, assessment: Assessment): 
   return checkMayReplace(host, assessment) ?? fleetBrake(assessment, usable, act.seq)([act]);
 }
 
+const isWishedByAnother = (wish: Goal, { act }: Replacement, { open }: Cluster): boolean =>
+  open.some(({ id, goals }) => id !== act.operation && goals.some((goal) => sameGoal(goal, wish)));
+
+/** Ends a replacement. The member on the spare goes, unless a person has asked for one there in the meantime. */
+function callOff(
+  replacement: Replacement,
+  reason: Reason,
+  cluster: Cluster,
+  failed?: string,
+): ClusterEvent[] {
+  const { act, host, joiner } = replacement;
+  return [
+    ...calledOff({ operation: act.operation, reason, host, to: failed }),
+    ...(isWishedByAnother(untilVoter(joiner.host), replacement, cluster) ? [] : [unwant(joiner)]),
+  ];
+}
+
 /** Calls off a replacement whose old member has not been touched. */
 export const callOffPreparation: Rule = (assessment) => {
   for (const replacement of findReplacements('prepare-spare', assessment)) {
@@ -66,16 +86,7 @@ export const callOffPreparation: Rule = (assessment) => {
       : (findSpareFault(joiner, assessment) ??
         (isLate && !joiner.ready ? spareFailed(joiner.host, 'it has not become ready in time') : undefined));
     const reason = doubt ?? fault ?? (isLate ? removalNotPossible(host) : undefined);
-    if (!reason) continue;
-    // A person may have asked for a member on the same host in the meantime.
-    const isAskedFor = assessment.cluster.open.some(
-      ({ id, goals }) =>
-        id !== act.operation && goals.some((goal) => sameGoal(goal, untilVoter(joiner.host))),
-    );
-    return [
-      ...calledOff({ operation: act.operation, reason, host, to: fault && joiner.host }),
-      ...(isAskedFor ? [] : [unwant(joiner)]),
-    ];
+    if (reason) return callOff(replacement, reason, assessment.cluster, fault && joiner.host);
   }
   return [];
 };
@@ -92,13 +103,33 @@ export const removeReplaced: Rule = (assessment, newId) => {
   const old = gone.find(({ member }) => member.host === first.host);
   if (!old || !gone.every(({ member }) => prepared.some(({ host }) => host === member.host))) return [];
 
-  const members = assessment.members.map((it) => (it === old.member ? { ...it, unwantedSince: 0 } : it));
+  const members = assessment.members.map((it) =>
+    it === old.member ? { ...it, unwantedSince: 0, ifUnreachable: true as const } : it,
+  );
   const next = planStep({ ...assessment, members }, newId);
   const [opened] = next?.kind === 'act' ? next.events : [];
   if (opened?.type !== 'step.opened' || opened.step.action.member !== old.member.incarnation) return [];
   const { operation, host, to } = first.act;
   const reason = memberGone(first.host, old.absence.peers, old.absence.forMs);
-  return [acted({ act: 'replace', operation, host, to, reason }), unwant(old.member), opened];
+  const unwanted = { type: 'membership.unwanted', ...memberRef(old.member), ifUnreachable: true } as const;
+  return [acted({ act: 'replace', operation, host, to, reason }), unwanted, opened];
+};
+
+/**
+ * Keeps an old member that has answered the agent that was to remove it. Only that agent knows that it has no call on
+ * its way to etcd, and will send none.
+ */
+export const callOffRemoval: Rule = (assessment) => {
+  const { cluster, members } = assessment;
+  const { step } = cluster;
+  const old = members.find(({ incarnation }) => incarnation === step?.action.member);
+  const progress = members.find(({ incarnation }) => incarnation === step?.executor)?.own?.step;
+  if (!step || !old || progress?.id !== step.id || progress.reason?.code !== 'member-answers') return [];
+  const replacement = findReplacements('replace', assessment).find(({ host }) => host === old.host);
+  // A command that has since asked for the removal, or has named another successor, has the last word.
+  if (!replacement || isWishedByAnother(untilGone(old), replacement, cluster))
+    return [withdrawal(step), unwant(old)];
+  return [withdrawal(step), keep(old), ...callOff(replacement, progress.reason, cluster)];
 };
 
 /** Returns why a spare has failed to join, and for how long that has been so. */

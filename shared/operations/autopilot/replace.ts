@@ -4,6 +4,7 @@ import type { AutomaticAct } from '../../contracts/autopilot.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { CONTROLLER_NAME } from '../../contracts/events.ts';
+import { checkCapabilities } from '../../domain/engine/capabilities.ts';
 import { rankHosts } from '../../domain/engine/choose-hosts.ts';
 import { untilVoter } from '../../domain/engine/goals.ts';
 import { isChanging } from '../../domain/engine/rollout/phases.ts';
@@ -66,7 +67,9 @@ export function checkMayReplace(host: string, assessment: Assessment): Reason | 
       !gone.includes(it) &&
       (it.health !== 'up' || isAtRest(it, assessment)),
   );
-  return missing && waitsFor(name, `${missing.host} is back in service`);
+  if (missing) return waitsFor(name, `${missing.host} is back in service`);
+  const staying = members.filter((it) => it.role === 'voter' && !gone.includes(it)).map((it) => it.host);
+  return checkCapabilities('remove-unreachable', staying, assessment.input);
 }
 
 /** Returns the zones of the members that stay once those on `leaving`, and those that spares are prepared for, are gone. */

@@ -1,8 +1,10 @@
 import { TIMING } from '../../contracts/timing.ts';
+import { orError } from '../../etcd/client.ts';
 import type { Execute } from '../../execution/context.ts';
 import { explainErrors } from '../../execution/errors.ts';
 import { attemptGuardedCall, makeSafeToStop } from '../../execution/guarded-call.ts';
 import { sleep } from '../../runtime/clock.ts';
+import { memberAnswers } from './reasons.ts';
 import { stepDownBefore } from './steps.ts';
 
 export const executeAddLearner: Execute<'add-learner'> = (action, context) =>
@@ -24,6 +26,10 @@ export const executePromote: Execute<'promote'> = (action, context) =>
 const attemptRemoval: Execute<'remove'> = (action, context) =>
   attemptGuardedCall(action, context, {
     isDone: (listed) => !listed.some(({ id }) => id === action.memberId),
+    async findObjection(target) {
+      const answer = action.ifUnreachable && (await orError(context.etcd.probePeer(target)));
+      return Array.isArray(answer) ? memberAnswers(action.host) : undefined;
+    },
     send: (through) => context.etcd.remove(through, action.memberId),
   });
 

@@ -13,11 +13,12 @@ export const removeAction = (target: ObservedMember): Action | undefined =>
         ...memberRef(target),
         memberId: target.id,
         wasUp: target.health === 'up' || target.because === 'not-running',
+        ifUnreachable: target.ifUnreachable,
       };
 
 /**
  * Removes an unwanted member that does the cluster no good: a learner, or a voter that does not vote or holds other
- * data.
+ * data. One that the autopilot took for gone comes first too, so that the step's executor finds out whether it is.
  */
 export const removeUnhealthy: StepRule = ({ members, mismatches }) => {
   const differs = (target: ObservedMember) =>
@@ -25,7 +26,8 @@ export const removeUnhealthy: StepRule = ({ members, mismatches }) => {
   const target = members.find(
     (it) =>
       !isWanted(it) &&
-      (it.role === 'learner' || (it.role === 'voter' && (it.health === 'down' || it.drain || differs(it)))),
+      (it.role === 'learner' ||
+        (it.role === 'voter' && (it.health === 'down' || it.ifUnreachable || it.drain || differs(it)))),
   );
   return target && removeAction(target);
 };

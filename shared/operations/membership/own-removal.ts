@@ -14,6 +14,7 @@ export function canRemoveItself(action: Action, assessment: Assessment): boolean
   const member = assessment.members.find(({ incarnation }) => incarnation === action.member);
   return (
     action.kind === 'remove' &&
+    !action.ifUnreachable &&
     member?.role === 'voter' &&
     member.health === 'up' &&
     member.own?.quorum === true &&

@@ -1,5 +1,5 @@
 import type { Reason } from '../../contracts/errors.ts';
-import { list } from '../../runtime/words.ts';
+import { BY_ITSELF, list } from '../../runtime/words.ts';
 
 export const witnessDiffers = (cluster: string, host: string, isWitness: boolean): Reason => ({
   code: 'cluster-differs',
@@ -68,4 +68,11 @@ export const oldHostHasLeft = (cluster: string, oldHost: string, newHost: string
   host: oldHost,
   message: `${oldHost} has left ${cluster} already, so this only adds ${newHost}`,
   hint: `To call that off: quorate remove ${cluster} ${newHost}`,
+});
+
+export const memberAnswers = (host: string): Reason => ({
+  code: 'member-answers',
+  host,
+  message: `${host} answers again, so it is not removed`,
+  hint: BY_ITSELF,
 });

@@ -18,6 +18,7 @@ export const removeStep: StepDefinition<ActionOf<'remove'>> = {
   effect: 'removes',
   gerund: 'removing',
   executor: 'another-voter',
+  needs: ({ ifUnreachable }) => ifUnreachable && 'remove-unreachable',
   describe: ({ host }) => `remove ${host}`,
 };
 

@@ -11,7 +11,8 @@ export const AUTOPILOT_REASONS = {
     'fleet-brake': 'Several hosts have failed together, and that outage has had its share of the spares.',
     'replacements-limited':
       'The cluster has had so many automatic replacements that a person should look for the cause.',
-    'replacement-called-off': 'A replacement has ended before etcd was touched.',
+    'autopilot-called-off': 'An automatic replacement has ended before etcd was touched.',
+    'member-answers': 'A member that was about to be replaced has answered at the last moment, and stays.',
     'host-replaced': 'A cluster file names a host that a spare has replaced. `apply` keeps the spare.',
     'spare-failed': 'A spare could not join, so another is tried.',
     'out-of-space': 'etcd has raised a NOSPACE alarm. This is why the autopilot defragments.',

@@ -44,6 +44,8 @@ export class Keyspace {
   /** The revision of the last acknowledged write. */
   revision = 1;
   usedBytes = EMPTY_BYTES;
+  /** What the keys take up that no client has deleted. */
+  liveBytes = EMPTY_BYTES;
   wasFilled = false;
   minor = 0;
   /** The minor version to which a downgrade is enabled. */
@@ -92,12 +94,19 @@ export class Keyspace {
     this.wasFilled = true;
   }
 
+  /** Fills the quota with keys that stay, until the function that it returns deletes them. */
+  fillForGood() {
+    this.fill();
+    this.liveBytes = QUOTA_BYTES;
+    return () => Object.assign(this, { liveBytes: EMPTY_BYTES });
+  }
+
   disarm(id: string) {
     this.alarms = this.alarms.filter((other) => other !== id);
   }
 
   compact() {
-    this.usedBytes = EMPTY_BYTES;
+    this.usedBytes = this.liveBytes;
   }
 }
 

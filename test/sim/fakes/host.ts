@@ -62,6 +62,9 @@ export class SimHost {
   restoreMs = 30;
   restoreTool: 'plain' | 'bumping' = 'bumping';
   roomToDefragment = true;
+  hasSlowDisk = false;
+  zone: string | undefined;
+  spareFor: string[] | undefined;
   readonly programs = new Programs();
   records = new Map<string, MemberRecord>();
   /** Certificates and data folders are both keyed by member incarnation. */

@@ -103,6 +103,8 @@ export function createMachine(host: SimHost, process: Process): Machine {
     agent: host.agentId,
     address: host.address,
     ports: { first: 2379, last: 2384 },
+    zone: host.zone,
+    spareFor: host.spareFor,
     keyring: {
       load: async ({ member }) => host.certificates.get(member),
       loadInherited: async ({ spec, placement }) =>
@@ -146,7 +148,7 @@ export function createMachine(host: SimHost, process: Process): Machine {
       }),
     checkLaunch: (assignment) => look(() => lackOfProgram(assignment)),
     checkDefrag: () => look(() => (host.roomToDefragment ? undefined : reason('disk-full'))),
-    maintain: async () => [],
+    maintain: async () => (host.hasSlowDisk ? [reason('slow-disk')] : []),
     sampleProcess: () => ({ diskWaits: [] }),
     dataFolder,
     inspect: (assignment) =>

@@ -45,6 +45,8 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
     const unnamed = [...world.hosts.keys()].filter((host) => !body.hosts?.includes(host));
     const named =
       (target === cluster && { remove: body.hosts, replace: [body.old], members: unnamed }[verb]) || [];
+    // `judgeAutopilot` checks the grounds for an automatic replacement.
+    const isReplacement = events.some(({ type }) => type === 'autopilot.acted');
     for (const event of events) {
       const listed =
         event.type === 'membership.admitted'
@@ -57,7 +59,7 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
         // A learner's promotion may still take effect after the learner has been dropped.
         if (
           event.type === 'membership.unwanted' &&
-          (named.includes(known.host) || !known.voter || hasMovedUnheard(known))
+          (named.includes(known.host) || isReplacement || !known.voter || hasMovedUnheard(known))
         )
           Object.assign(known, { dismissed: true, kept: false });
         if (event.type === 'membership.kept') known.kept = true;

@@ -45,7 +45,8 @@ export function judgeQuorum(world: World, operator: Operator) {
       if (survivor) survivors.add(survivor);
       if (type === 'rollout.started') {
         // A cluster that refuses writes is not serving in the first place.
-        const isFull = rollout.kind === 'defrag' && findGroup(world, incarnation)?.data.wasFilled;
+        const isFull =
+          rollout.kind === 'defrag' && !rollout.automatic && findGroup(world, incarnation)?.data.wasFilled;
         allowed.set(cluster, allowing.has(by) || isFull);
       }
       if (type === 'import.started') allowed.set(cluster, allowing.has(by));

@@ -1,3 +1,4 @@
+import { simulateAutopilot } from '../../sim/autopilot-storm.ts';
 import 'zod/compile';
 import { parseArgs } from 'node:util';
 import { z } from 'zod';
@@ -11,7 +12,7 @@ import { sweep } from '../../sim/sweep.ts';
 z.config({ postProcessor: undefined });
 
 const USAGE =
-  'usage: npm run sim -- [--import] (--seed N[,N…] | --runs N [--from SEED] [--every N] [--keep-going] | --sweep [--every N])';
+  'usage: npm run sim -- [--import | --autopilot] (--seed N[,N…] | --runs N [--from SEED] [--every N] [--keep-going] | --sweep [--every N])';
 
 const { values } = parseArgs({
   options: {
@@ -21,6 +22,7 @@ const { values } = parseArgs({
     every: { type: 'string', default: '1' },
     'keep-going': { type: 'boolean' },
     import: { type: 'boolean' },
+    autopilot: { type: 'boolean' },
     sweep: { type: 'boolean' },
   },
 });
@@ -40,17 +42,22 @@ if (seeds.length === 0 || !seeds.every(Number.isSafeInteger)) {
 // The fakes throw hundreds of errors a run, so stacks are kept only when a seed is run by itself.
 if (seeds.length > 1) Error.stackTraceLimit = 0;
 
+const [simulateSeed, flag] = values.import
+  ? [simulateImport, '--import ']
+  : values.autopilot
+    ? [simulateAutopilot, '--autopilot ']
+    : [simulate, ''];
 const totals = { runs: 0, failed: 0, stuck: 0, virtualMs: 0, faults: 0, commands: 0 };
 const coverage = new Coverage();
 for (const seed of seeds) {
-  const run = await (values.import ? simulateImport(seed) : simulate(seed));
+  const run = await simulateSeed(seed);
   const failed = run.violations.length > 0;
   coverage.add(run.feats);
   totals.runs++;
   totals.failed += Number(failed);
   for (const key of ['stuck', 'virtualMs', 'faults', 'commands']) totals[key] += Number(run[key]);
   if (failed && values['keep-going']) console.log(`seed ${seed}: ${run.violations[0].slice(0, 400)}`);
-  else if (failed || seeds.length === 1) console.log(formatRun(run, values.import ? '--import ' : ''));
+  else if (failed || seeds.length === 1) console.log(formatRun(run, flag));
   if (failed && !values['keep-going']) break;
   if (totals.runs % 1000 === 0) console.error(`${totals.runs} runs, ${totals.failed} failed`);
   // Yielding to the event loop lets Ctrl-C through.

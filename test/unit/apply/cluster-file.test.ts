@@ -221,7 +221,7 @@ describe('refused with its place and cause:', () => {
     ['v: 2\nfleet: {}', 'f:1:4: v: this Quorate reads format 1, not "2"'],
     ['- v: 2\n  other: 1', 'f:1:6: v: this Quorate reads format 1'],
     ['hosts: a', 'f:1:1: name: is missing'],
-    ['name: x', 'f:1:1: hosts: is missing'],
+    ['name: x', 'f:1:1: hosts: name at least one host, or give a "size"'],
     ['name: x\nhosts:', 'hosts: name at least one host'],
     ['name: my cluster\nhosts: a', 'f:1:7: name: "my cluster" is not a name'],
     ['name: x\nhosts: [a, null]', 'f:2:12: hosts: has no value'],

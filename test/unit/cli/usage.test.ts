@@ -16,7 +16,7 @@ async function said(line: string) {
 }
 
 test.for([
-  ['form prod a b c', 'form <cluster> --hosts <a,b,c> [options]'],
+  ['form prod a b c', 'form <cluster> [options]'],
   ['wait --for healthy prod', 'wait <cluster> --for <conditions...> [options]'],
   ['drain prod a', 'drain <host> [options]'],
   ['apply prod.yaml', 'apply -f <file> [options]'],

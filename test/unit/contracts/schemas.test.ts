@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { ClusterKeys, ScheduleKeys } from '../../../shared/apply/cluster-file.ts';
+import { ClusterKeys, NESTED_KEYS } from '../../../shared/apply/cluster-file.ts';
 import { example } from '../../support/docs.ts';
 import { asyncApi, faultsInFile, faultsOn } from '../../support/schemas.ts';
 import { PUBLISHED } from '../../tools/reference/published.ts';
@@ -30,7 +30,7 @@ test('the file’s schema takes the manual’s examples, and catches slips', () 
 });
 
 test('the manual has every key of the file', () => {
-  const keys = Object.keys({ ...ClusterKeys.shape, ...ScheduleKeys.shape });
+  const keys = [Object.keys(ClusterKeys.shape), ...NESTED_KEYS.values()].flat();
   expect(keys.filter((key) => !read('docs/cli.md').includes(`\`${key}\``))).toEqual([]);
 });
 
@@ -59,7 +59,13 @@ test('the description takes every message of the recorded logs', () => {
 test('the description takes good commands and the manual’s reply, and refuses bad ones', () => {
   const form = (body: object) => faultsOn('quorate.cmd.prod.form', body);
   expect(form({ hosts: ['a', 'B'], tls: 'off', set: { a: 1 }, snapshots: { keep: 2 } })).toEqual([]);
-  for (const body of [{}, { hosts: 'a' }, { hosts: [1] }, { hosts: ['a.b'] }, { hosts: ['a'], host: 'a' }])
+  for (const body of [
+    { size: 0 },
+    { hosts: 'a' },
+    { hosts: [1] },
+    { hosts: ['a.b'] },
+    { hosts: ['a'], host: 'a' },
+  ])
     expect(form(body)).not.toEqual([]);
   const reply = JSON.parse(/^\{ "ok": true, "changed".*/m.exec(read('docs/nats.md'))[0]);
   expect(faultsOn('quorate.cmd.prod.form', reply, 'reply')).toEqual([]);

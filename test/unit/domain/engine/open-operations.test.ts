@@ -67,6 +67,7 @@ defrag --compact               | nf +  qr +  +  +  ro ro ro +  +  +  rs +  rs hd
 move-leader c                  | nf +  nm nm nm cl +  +  +  +  +  +  rs +  rs hd +  +  uc uc =  +  +  +  ob ob
 snapshot-save                  | nf +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +  +  +  +  +  +
 snapshot-schedule              | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc +  +  +  +  +  +
+policy                         | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc +  +  +  +  +  +
 restore                        | >  >  >  >  >  >  >  >  >  >  +  +  rs +  as hd +  +  uc uc >  >  >  >  ob ob
 restore --hosts a,b,d          | >  >  >  >  >  >  >  >  >  >  +  +  =  +  rs >  +  +  uc uc >  >  >  >  ob ob
 recover                        | nf hq hq hq hq hq hq hq hq hq hq hq hq hq =  hq hq hq uc uc hq hq hq hq ob ob
@@ -124,6 +125,7 @@ const NEVER_OPEN = [
   'pause',
   'resume',
   'snapshot-schedule',
+  'policy',
   'forget',
   'export',
   'cert-issue',
