@@ -104,11 +104,15 @@ export const AUTOPILOT_FAULTS = {
   failSpare: onAct(['prepare-spare', 'replace'], 'the next spare will fail', (world, { to }) =>
     world.dice.pick(SPARE_FAILURES)(world, world.hosts.get(to)),
   ),
-  returnLate: onAct(['prepare-spare'], 'the next host that is replaced will return', (world, { host }) => {
-    if (world.hosts.get(host).on) return undefined;
-    world.boot(host);
-    return [`${host} returns`];
-  }),
+  returnLate: onAct(
+    ['prepare-spare', 'replace'],
+    'the next host that is replaced will return',
+    (world, { host }) => {
+      if (world.hosts.get(host).on) return undefined;
+      world.boot(host);
+      return [`${host} returns`];
+    },
+  ),
   silenceAgent(world) {
     const name = anyMember(world)?.name;
     if (name) world.processes.get(name).kill();
@@ -139,16 +143,16 @@ export const AUTOPILOT_FAULTS = {
   },
 } satisfies Record<string, Fault>;
 
-export const AUTOPILOT_WEIGHTS = {
-  loseHost: 6,
-  loseZone: 4,
-  flap: 3,
-  failSpare: 4,
-  returnLate: 1.5,
-  silenceAgent: 1,
-  slowDisk: 1.5,
-  breakLink: 1.5,
-  fragment: 1,
-  fillForGood: 0.5,
-  fillQuota: 0.5,
+const UPKEEP = { slowDisk: 1, breakLink: 1, fragment: 0.7, fillForGood: 0.4, fillQuota: 0.4 };
+
+/** A run begins with one of these. */
+export const OPENING_WEIGHTS = { loseHost: 7, loseZone: 6, flap: 2.5, silenceAgent: 0.3, ...UPKEEP };
+/** A few of these follow. More outages would mostly cost the quorum, and leave the autopilot nothing to do. */
+export const FOLLOWING_WEIGHTS = {
+  failSpare: 7,
+  returnLate: 3,
+  loseHost: 1,
+  flap: 1,
+  silenceAgent: 0.7,
+  ...UPKEEP,
 };

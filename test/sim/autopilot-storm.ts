@@ -1,4 +1,4 @@
-import { AUTOPILOT_WEIGHTS } from './autopilot-faults.ts';
+import { FOLLOWING_WEIGHTS, OPENING_WEIGHTS } from './autopilot-faults.ts';
 import { watchActs, watchCoverage } from './coverage.ts';
 import { Dice } from './fakes/dice.ts';
 import { judgeOutcome } from './judges/outcome.ts';
@@ -44,15 +44,16 @@ export async function simulateAutopilot(seed: number, substitutes?: Substitutes)
   await world.run(200);
   const policy = { replaceAfterMs: REPLACE_AFTER_MS };
   for (const cluster of clusters) void operator.send(cluster, 'form', { size, policy, ...operator.security });
-  await world.run(2500);
+  await world.run(1500);
 
-  const stormMs = dice.between(13_000, planDice.chance(0.15) ? 60_000 : 25_000);
+  const stormMs = dice.between(13_000, planDice.chance(0.2) ? 50_000 : 18_000);
   const calmAt = time.now + stormMs;
-  for (let count = dice.pick([1, 2, 2, 3, 4]); count > 0; count--) {
-    const lastsMs = dice.chance(0.7) ? stormMs : dice.between(5000, 20_000);
-    const strike = () => nemesis.strike(dice.weighted(AUTOPILOT_WEIGHTS), lastsMs);
-    time.after(dice.between(0, count === 1 ? 500 : stormMs / 3), strike);
-  }
+  const strikeWithin = (ms: number, weights: object) =>
+    time.after(dice.between(0, ms), () =>
+      nemesis.strike(dice.weighted(weights), dice.chance(0.8) ? stormMs : dice.between(9000, 16_000)),
+    );
+  strikeWithin(300, OPENING_WEIGHTS);
+  for (let count = dice.pick([0, 1, 1, 2, 3]); count > 0; count--) strikeWithin(10_000, FOLLOWING_WEIGHTS);
   // Each ordinary fault or command may begin the wait anew, so there are few, and some are aimed at the acts.
   for (let count = dice.pick([0, 0, 1, 3]); count > 0; count--)
     time.after(dice.between(0, stormMs), () => nemesis.strike());
