@@ -5,44 +5,46 @@ import type { Reason } from '../contracts/errors.ts';
 import type { ClientFailureCause } from '../etcd/client.ts';
 import { entries, list } from '../runtime/words.ts';
 
-const CLIENT_FAILURES: Record<ClientFailureCause, { what: string; act(host: string, port: number): string }> =
-  {
-    dropped: {
-      what: 'no TCP connection comes about',
-      act: (host, port) =>
-        `Open TCP port ${port} in the firewalls on ${host} and on the way there, for clients and for the other members' hosts.`,
-    },
-    refused: {
-      what: 'the connection is refused',
-      act: (host, port) =>
-        `Remove the firewall rule that rejects TCP port ${port} on ${host}, or correct the forwarding of that port.`,
-    },
-    unresolved: {
-      what: 'its name does not resolve',
-      act: () => 'Add that name to the DNS, or to /etc/hosts on those hosts.',
-    },
-    handshake: {
-      what: 'the TLS handshake fails',
-      act: (host, port) =>
-        `Check the clocks of these hosts, the certificates of ${host}, and that only etcd gets the connections to port ${port}.`,
-    },
-    unanswered: {
-      what: 'the connection opens, but a request gets no answer',
-      act: (host) =>
-        `Look in the log of etcd on ${host} for rejected connections or too many open files, and check the MTU of the path.`,
-    },
-    stranger: {
-      what: 'another etcd answers',
-      act: (host, port) =>
-        `Correct the name or the forwarding rule, so that port ${port} leads to the member on ${host}.`,
-    },
-  };
+const CLIENT_FAILURES: Record<
+  ClientFailureCause,
+  { what: string; act(host: string, port: number, cluster: string): string }
+> = {
+  dropped: {
+    what: 'no TCP connection comes about',
+    act: (host, port) =>
+      `Open TCP port ${port} in the firewalls on ${host} and on the way there, for clients and for the other members' hosts.`,
+  },
+  refused: {
+    what: 'the connection is refused',
+    act: (host, port) =>
+      `Remove the firewall rule that rejects TCP port ${port} on ${host}, or correct the forwarding of that port.`,
+  },
+  unresolved: {
+    what: 'its name does not resolve',
+    act: () => 'Add that name to the DNS, or to /etc/hosts on those hosts.',
+  },
+  handshake: {
+    what: 'the TLS handshake fails',
+    act: (host, port) =>
+      `Check the clocks of these hosts, the certificates of ${host}, and that only etcd gets the connections to port ${port}.`,
+  },
+  unanswered: {
+    what: 'the connection opens, but a request gets no answer',
+    act: (host, _, cluster) =>
+      `Check the MTU of the path, and look in etcd's log for rejected connections: quorate logs ${cluster} ${host}`,
+  },
+  stranger: {
+    what: 'another etcd answers',
+    act: (host, port) =>
+      `Correct the name or the forwarding rule, so that port ${port} leads to the member on ${host}.`,
+  },
+};
 
 const isKnownCause = (cause: string): cause is ClientFailureCause => Object.hasOwn(CLIENT_FAILURES, cause);
 
 export function clientPortUnreachable(
   host: string,
-  { url, port }: { url: string; port: number },
+  { cluster, url, port }: { cluster: string; url: string; port: number },
   from: string[],
   cause: string,
 ): Reason {
@@ -51,7 +53,7 @@ export function clientPortUnreachable(
     code: 'client-port-unreachable',
     host,
     message: `a new client on ${list(from)} cannot reach ${host} on its client port ${port} (${url}): ${what}, although its peer port answers`,
-    hint: act(host, port),
+    hint: act(host, port, cluster),
   };
 }
 
@@ -75,14 +77,14 @@ export const memberBehind = (cluster: string, host: string, lag: Lag): Reason =>
   code: 'member-behind',
   host,
   message: `${host} is ${entries(lag.entries)} behind the leader, ${lag.leader}${describeTrend(lag)}`,
-  hint: `Its agent sees no slow disk, so check the bandwidth from ${lag.leader} to ${host} and the load on ${host}, or write less. To move the member to another host: quorate replace ${cluster} ${host} NEW`,
+  hint: `Its agent sees no slow disk, so check the bandwidth and the MTU from ${lag.leader} to ${host} and the load on ${host}, or write less. To move the member to another host: quorate replace ${cluster} ${host} NEW`,
 });
 
-export const leaderStalled = (host: string, leader: string, disk: Reason): Reason => ({
+export const leaderStalled = (host: string, leader: string, cause: Reason): Reason => ({
   code: 'leader-stalled',
   host,
-  message: `${host} serves no read, because it waits for its leader, ${leader}, whose disk is slow or hangs`,
-  hint: `The fault is on ${leader}. ${disk.hint}`,
+  message: `${host} serves no read, because it waits for its leader, ${leader}, ${cause.code === 'slow-disk' ? 'whose disk is slow or hangs' : 'which is short of CPU'}`,
+  hint: `The fault is on ${leader}. ${cause.hint}`,
 });
 
 const cutOff = (host: string, evidence: string, hint: string): Reason => ({
@@ -120,18 +122,18 @@ export const pathIsSlow = (host: string, peer: string, roundTripMs: number): Rea
     `Look for delay, loss or congestion on the network between ${host} and ${peer}.`,
   );
 
-export const cutOffUnexplained = (host: string): Reason =>
+export const cutOffUnexplained = (cluster: string, host: string): Reason =>
   cutOff(
     host,
     'no probe between it and its peers fails, and its agent sees no slow disk',
-    `Read etcd's log for rejected peer connections. To find it, run on ${host}: quorate agent status --dir DIR`,
+    `The probes are small, so check the MTU between ${host} and its peers. Then look in etcd's log for rejected peer connections: quorate logs ${cluster} ${host}`,
   );
 
-export const slowLink = (host: string, peer: string, roundTripMs: number): Reason => ({
+export const slowLink = (cluster: string, host: string, peer: string, roundTripMs: number): Reason => ({
   code: 'slow-link',
   host,
   message: `a round trip between ${host} and ${peer} takes about ${Math.round(roundTripMs / 50) * 50} ms, although each answers promptly on its own host`,
-  hint: `Look for delay, loss or congestion on the network between ${host} and ${peer}. If they are that far apart, raise heartbeat-interval and election-timeout with "quorate restart --set".`,
+  hint: `Look for delay, loss or congestion on the network between ${host} and ${peer}. If they are that far apart: quorate restart ${cluster} --set heartbeat-interval=1000 --set election-timeout=10000`,
 });
 
 export const peerPortUnreachable = (host: string, port: number, from: string[]): Reason => ({

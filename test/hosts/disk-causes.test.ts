@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { expect, type TestContext } from 'vitest';
-import { allReasons, followHint, runShell } from '../support/diagnosis.ts';
-import { findWarning, formWhole, memberOn } from '../support/health.ts';
+import { allReasons, followCommand, followHint, runShell } from '../support/diagnosis.ts';
+import { findWarning, formWhole, isWhole, memberOn } from '../support/health.ts';
 import type { Site } from '../support/site.ts';
 import { test } from '../support/test.ts';
 import { startWriter } from '../support/writer.ts';
@@ -59,8 +59,7 @@ test.concurrent('a disk that hangs, runs out of inodes or goes read-only is name
   expect(new Set(allReasons(hung).map(({ code, host }) => `${code} ${host}`))).toEqual(
     new Set(['slow-disk a']),
   );
-  expect(findWarning(hung, 'slow-disk').hint).toContain('fsfreeze --unfreeze');
-  await run('fsfreeze --unfreeze .');
+  await followHint(site, findWarning(hung, 'slow-disk'), wrapper);
   await site.viewWhere('prod', ({ health }) => health === 'healthy');
 
   await run(
@@ -84,23 +83,13 @@ test.concurrent('a disk that hangs, runs out of inodes or goes read-only is name
   expect(JSON.stringify(await site.events('prod'))).not.toContain("Let the agent's user write");
 });
 
-test.concurrent("a leader's slow or full disk is named, and no other member is called down", async ({
+test.concurrent("a leader's full or slow disk is named, and no other member is called down", async ({
   site,
   skip,
 }) => {
   const { run, endpoints } = await formOnOwnDisk(site, skip);
   const before = (await readSummaries(site)).length;
 
-  const [pid] = await site.etcdPids('a');
-  const delay = ['-e', 'trace=fdatasync', '-e', 'inject=fdatasync:delay_enter=2s'];
-  const strace = site.spawn(['strace', '-f', '-o', '/dev/null', ...delay, '-p', String(pid)]);
-  const slow = await site.viewWhere('prod', (view) => memberOn(view, 'a').reason?.code === 'slow-disk');
-  expect(findWarning(slow, 'slow-disk').message).toMatch(/on a is slow: .* fdatasync/);
-  expect(JSON.stringify(allReasons(slow))).not.toMatch(/reach|network/);
-  await strace.stop('SIGTERM');
-  await site.viewWhere('prod', ({ health }) => health === 'healthy');
-
-  await (await site.quorate.send('prod', 'move-leader', { to: 'a' })).wait();
   await run('fallocate -l 2G ballast || true', '! cat /dev/zero >> ballast');
   for (let n = 0; n < 3; n++) await site.etcdctl(endpoints, 'put', `large${n}`, 'x'.repeat(100_000));
   const full = await site.viewWhere(
@@ -110,7 +99,20 @@ test.concurrent("a leader's slow or full disk is named, and no other member is c
   expect(memberOn(full, 'a').reason.code).toBe('disk-full');
   await run('rm ballast');
   await site.viewWhere('prod', ({ health }) => health === 'healthy');
+
+  await (await site.quorate.send('prod', 'move-leader', { to: 'a' })).wait();
+  const [pid] = await site.etcdPids('a');
+  const delay = ['-e', 'trace=fdatasync', '-e', 'inject=fdatasync:delay_enter=2s'];
+  site.spawn(['strace', '-f', '-o', '/dev/null', ...delay, '-p', String(pid)]);
+  const slow = await site.viewWhere('prod', (view) => memberOn(view, 'a').reason?.code === 'slow-disk');
+  expect(findWarning(slow, 'slow-disk').message).toMatch(/on a is slow: .* fdatasync/);
+  expect(JSON.stringify(allReasons(slow))).not.toMatch(/reach|network/);
+  await site.viewWhere('prod', ({ leader }) => leader === 'b' || leader === 'c');
   expect((await readSummaries(site)).slice(before).filter((it) => /\b[bc] (is|and|are)\b/.test(it))).toEqual(
     [],
   );
+
+  await site.startAgents(['d']);
+  await followCommand(site, findWarning(slow, 'slow-disk'), 'replace');
+  await site.viewWhere('prod', isWhole);
 });

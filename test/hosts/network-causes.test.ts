@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import type { ClusterView } from '../../shared/contracts/views.ts';
-import { allReasons, runShell } from '../support/diagnosis.ts';
+import { allReasons, followCommand, runShell } from '../support/diagnosis.ts';
 import { findWarning, followersOf, formWhole, isWhole, memberOn, readRepairs } from '../support/health.ts';
 import type { Network } from '../support/network.ts';
 import { test } from '../support/network-test.ts';
@@ -17,6 +17,14 @@ const filterInput = (site: Site, network: Network, host: string, ...rules: strin
     'nft flush table ip own',
     "nft 'add chain ip own input { type filter hook input priority 0; }'",
     ...rules.map((rule) => `nft add rule ip own input ${rule}`),
+  );
+
+/** Puts a queueing discipline on all that the router sends to a host. */
+const shapeLink = (site: Site, network: Network, host: string, discipline: string) =>
+  runShell(
+    site,
+    ['ip', 'netns', 'exec', network.router],
+    `tc qdisc add dev ${network.host(host).port} root ${discipline}`,
   );
 
 const closedHosts = ({ members }: ClusterView) =>
@@ -69,16 +77,10 @@ test.concurrent('a follower on a narrow link is behind, and gains once the write
   await network.startAgents(HOSTS);
   const formed = await formWhole(site, 'prod', HOSTS);
   const [slow] = followersOf(formed);
-  const qdisc = (verb: string, shape = '') =>
-    runShell(
-      site,
-      ['ip', 'netns', 'exec', network.router],
-      `tc qdisc ${verb} dev ${network.host(slow).port} root ${shape}`,
-    );
   const behind = (trend: string) => (view: ClusterView) =>
     memberOn(view, slow).reason?.message.includes(trend);
 
-  await qdisc('add', 'tbf rate 400kbit burst 16kb latency 400ms');
+  await shapeLink(site, network, slow, 'tbf rate 400kbit burst 16kb latency 400ms');
   for (let n = 0; n < 40; n++) await network.etcdctl(formed.leader, 'put', 'key', 'x'.repeat(100_000));
   const view = await site.viewWhere('prod', behind('is not gaining'));
   expect(view.summary).toContain(`degraded: ${slow} is behind.`);
@@ -89,7 +91,27 @@ test.concurrent('a follower on a narrow link is behind, and gains once the write
 
   const later = await site.viewWhere('prod', behind('and is gaining'));
   expect(allReasons(later).filter(({ code }) => !['member-behind', 'slow-link'].includes(code))).toEqual([]);
-  await qdisc('del');
+  await network.startAgents(['d']);
+  await followCommand(site, memberOn(later, slow).reason, 'replace');
+  await site.viewWhere('prod', isWhole);
+});
+
+test.concurrent('a follower that gets nothing from the leader is named with that link, and served by a new leader', async ({
+  site,
+  network,
+}) => {
+  await network.startAgents(HOSTS);
+  const formed = await formWhole(site, 'prod', HOSTS);
+  const [starved, third] = followersOf(formed);
+
+  await filterInput(site, network, starved, `ip saddr ${network.host(formed.leader).address} drop`);
+  const view = await site.viewWhere(
+    'prod',
+    (view) => view.leader === third && view.health === 'healthy' && findWarning(view, 'link-broken'),
+  );
+  expect(findWarning(view, 'link-broken').message).toContain(`although ${third} reaches both`);
+  expect(await network.etcdctl(starved, 'put', 'key', 'value')).toMatchObject({ code: 0 });
+  await filterInput(site, network, starved);
   await site.viewWhere('prod', isWhole);
 });
 

@@ -1,9 +1,11 @@
-import { readdir } from 'node:fs/promises';
+import { readdir, readFile } from 'node:fs/promises';
 import { expect } from 'vitest';
-import { followHint, runShell } from '../support/diagnosis.ts';
+import { confine } from '../support/cgroup.ts';
+import { allReasons, followCommand, followHint, runShell } from '../support/diagnosis.ts';
 import { findWarning, formWhole, isWhole, memberOn } from '../support/health.ts';
 import { test } from '../support/test.ts';
 import { until } from '../support/until.ts';
+import { startWriter } from '../support/writer.ts';
 
 const HOSTS = ['a', 'b', 'c'];
 
@@ -33,6 +35,54 @@ test.concurrent('a frozen etcd, and one that is short of file descriptors, are c
   expect(await site.etcdPids('c')).toEqual([pid]);
 });
 
+test.concurrent('a control group that freezes etcd, or keeps it short of tasks or CPU, is named and cured by the hint', async ({
+  site,
+  skip,
+}) => {
+  await site.startServer();
+  await site.startAgents(HOSTS);
+  const { endpoints } = await formWhole(site, 'prod', HOSTS);
+  const [pid] = await site.etcdPids('c');
+
+  const freezer = await confine(site, skip, pid, 'freezer');
+  await freezer.set(['freezer.state', 'FROZEN'], ['cgroup.freeze', '1']);
+  const frozen = await site.viewWhere('prod', (view) =>
+    memberOn(view, 'c').reason?.message.includes(`${freezer.folder} is frozen`),
+  );
+  expect(findWarning(frozen, 'slow-disk')?.host).not.toBe('c');
+  await followHint(site, memberOn(frozen, 'c').reason);
+  await site.viewWhere('prod', isWhole);
+
+  // Other processes use up most of the limit, so that etcd still has room for new threads.
+  const tasks = await confine(site, skip, pid, 'pids');
+  const crowd = site.spawn(['sh', '-c', 'for n in $(seq 80); do sleep 600 & done; echo ready; wait']);
+  await crowd.printed('ready');
+  for (const child of (await readFile(`/proc/${crowd.pid}/task/${crowd.pid}/children`, 'utf8'))
+    .trim()
+    .split(' ')) {
+    site.onClose(() => process.kill(Number(child)));
+    await tasks.set(['cgroup.procs', child]);
+  }
+  await tasks.set(['pids.max', '104']);
+  const crowded = await site.viewWhere('prod', (view) => findWarning(view, 'tasks-low'));
+  await followHint(site, findWarning(crowded, 'tasks-low'));
+  await site.viewWhere('prod', isWhole);
+
+  const cpu = await confine(site, skip, pid, 'cpu');
+  site.onClose(startWriter(endpoints, { pauseMs: 10 }).stop);
+  await cpu.set(['cpu.cfs_period_us', '1000000'], ['cpu.max', 'max 1000000']);
+  await cpu.set(['cpu.cfs_quota_us', '1000'], ['cpu.max', '1000 1000000']);
+  const starved = await site.viewWhere(
+    'prod',
+    (view) => memberOn(view, 'c').reason?.code === 'cpu-throttled',
+  );
+  expect(starved.summary).toContain('c is short of CPU');
+  expect(allReasons(starved).filter(({ code, host }) => code === 'slow-disk' && host === 'c')).toEqual([]);
+  await followHint(site, memberOn(starved, 'c').reason);
+  await site.viewWhere('prod', isWhole);
+  expect(await site.etcdPids('c')).toEqual([pid]);
+});
+
 test.concurrent('a member that keeps dying is not healthy in between, until it has stayed up', async ({
   site,
 }) => {
@@ -55,6 +105,7 @@ test.concurrent('a member that keeps dying is not healthy in between, until it h
       message: expect.stringMatching(/keeps dying: 3 times in .*, about every .* killed by SIGKILL/),
     },
   });
+  expect(await followCommand(site, memberOn(view, 'c').reason, 'logs')).toContain('ready to serve');
   await site.viewWhere('prod', isWhole);
 });
 
@@ -94,6 +145,6 @@ test.concurrent('steady growth towards the quota is a warning long before the da
   expect(findWarning(view, 'quota-near-full')).toBeUndefined();
   const { message, hint } = findWarning(view, 'quota-approaching');
   expect(message).toMatch(/reaches its quota of 128 MiB within \d+ minute/);
-  expect((await site.cli(.../run: quorate (.*)$/.exec(hint)[1].split(' '))).code).toBe(0);
+  await followCommand(site, { hint }, 'defrag');
   await site.viewWhere('prod', isWhole);
 });

@@ -15,6 +15,15 @@ export function followHint(site: Site, { hint }: { hint: string }, wrapper: stri
   return runShell(site, wrapper, command);
 }
 
+/** Runs the `quorate` command in a hint that has this verb, with the host d as the new one, and returns its output. */
+export async function followCommand(site: Site, { hint }: { hint: string }, verb: string) {
+  const command = new RegExp(`quorate (${verb} [^"]*)`).exec(hint)?.[1];
+  if (!command) throw new Error(`the hint has no command ${verb}: ${hint}`);
+  const { code, stdout, stderr } = await site.cli(...command.replace('NEW', 'd').split(' '));
+  if (code !== 0) throw new Error(`quorate ${command} failed: ${stdout}${stderr}`);
+  return stdout;
+}
+
 /** Returns the members' reasons and the warnings of a view. */
 export const allReasons = ({ members, warnings }: ClusterView) => [
   ...members.flatMap(({ reason }) => reason ?? []),

@@ -1,6 +1,7 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import { shellQuote } from '../../../shared/terminal/print.ts';
 import type { ProcessSample } from '../ports.ts';
 
 export interface DiskStall {
@@ -50,7 +51,7 @@ export function diskStalls(
 ): Reason {
   const { windowMs, slowMs, hungMs } = TIMING.diskWaits;
   const disk = `the disk under ${folder} on ${host}`;
-  const replace = `To move the member to another host: quorate replace ${cluster} ${host} NEW`;
+  const replace = `quorate replace ${cluster} ${host} NEW`;
   return {
     code: 'slow-disk',
     host,
@@ -58,7 +59,7 @@ export function diskStalls(
       ? `${disk} hangs: a thread of etcd has been waiting for over ${hungMs / 1000} s ${where}`
       : `${disk} is slow: etcd has spent over ${slowMs / 1000} s of the last ${windowMs / 1000} s in long waits ${where}`,
     hint: isHung
-      ? `If its file system is frozen, thaw it with "fsfreeze --unfreeze". Otherwise look for a failing or detached disk in the kernel log. ${replace}`
-      : `etcd wants an fsync to take 10 ms or less. Move other load off that disk, or give it a faster one. ${replace}`,
+      ? `Look for a failing or detached disk in the kernel log, and move the member off one with "${replace}". If the file system is only frozen, run there: fsfreeze --unfreeze "$(stat -Lc %m ${shellQuote(folder)})"`
+      : `etcd wants an fsync to take 10 ms or less. Move other load off that disk, or give it a faster one. To move the member to another host: ${replace}`,
   };
 }

@@ -47,7 +47,7 @@ export class CrashHistory {
       code: 'crash-loop',
       host,
       message: `etcd on ${host} keeps dying: ${this.#exits.length} times in ${roughly(this.#spanMs)}, about every ${roughly(this.#gapMs)}. The last time, it ${how}`,
-      hint: `${last.hint.replace(/\.?$/, '.')} It counts as well again after ${roughly(this.#proofMs)} with no exit. To move the member to another host: quorate replace ${cluster} ${host} NEW`,
+      hint: `${last.hint.replace(/\.?$/, '.')} It counts as healthy again after ${roughly(this.#proofMs)} with no exit. To move the member to another host: quorate replace ${cluster} ${host} NEW`,
     };
   }
 }

@@ -21,6 +21,13 @@ import { explainClientFailures } from './impairment.ts';
 export const findSlowDisk = ({ own }: ObservedMember): Reason | undefined =>
   own?.warnings.find(({ code }) => code === 'slow-disk');
 
+export const findThrottling = ({ own }: ObservedMember): Reason | undefined =>
+  own?.warnings.find(({ code }) => code === 'cpu-throttled');
+
+/** Returns what holds up a member on its own host. */
+const findLocalCause = (member: ObservedMember): Reason | undefined =>
+  findSlowDisk(member) ?? findThrottling(member);
+
 const findSighting = (from: ObservedMember, to: ObservedMember): ProbeResult | undefined =>
   from.own?.sightings.find(({ id }) => id === to.id);
 
@@ -45,7 +52,7 @@ function estimateIndex({ own }: ObservedMember, { observations }: Assessment): n
 export function findLag(member: ObservedMember, assessment: Assessment): Lag | undefined {
   const { own, because } = member;
   const leader = assessment.members.find(({ id }) => id !== undefined && id === assessment.leader);
-  if (!own?.status || own.quorum || !leader || leader === member || findSlowDisk(member)) return undefined;
+  if (!own?.status || own.quorum || !leader || leader === member || findLocalCause(member)) return undefined;
   if (because !== 'cut-off' && because !== 'unreachable') return undefined;
   // On a congested link probes fail too. A follower that hears nothing forgets its leader within two seconds.
   const isReceiving =
@@ -58,12 +65,14 @@ export function findLag(member: ObservedMember, assessment: Assessment): Lag | u
   return { leader: leader.host, entries: gap, rates };
 }
 
-/** Every read goes through the leader, so its disk holds up the members that follow it, or did until just now. */
+/** Every read goes through the leader, so its disk or its CPU limit holds up the members that follow it, or did until just now. */
 function explainStalledLeader(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const followed = member.own?.status?.leader ?? assessment.leader;
   const leader = assessment.members.find(({ id }) => id !== undefined && id === followed);
-  const disk = leader && findSlowDisk(leader);
-  return disk && isConnected(member, assessment) ? leaderStalled(member.host, leader.host, disk) : undefined;
+  const cause = leader && findLocalCause(leader);
+  return cause && isConnected(member, assessment)
+    ? leaderStalled(member.host, leader.host, cause)
+    : undefined;
 }
 
 /** Returns the cause that the evidence shows, nearest to the member first, since each also looks like those after it. */
@@ -72,8 +81,8 @@ export function explainFromEvidence(member: ObservedMember, assessment: Assessme
   if (!own?.process || (own.quorum && health !== 'down')) return undefined;
   if (own.frozen && because === 'not-answering') return own.frozen;
   // A member that answers its own host, and none of the others, is cut off whatever its disk does.
-  const disk = because === 'unreachable' ? undefined : findSlowDisk(member);
-  if (disk || because === 'not-answering' || own.stage !== 'voter') return disk;
+  const local = because === 'unreachable' ? findThrottling(member) : findLocalCause(member);
+  if (local || because === 'not-answering' || own.stage !== 'voter') return local;
   const lag = findLag(member, assessment);
   return (
     explainClientFailures(member, assessment) ??
@@ -94,11 +103,11 @@ export function explainCutOff(member: ObservedMember, assessment: Assessment): R
     const peerMs = findSighting(member, peer)?.roundTripMs;
     if (peerMs !== undefined) return pathIsSlow(host, peer.host, peerMs);
   }
-  return cutOffUnexplained(host);
+  return cutOffUnexplained(assessment.cluster.name, host);
 }
 
 /** Warns of pairs of members that are slow to answer each other, while neither is slow to answer its own host. */
-export function slowLinks({ members }: Assessment): Reason[] {
+export function slowLinks({ cluster, members }: Assessment): Reason[] {
   const slowMs = (from: ObservedMember, to: ObservedMember) => {
     const sighting = findSighting(from, to);
     return sighting?.failures === 0 && !findSighting(from, from)?.roundTripMs
@@ -108,7 +117,7 @@ export function slowLinks({ members }: Assessment): Reason[] {
   return members.flatMap((one, index) =>
     members.slice(index + 1).flatMap((other) => {
       const [there, back] = [slowMs(one, other), slowMs(other, one)];
-      return there && back ? slowLink(one.host, other.host, Math.min(there, back)) : [];
+      return there && back ? slowLink(cluster.name, one.host, other.host, Math.min(there, back)) : [];
     }),
   );
 }

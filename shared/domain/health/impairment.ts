@@ -54,18 +54,29 @@ export function findClientFailures(
   return isOnlyLocal ? [] : failures;
 }
 
+const SHORTAGES = ['open-files-low', 'cpu-throttled', 'connections-low'];
+
 export function explainClientFailures(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { host, placement } = member;
   const failures = findClientFailures(member, assessment);
   const cause = (failures.find((it) => it.host !== host) ?? failures[0])?.cause;
   if (!placement || cause === undefined) return undefined;
-  const target = { url: memberClientUrl(placement), port: placement.clientPort };
-  return clientPortUnreachable(
+  // An etcd that is short of descriptors, CPU or connections fails new clients first, and the network is then not at fault.
+  const shortage = member.own?.warnings.find(({ code }) => SHORTAGES.includes(code));
+  const target = {
+    cluster: assessment.cluster.name,
+    url: memberClientUrl(placement),
+    port: placement.clientPort,
+  };
+  const reason = clientPortUnreachable(
     host,
     target,
     failures.map((it) => it.host),
     cause,
   );
+  return shortage && (cause === 'unanswered' || shortage.code === 'connections-low')
+    ? { ...reason, message: `${reason.message}; ${shortage.message}`, hint: shortage.hint }
+    : reason;
 }
 
 /** Returns what is wrong with a member that serves its own agent. */

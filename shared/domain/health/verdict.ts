@@ -5,7 +5,7 @@ import { are, count, list } from '../../runtime/words.ts';
 import { isWanted, quorumSize } from '../model/state.ts';
 import { countedVoters } from './assess.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
-import { findLag, findSlowDisk } from './causes.ts';
+import { findLag, findSlowDisk, findThrottling } from './causes.ts';
 import { findDrift } from './drift.ts';
 import { isClosedToOwnAgent } from './evidence.ts';
 import { findClientFailures, findCrashLoop } from './impairment.ts';
@@ -65,6 +65,7 @@ function describeTrouble(member: ObservedMember, assessment: Assessment): string
   if (health === 'up') return undefined;
   if (isStarting(member)) return 'starting';
   if (because === 'cut-off' && findSlowDisk(member)) return 'held up by a slow or hung disk';
+  if (health === 'down' && findThrottling(member)) return 'short of CPU';
   if (health === 'down') return findLag(member, assessment) ? 'behind' : 'down';
   return own ? 'catching up' : 'not heard of';
 }

@@ -127,7 +127,8 @@ export const MEMBERS_DOWN_REASONS = {
       'The member is running, but is not in touch with the quorum. The message says which paths to its peers fail.',
     'member-behind':
       'The member is in touch with the leader, but is too far behind to serve a read. The message says how far, and whether it is gaining.',
-    'leader-stalled': "The member serves no read because the leader's disk is slow or hangs.",
+    'leader-stalled':
+      "The member serves no read because the leader's disk is slow or hangs, or the leader is short of CPU.",
   },
 };
 
@@ -157,7 +158,10 @@ export const WARNINGS_REASONS = {
     'slow-link':
       'Probes between two members take over 250 ms in both directions, while each answers its own host promptly.',
     'inodes-low': 'The disk has fewer than 5% of its inodes left, and fewer than 10,000.',
-    'open-files-low': 'etcd uses 80% of its limit on open files.',
+    'open-files-low': 'etcd uses 80% of its limit on open files, or the host 80% of its own.',
+    'connections-low': "The kernel's table of tracked connections is 80% full.",
+    'cpu-throttled':
+      "etcd's control group may use less than one CPU, and the kernel keeps pausing it. If the member serves no read, this is also its reason.",
     'memory-low':
       "etcd's control group uses 80% of its memory limit, or the host has less than 5% of its memory available.",
     'tasks-low': "etcd's control group uses 80% of its limit on processes and threads.",

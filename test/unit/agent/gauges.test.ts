@@ -1,4 +1,5 @@
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { execFileSync, spawn } from 'node:child_process';
+import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -6,12 +7,19 @@ import { diagnose } from '../../../services/agent/etcd/diagnosis.ts';
 import { ProgressGauge } from '../../../services/agent/health/progress-gauge.ts';
 import { StallDetector } from '../../../services/agent/health/stall-detector.ts';
 import { explainExit } from '../../../services/agent/host/explain-exit.ts';
+import { sampleProcess } from '../../../services/agent/host/process/sample.ts';
 import { slowBeyond } from '../../../services/agent/host/warnings/fsync.ts';
 import { GrowthGauge } from '../../../services/agent/host/warnings/growth.ts';
-import { memoryWarning, tasksWarning } from '../../../services/agent/host/warnings/limits.ts';
+import {
+  kernelTableWarnings,
+  memoryWarning,
+  tasksWarning,
+} from '../../../services/agent/host/warnings/limits.ts';
 import { RunningChecks } from '../../../services/agent/host/warnings/running-checks.ts';
 import { inodeWarning } from '../../../services/agent/host/warnings/space.ts';
+import { ThrottlingGauge } from '../../../services/agent/host/warnings/throttling.ts';
 import { CrashHistory } from '../../../services/agent/member/crash-history.ts';
+import { until } from '../../support/until.ts';
 
 const MIB = 2 ** 20;
 const HOUR_MS = 3_600_000;
@@ -45,6 +53,25 @@ test('the threads of a frozen process are no sign of a slow disk', () => {
     detector.record(at, { frozen, diskWaits: [{ id: 'a', where: 'here' }] });
   expect(detector).toMatchObject({ frozen, evidence: undefined });
 });
+
+test.runIf(process.platform === 'linux')(
+  'a sleep in a write is a wait for a disk if it is to a path, and not to a pipe',
+  async () => {
+    const path = join(await folderWith({}), 'never-read');
+    execFileSync('mkfifo', [path]);
+    const [toPath, toPipe] = [`exec cat /dev/zero 1<> '${path}'`, 'exec cat /dev/zero'].map((line) => {
+      const child = spawn('sh', ['-c', line]);
+      onTestFinished(() => void child.kill());
+      return child.pid;
+    });
+    const waits = (pid: number) => sampleProcess('a', pid).diskWaits.map(({ where }) => where);
+    await until('the write waits', () => waits(toPath).includes('in write'));
+    await until('the other does', async () =>
+      /\(cat\) S/.test(await readFile(`/proc/${toPipe}/stat`, 'utf8')),
+    );
+    expect(waits(toPipe)).toEqual([]);
+  },
+);
 
 test('two fsyncs of over a second are enough for a warning', () => {
   const fsyncs = (slow: number) =>
@@ -159,6 +186,45 @@ test('a limit on tasks is a warning when it is near', async () => {
     tasksWarning('a', [await folderWith({ 'pids.current': '18\n', 'pids.max': max })]);
   expect((await warning('20\n')).message).toContain('90% of its limit of 20 tasks');
   expect([await warning('40\n'), await warning('max\n')]).toEqual([undefined, undefined]);
+});
+
+test.for<[string, Record<string, string>, number, RegExp | undefined]>([
+  ['most periods', { 'cpu.max': '5000 100000\n' }, 9, /5% of one.* echo max > .*cpu\.max$/],
+  [
+    'most periods, in version 1',
+    { 'cpu.cfs_quota_us': '5000\n', 'cpu.cfs_period_us': '100000\n' },
+    9,
+    /echo -1 > /,
+  ],
+  ['few periods', { 'cpu.max': '5000 100000\n' }, 3, undefined],
+  ['most periods, at two CPUs', { 'cpu.max': '200000 100000\n' }, 9, undefined],
+  ['no period, having no limit', { 'cpu.max': 'max 100000\n' }, 0, undefined],
+])('a control group that is paused in %s', async ([, files, pausesPerSecond, text]) => {
+  const [folder, gauge] = [await folderWith(files), new ThrottlingGauge()];
+  const seen = [];
+  for (const seconds of [0, 2, 4, 6, 8]) {
+    await writeFile(join(folder, 'cpu.stat'), `nr_throttled ${500 + seconds * pausesPerSecond}\n`);
+    const warning = gauge.read('a', [folder], seconds * 1000);
+    seen.push(warning && `${warning.message} ${warning.hint}`);
+  }
+  const late = text && expect.stringMatching(text);
+  expect(seen).toEqual([undefined, undefined, undefined, late, late]);
+});
+
+test("the kernel's tables are a warning when they are nearly full, and none if they are unknown", () => {
+  const files = {
+    'sys/fs/file-nr': '1024\t0\t9223372036854775807\n',
+    'sys/fs/file-max': '9223372036854775807\n',
+    'sys/net/netfilter/nf_conntrack_count': '900\n',
+    'sys/net/netfilter/nf_conntrack_max': '1000\n',
+  };
+  expect(kernelTableWarnings('a', (path) => files[path])).toMatchObject([
+    {
+      code: 'connections-low',
+      hint: expect.stringMatching(/sysctl -w net.netfilter.nf_conntrack_max=4000$/),
+    },
+  ]);
+  expect(kernelTableWarnings('a', () => undefined)).toEqual([]);
 });
 
 test('a host check has to fail twice in a row, and is over once it passes', async () => {

@@ -7,7 +7,7 @@ import { pathAndAncestors } from '../mounts/paths.ts';
 const ROOT = '/sys/fs/cgroup';
 
 /** Returns the folders of a process's control group and of those above it, innermost first, in either version. */
-export function findCgroups(pid: number, controller: 'freezer' | 'memory' | 'pids'): string[] {
+export function findCgroups(pid: number, controller: 'cpu' | 'freezer' | 'memory' | 'pids'): string[] {
   const lines = [...(readProcFile(`${pid}/cgroup`) ?? '').matchAll(/^\d+:([^:]*):(\/.*)$/gm)];
   return lines.flatMap(([, controllers = '', path = '/']) => {
     if (controllers !== '' && !controllers.split(',').includes(controller)) return [];

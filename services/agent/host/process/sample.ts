@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { errnoCode, type Reason } from '../../../../shared/contracts/errors.ts';
 import { readProcFile } from '../../../../shared/runtime/processes.ts';
@@ -7,19 +7,25 @@ import type { ProcessSample } from '../../ports.ts';
 import { findCgroups, findCounter, readCgroupFile } from './cgroups.ts';
 
 /** The system calls with which etcd waits for its disk, by their numbers on this architecture. */
-const SYNC_CALLS: Partial<Record<string, string>> =
+const FILE_CALLS: Partial<Record<string, string>> =
   process.arch === 'x64'
-    ? { 74: 'fsync', 75: 'fdatasync' }
+    ? { 1: 'write', 18: 'pwrite', 74: 'fsync', 75: 'fdatasync' }
     : process.arch === 'arm64'
-      ? { 82: 'fsync', 83: 'fdatasync' }
+      ? { 64: 'write', 68: 'pwrite', 82: 'fsync', 83: 'fdatasync' }
       : {};
+
+/** The kernel functions in which a thread waits uninterruptibly for memory or for a thaw, and not for a disk. */
+const OTHER_WAITS = /mem_cgroup|reclaim|refrigerator/;
 
 interface Thread {
   /** Its folder under /proc. */
   path: string;
-  /** `D` is an uninterruptible wait, `T` a stop by a signal, and `t` a stop by a tracer. */
+  /** `S` is a sleep, `D` an uninterruptible wait, `T` a stop by a signal, and `t` a stop by a tracer. */
   state: string;
 }
+
+const isGoneOrHidden = (error: unknown): boolean =>
+  ['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes(errnoCode(error) ?? '');
 
 /** Returns no threads where there is no /proc, and for a process that is gone or hidden. */
 function listThreads(pid: number): Thread[] {
@@ -30,7 +36,7 @@ function listThreads(pid: number): Thread[] {
       return { path, state: stat.charAt(stat.lastIndexOf(')') + 2) };
     });
   } catch (error) {
-    if (['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes(errnoCode(error) ?? '')) return [];
+    if (isGoneOrHidden(error)) return [];
     throw error;
   }
 }
@@ -74,11 +80,29 @@ function explainFrozen(host: string, pid: number, threads: Thread[]): Reason | u
   );
 }
 
+/** Whether a descriptor is that of a file, and not of a socket, a pipe or a terminal. */
+function isFile(path: string, descriptor: number): boolean {
+  try {
+    return /^\/(?!dev\/(pts|tty|console))/.test(readlinkSync(`/proc/${path}/fd/${descriptor}`));
+  } catch (error) {
+    if (isGoneOrHidden(error)) return false;
+    throw error;
+  }
+}
+
+function findFileCall(path: string): string | undefined {
+  const [number = '', descriptor] = readProcFile(`${path}/syscall`)?.split(' ') ?? [];
+  const call = FILE_CALLS[number];
+  return call && isFile(path, Number(descriptor)) ? call : undefined;
+}
+
+/** On a file system in user space, a thread that waits for a file is in an ordinary sleep. */
 function describeDiskWait({ path, state }: Thread): ProcessSample['diskWaits'] {
-  if (state !== 'D' && state !== 't') return [];
-  const call = SYNC_CALLS[readProcFile(`${path}/syscall`)?.split(' ')[0] ?? ''];
-  if (state === 't' && !call) return [];
+  if (!['D', 'S', 't'].includes(state)) return [];
+  const call = findFileCall(path);
+  if (state !== 'D' && !call) return [];
   const symbol = state === 'D' ? /^[a-z_]\w*/i.exec(readProcFile(`${path}/wchan`) ?? '')?.[0] : undefined;
+  if (symbol && OTHER_WAITS.test(symbol)) return [];
   // The count of context switches stays the same for as long as the thread does not run.
   const switches = findCounter(readProcFile(`${path}/status`), 'voluntary_ctxt_switches');
   const where = call ? `in ${call}` : `in the kernel${symbol ? ` (${symbol})` : ''}`;

@@ -13,9 +13,16 @@ import { dataRoot } from '../options.ts';
 import { findCgroups } from '../process/cgroups.ts';
 import { FsyncGauge } from './fsync.ts';
 import { GrowthGauge } from './growth.ts';
-import { countOomKills, memoryWarning, openFilesWarning, tasksWarning } from './limits.ts';
+import {
+  countOomKills,
+  kernelTableWarnings,
+  memoryWarning,
+  openFilesWarning,
+  tasksWarning,
+} from './limits.ts';
 import { RunningChecks } from './running-checks.ts';
 import { agentRoomWarning, fragmentationWarning, inodeWarning, quotaWarning, roomWarning } from './space.ts';
+import { ThrottlingGauge } from './throttling.ts';
 
 /** What is known of a member's etcd. It has a `pid` while it runs, and a `status` while it answers. */
 interface Running {
@@ -29,6 +36,7 @@ export class MemberGauges {
   readonly #context: CheckContext;
   readonly #fsyncs = new FsyncGauge();
   readonly #growth = new GrowthGauge();
+  readonly #throttling = new ThrottlingGauge();
   readonly #checks = new RunningChecks();
   #oomKills: number | undefined;
 
@@ -50,8 +58,10 @@ export class MemberGauges {
     const url = localDialUrl(options)(memberClientUrl({ ...assignment.placement, address }));
     await this.#fsyncs.read(url, status?.raftIndex, performance.now(), tls);
     const slowDisk = this.#fsyncs.warning(host, findOrigin(assignment)?.walDir ?? options.etcdDir);
+    const throttled = this.#throttling.read(host, pid ? findCgroups(pid, 'cpu') : [], performance.now());
     const warnings = [
-      slowDisk,
+      // etcd times an fsync by the clock, so a pause for lack of CPU makes a good disk look slow.
+      throttled ?? slowDisk,
       ...(status ? this.#readDatabase(assignment, status) : []),
       ...(pid === undefined
         ? []
@@ -61,6 +71,7 @@ export class MemberGauges {
             await openFilesWarning(host, pid),
             memoryWarning(assignment, findCgroups(pid, 'memory')),
             tasksWarning(host, findCgroups(pid, 'pids')),
+            ...kernelTableWarnings(host),
           ]),
     ];
     return warnings.filter((warning) => warning !== undefined);
@@ -85,11 +96,15 @@ export class MemberGauges {
     const { options } = this.#context;
     const { host, dir } = options;
     const root = dataRoot(options, assignment);
+    const walDir = findOrigin(assignment)?.walDir ?? root;
     const [data, own] = await Promise.all([readFreeSpace(root), readFreeSpace(dir)]);
-    // The two folders are often on one disk, which needs only one warning.
+    const wal = walDir === root ? data : await readFreeSpace(walDir);
+    // The folders are often on one disk, which needs only one warning.
     return [
-      roomWarning(host, root, data, dbBytes) ?? agentRoomWarning(host, dir, own),
-      inodeWarning(host, root, data) ?? inodeWarning(host, dir, own),
+      roomWarning(host, root, data, dbBytes) ??
+        roomWarning(host, walDir, wal, 0) ??
+        agentRoomWarning(host, dir, own),
+      inodeWarning(host, root, data) ?? inodeWarning(host, walDir, wal) ?? inodeWarning(host, dir, own),
     ];
   }
 }

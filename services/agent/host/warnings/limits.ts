@@ -1,10 +1,12 @@
-// Warns of the limits of the kernel that an etcd process is close to: open files, memory and tasks.
+// Warns of the limits of the kernel that an etcd process is close to: open files, memory, tasks and connections.
 
 import { readdir } from 'node:fs/promises';
+import { join } from 'node:path';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { readProcFile } from '../../../../shared/runtime/processes.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
+import { shellQuote } from '../../../../shared/terminal/print.ts';
 import { ifReadable } from '../mounts/paths.ts';
 import { findCounter, readCgroupFile } from '../process/cgroups.ts';
 
@@ -80,16 +82,47 @@ export function tasksWarning(host: string, cgroups: string[]): Reason | undefine
   for (const folder of cgroups) {
     const [used, limit] = ['pids.current', 'pids.max'].map((name) => Number(readCgroupFile(folder, name)));
     const percent = percentIfNear(used, limit);
-    if (percent === undefined) continue;
+    if (percent === undefined || limit === undefined) continue;
     return {
       code: 'tasks-low',
       host,
       message: `the control group of etcd on ${host}, ${folder}, uses ${percent}% of its limit of ${limit} tasks`,
-      hint: 'etcd exits when it cannot start a thread. Raise that limit, which is TasksMax= in a systemd unit.',
+      hint: `etcd exits when it cannot start a thread. Raise that limit, which is TasksMax= in a systemd unit. To raise it now, run there: echo ${limit * 4} > ${shellQuote(join(folder, 'pids.max'))}`,
     };
   }
   return undefined;
 }
+
+/** The tables that all of a host's programs share. The first number in the file `used` counts the entries. */
+const KERNEL_TABLES = [
+  {
+    code: 'open-files-low',
+    used: 'fs/file-nr',
+    limit: 'fs/file-max',
+    entries: 'open files',
+    whenFull: 'etcd can open no file and accept no connection',
+  },
+  {
+    code: 'connections-low',
+    used: 'net/netfilter/nf_conntrack_count',
+    limit: 'net/netfilter/nf_conntrack_max',
+    entries: 'tracked connections',
+    whenFull: 'the kernel drops new connections',
+  },
+] as const;
+
+export const kernelTableWarnings = (host: string, read = readProcFile): Reason[] =>
+  KERNEL_TABLES.flatMap(({ code, entries, whenFull, ...files }) => {
+    const [used, limit] = [files.used, files.limit].map((it) => Number.parseInt(read(`sys/${it}`) ?? '', 10));
+    const percent = percentIfNear(used, limit);
+    if (percent === undefined || limit === undefined) return [];
+    return {
+      code,
+      host,
+      message: `${host} uses ${percent}% of its kernel's limit of ${limit} ${entries}`,
+      hint: `At the limit ${whenFull}. Look for a program that leaks them. To raise the limit, run there: sysctl -w ${files.limit.replaceAll('/', '.')}=${limit * 4}`,
+    };
+  });
 
 /** Returns how many processes the kernel has killed for lack of memory since it booted. */
 export const countOomKills = (): number | undefined => findCounter(readProcFile('vmstat'), 'oom_kill');

@@ -8,6 +8,7 @@ import { Scene } from '../../../support/scene.ts';
 
 const LAPSED = { quorum: false, contactAgeMs: 9000, roster: undefined };
 const SLOW_DISK = { code: 'slow-disk', message: 'the disk is slow', hint: 'Give it a faster one.' };
+const THROTTLED = { code: 'cpu-throttled', message: 'etcd is short of CPU', hint: 'Lift the limit.' };
 const progress = (entriesPerSecond: number, more = {}) => ({
   answeringMs: 60_000,
   entriesPerSecond,
@@ -88,6 +89,17 @@ describe('a member that new clients cannot reach', () => {
     expect(cluster.view().health).toBe('healthy');
   });
 
+  test('points to a shortage on its host, if that explains the step that fails', () => {
+    const reasonAfter = (cause: string) => {
+      const { fail, observe, view } = formed();
+      observe('c', { warnings: [THROTTLED] });
+      fail('a', 'c', cause);
+      return memberOn(view(), 'c').reason;
+    };
+    expect(reasonAfter('unanswered').hint).toBe(THROTTLED.hint);
+    expect(reasonAfter('dropped').hint).toContain('Open TCP port');
+  });
+
   test('is no alarm if it is a witness', () => {
     const { fail, view } = formed({ witnesses: ['c'] });
     fail('a', 'c', 'dropped');
@@ -118,6 +130,18 @@ test.for<[string, (it: Formed) => unknown, string, RegExp]>([
     ({ observe }) => observe('a', { warnings: [SLOW_DISK] }),
     'leader-stalled',
     /its leader, a,/,
+  ],
+  [
+    'its CPU limit',
+    ({ observe }) => observe('c', { warnings: [THROTTLED] }),
+    'cpu-throttled',
+    /short of CPU/,
+  ],
+  [
+    "the leader's CPU limit",
+    ({ observe }) => observe('a', { warnings: [THROTTLED] }),
+    'leader-stalled',
+    /its leader, a, which is short of CPU/,
   ],
   [
     'a backlog that grows',
