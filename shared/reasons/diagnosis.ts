@@ -108,6 +108,17 @@ export function pathsFail(host: string, url: string | undefined, silent: string[
   );
 }
 
+export const pathToMemberFails = (
+  host: string,
+  { url, port }: { url: string | undefined; port: number },
+  from: string[],
+): Reason => ({
+  code: 'member-unreachable',
+  host,
+  message: `${host} does not answer ${list(from)} on ${url}, although it answers on its own host`,
+  hint: `The fault lies between the hosts. Check the routes and names from ${list(from)} to ${host}, and open TCP port ${port} in the firewalls on the way.`,
+});
+
 export const hostOverloaded = (host: string, roundTripMs: number): Reason =>
   cutOff(
     host,

@@ -141,7 +141,14 @@ test.concurrent('a name that is taken out of the DNS, and a closed peer port, sh
   await site.viewWhere('prod', isWhole);
 
   const port = site.firstPort(follower) + 1;
-  await filterInput(site, network, follower, `iifname eth0 tcp dport ${port} reject with tcp reset`);
+  await filterInput(site, network, follower, `iifname eth0 tcp dport ${port} drop`);
+  // Until its open connections fail, the follower writes its raft messages to them, and is cut off.
+  await runShell(
+    site,
+    network.wrapper(follower),
+    "nft 'add chain ip own output { type filter hook output priority 0; }'",
+    `nft add rule ip own output oifname eth0 tcp sport ${port} reject with tcp reset`,
+  );
   const closed = await site.viewWhere('prod', (view) => findWarning(view, 'peer-port-unreachable'));
   expect(findWarning(closed, 'peer-port-unreachable')).toMatchObject({
     host: follower,

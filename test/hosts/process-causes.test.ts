@@ -1,8 +1,9 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { expect } from 'vitest';
+import type { ClusterView } from '../../shared/contracts/views.ts';
 import { confine } from '../support/cgroup.ts';
 import { allReasons, followCommand, followHint, runShell } from '../support/diagnosis.ts';
-import { findWarning, formWhole, isWhole, memberOn } from '../support/health.ts';
+import { findWarning, formWhole, isWhole, memberOn, waitForRebuild } from '../support/health.ts';
 import { test } from '../support/test.ts';
 import { until } from '../support/until.ts';
 import { startWriter } from '../support/writer.ts';
@@ -81,6 +82,28 @@ test.concurrent('a control group that freezes etcd, or keeps it short of tasks o
   await followHint(site, memberOn(starved, 'c').reason);
   await site.viewWhere('prod', isWhole);
   expect(await site.etcdPids('c')).toEqual([pid]);
+});
+
+test.concurrent('members that do not answer, with no evidence of why, are restarted or rebuilt by their hints', async ({
+  site,
+  skip,
+}) => {
+  if (process.platform !== 'linux' || process.getuid() !== 0) skip('tracing a process needs Linux and root');
+  await site.startServer();
+  await site.startAgents(HOSTS);
+  const before = await formWhole(site, 'prod', HOSTS);
+
+  // Only the threads that read a socket stop, so the process is neither frozen nor waiting for its disk.
+  const delay = ['-e', 'trace=read', '-e', 'inject=read:delay_enter=20s'];
+  for (const host of ['b', 'c'])
+    site.spawn(['strace', '-f', '-o', '/dev/null', ...delay, '-p', String(await site.etcdPids(host))]);
+  const advises = (host: string, text: string) => (view: ClusterView) =>
+    memberOn(view, host).reason?.code === 'etcd-unresponsive' && memberOn(view, host).reason.hint.includes(text);
+  await followHint(site, memberOn(await site.viewWhere('prod', advises('b', 'kill -KILL')), 'b').reason);
+  await site.viewWhere('prod', (view) => view.available && memberOn(view, 'b').stage === 'voter');
+  const degraded = await site.viewWhere('prod', advises('c', 'quorate replace'));
+  await followCommand(site, memberOn(degraded, 'c').reason, 'replace');
+  await waitForRebuild(site, before, 'c');
 });
 
 test.concurrent('a member that keeps dying is not healthy in between, until it has stayed up', async ({

@@ -54,6 +54,9 @@ export function findLag(member: ObservedMember, assessment: Assessment): Lag | u
   const leader = assessment.members.find(({ id }) => id !== undefined && id === assessment.leader);
   if (!own?.status || own.quorum || !leader || leader === member || findLocalCause(member)) return undefined;
   if (because !== 'cut-off' && because !== 'unreachable') return undefined;
+  // Congestion also delays the member's own probes. If only those of its peers fail, its port is closed to them.
+  const probe = findSighting(member, leader);
+  if (because === 'unreachable' && probe?.failures === 0 && probe.steady && !probe.roundTripMs) return undefined;
   // On a congested link probes fail too. A follower that hears nothing forgets its leader within two seconds.
   const isReceiving =
     own.status.leader === leader.id || (own.progress?.idleMs ?? Infinity) < TIMING.electionGraceMs / 2;
@@ -89,6 +92,13 @@ export function explainFromEvidence(member: ObservedMember, assessment: Assessme
     explainStalledLeader(member, assessment) ??
     (lag && memberBehind(assessment.cluster.name, host, lag))
   );
+}
+
+/** Whether a member has answered on its own host well after its peers' probes began to fail, so that its host is up. */
+export function outlivesProbes(member: ObservedMember, { observations }: Assessment): boolean {
+  const self = findSighting(member, member);
+  const reportAgeMs = observations.find(({ observation }) => observation === member.own)?.ageMs ?? Infinity;
+  return self?.failures === 0 && self.ageMs + reportAgeMs + TIMING.steadyMs < member.downForMs;
 }
 
 /** Says what the probes show of a member that has no quorum while others have one. */

@@ -10,7 +10,8 @@ import { etcdUnresponsive, inProgress, memberUnreachable, slowStartHint } from '
 import { BY_ITSELF, bytes, list } from '../../runtime/words.ts';
 import { type Cluster, isWanted, quorumSize, sameSettings, staysOnVersion } from '../model/state.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
-import { explainCutOff, explainFromEvidence, isConnected } from './causes.ts';
+import { pathToMemberFails } from '../../reasons/diagnosis.ts';
+import { explainCutOff, explainFromEvidence, isConnected, outlivesProbes } from './causes.ts';
 import { hasJustStarted } from './evidence.ts';
 import { clusterVerdict, isStarting, quorumStatus, staysLearner } from './verdict.ts';
 
@@ -128,6 +129,8 @@ export function explainNotServing(member: ObservedMember, assessment: Assessment
         );
       return etcdUnresponsive(name, host, url, own?.process?.pid, remedyIfFrozen(member, assessment));
     case 'unreachable':
+      if (placement && outlivesProbes(member, assessment))
+        return pathToMemberFails(host, { url, port: placement.peerPort }, unreachableFrom);
       return memberUnreachable(name, host, url, unreachableFrom, remedyIfGone(member, assessment));
     case 'cut-off':
     case undefined:

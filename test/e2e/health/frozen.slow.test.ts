@@ -1,6 +1,7 @@
 import { expect } from 'vitest';
 import { findContradictions } from '../../support/contradictions.ts';
-import { followersOf, formWhole, isWhole, memberOn, waitForRebuild } from '../../support/health.ts';
+import { followHint } from '../../support/diagnosis.ts';
+import { followersOf, formWhole, idsByHost, isWhole, memberOn } from '../../support/health.ts';
 import { test } from '../../support/test.ts';
 
 const HOSTS = ['a', 'b', 'c'];
@@ -21,19 +22,19 @@ test('frozen members are named, the commands in their hints mend them, and no vi
   const hintOn = (view, host: string) => memberOn(view, host).reason?.hint ?? '';
 
   for (const host of [first, second]) await site.signalEtcd(host, 'SIGSTOP');
-  const lost = await site.viewWhere('prod', (view) => memberOn(view, before.leader).reason);
+  const lost = await site.viewWhere(
+    'prod',
+    (view) =>
+      memberOn(view, before.leader).reason &&
+      [first, second].every((host) => hintOn(view, host).includes('kill -CONT')),
+  );
   expect(hintOn(lost, before.leader)).toBe(
     `Nothing to do on ${before.leader}: see to ${first} and ${second}.`,
   );
-  const pid = Number(/kill -KILL (\d+)$/.exec(hintOn(lost, first))[1]);
-  expect(await site.etcdPids(first)).toEqual([pid]);
-  process.kill(pid, 'SIGKILL');
-
+  await followHint(site, memberOn(lost, first).reason);
   const degraded = await site.viewWhere('prod', ({ available }) => available);
-  const [, command] = /quorate (replace .*)$/.exec(hintOn(degraded, second));
-  await site.viewWhere('prod', (view) => memberOn(view, first).health === 'up');
-  expect(await site.cli(...command.split(' '))).toMatchObject({ code: 0 });
-  await waitForRebuild(site, before, second);
+  await followHint(site, memberOn(degraded, second).reason);
+  expect(idsByHost(await site.viewWhere('prod', isWhole))).toEqual(idsByHost(before));
 
   const pids = await site.etcdPids();
   for (const host of HOSTS) await site.signalEtcd(host, 'SIGKILL');

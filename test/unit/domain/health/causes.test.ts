@@ -202,6 +202,31 @@ test.for<[string, (it: Formed) => unknown, string, RegExp]>([
   });
 });
 
+test.for([
+  ['has answered its own agent since', 9000, /although it answers on its own host.*open TCP port 2380/],
+  ['may have died with its host just now', 1000, /Check that c is up/],
+] as const)('a member that no peer reaches, and that %s', ([, ageMs, text]) => {
+  const { observe, sight, view } = formed();
+  observe('c', { ...LAPSED, contactAgeMs: 20_000 });
+  sight('c', 'c', { ageMs: 100 });
+  for (const from of 'ab') sight(from, 'c', { failures: 9, ageMs });
+  const { code, message, hint } = memberOn(view(), 'c').reason;
+  expect(code).toBe('member-unreachable');
+  expect(`${message} ${hint}`).toMatch(text);
+});
+
+test.for([
+  ['prompt', {}, 'member-unreachable'],
+  ['slow', { roundTripMs: 500 }, 'member-behind'],
+] as const)('a follower with a backlog that no peer reaches, whose own probes are %s', ([, probe, code]) => {
+  const { observe, sight, status, view } = formed();
+  observe('c', { ...LAPSED, contactAgeMs: 20_000 });
+  status('a', { appliedIndex: 109 });
+  sight('c', 'a', probe);
+  for (const from of 'ab') sight(from, 'c', { failures: 9, ageMs: 9000 });
+  expect(memberOn(view(), 'c').reason.code).toBe(code);
+});
+
 test('a link is slow only if both ends say so, and neither is slow itself', () => {
   const { sight, view } = formed();
   sight('a', 'c', { roundTripMs: 410 });
