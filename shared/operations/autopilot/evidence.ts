@@ -1,5 +1,6 @@
 import { TIMING } from '../../contracts/timing.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
+import { findLag } from '../../domain/health/causes.ts';
 import { quorumSize } from '../../domain/model/state.ts';
 
 /** The result of one member's probes of another's peer port, with its age as of now. */
@@ -17,10 +18,12 @@ export interface Absence {
 
 /**
  * Returns the evidence that a member is gone: a majority of the voters cannot reach it, and no peer can. This asks more
- * than the health `down` does, and what the member's own agent says, or does not say, is no part of it.
+ * than the health `down` does, and the member's own agent can only speak against it.
  */
 export function findAbsence(member: ObservedMember, assessment: Assessment): Absence | undefined {
   if (member.health !== 'down' || member.own?.quorum) return undefined;
+  // The probes of a member that is behind get lost in its backlog, while the leader's messages do reach it.
+  if (findLag(member, assessment)) return undefined;
   const voters = assessment.members.filter(({ role }) => role === 'voter');
   const probes = voters.flatMap((peer) => {
     const probe = peer !== member && findProbe(peer, member, assessment);
