@@ -3,6 +3,7 @@ import { mkdtemp, readFile, rmdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { TestContext } from 'vitest';
 import type { Site } from './site.ts';
+import { until } from './until.ts';
 
 const ROOT = '/sys/fs/cgroup';
 
@@ -26,12 +27,16 @@ export async function confine(site: Site, skip: TestContext['skip'], pid: number
     const [file, value] = hierarchy.version === 1 ? first : second;
     return writeFile(join(folder, file), value);
   };
-  site.onClose(async () => {
-    const left = await readFile(join(folder, 'cgroup.procs'), 'utf8');
-    for (const it of left.split('\n').filter(Boolean))
-      await writeFile(join(hierarchy.root, 'cgroup.procs'), it);
-    await rmdir(folder);
-  });
+  // A process that exits meanwhile fails an attempt.
+  site.onClose(() =>
+    until(`${folder} is deleted`, async () => {
+      const left = await readFile(join(folder, 'cgroup.procs'), 'utf8');
+      for (const it of left.split('\n').filter(Boolean))
+        await writeFile(join(hierarchy.root, 'cgroup.procs'), it);
+      await rmdir(folder);
+      return true;
+    }),
+  );
   await set(['cgroup.procs', `${pid}`]);
   return { folder, set };
 }
