@@ -87,10 +87,13 @@ test.concurrent("a leader's full or slow disk is named, and no other member is c
   site,
   skip,
 }) => {
-  const { run, endpoints } = await formOnOwnDisk(site, skip);
+  const { run, wrapper, endpoints } = await formOnOwnDisk(site, skip);
   const before = (await readSummaries(site)).length;
 
-  await run('fallocate -l 2G ballast || true', '! cat /dev/zero >> ballast');
+  await run('mkdir filler', 'fallocate -l 300M filler/file');
+  const low = await site.viewWhere('prod', (view) => findWarning(view, 'disk-low'));
+  expect(await followHint(site, findWarning(low, 'disk-low'), wrapper)).toContain('/filler');
+  await run('rm -r filler', 'fallocate -l 2G ballast || true', '! cat /dev/zero >> ballast');
   for (let n = 0; n < 3; n++) await site.etcdctl(endpoints, 'put', `large${n}`, 'x'.repeat(100_000));
   const full = await site.viewWhere(
     'prod',

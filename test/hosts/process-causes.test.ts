@@ -128,7 +128,7 @@ test.concurrent('a member that keeps dying is not healthy in between, until it h
       message: expect.stringMatching(/keeps dying: 3 times in .*, about every .* killed by SIGKILL/),
     },
   });
-  expect(await followCommand(site, memberOn(view, 'c').reason, 'logs')).toContain('ready to serve');
+  expect(await followCommand(site, memberOn(view, 'c').reason, 'logs')).toContain('--- quorate starts');
   await site.viewWhere('prod', isWhole);
 });
 

@@ -9,7 +9,7 @@ import { StallDetector } from '../../../services/agent/health/stall-detector.ts'
 import { explainExit } from '../../../services/agent/host/explain-exit.ts';
 import { sampleProcess } from '../../../services/agent/host/process/sample.ts';
 import { slowBeyond } from '../../../services/agent/host/warnings/fsync.ts';
-import { GrowthGauge } from '../../../services/agent/host/warnings/growth.ts';
+import { FillingGauge, GrowthGauge } from '../../../services/agent/host/warnings/growth.ts';
 import {
   kernelTableWarnings,
   memoryWarning,
@@ -147,6 +147,17 @@ test.for<[string, number, (ms: number) => number, string | undefined]>([
   const gauge = new GrowthGauge();
   for (let at = 0; at <= untilMs; at += 2000) gauge.record(at, size(at));
   expect(gauge.warning(MEMBER, 1024 * MIB)?.message.split(' within ')[1]).toBe(within);
+});
+
+test.for<[string, (ms: number) => number, string | undefined]>([
+  ['loses 10 MiB a second', (ms) => (10_000 - ms / 100) * MIB, '15 minutes'],
+  ['loses 1 MiB a second', (ms) => (10_000 - ms / 1000) * MIB, undefined],
+  ['is filled and emptied', (ms) => (10_000 - (ms % 100_000) / 20) * MIB, undefined],
+  ['keeps no count', () => Infinity, undefined],
+])('a disk of 10 GB that %s for 200 s', ([, free, within]) => {
+  const gauge = new FillingGauge();
+  const seen = Array.from({ length: 101 }, (_, n) => gauge.read('a', '/data', free(n * 2000), n * 2000));
+  expect(seen.at(-1)?.message.split(' within ')[1]).toBe(within);
 });
 
 test.for([

@@ -12,7 +12,7 @@ import { readFreeSpace } from '../disk.ts';
 import { dataRoot } from '../options.ts';
 import { findCgroups } from '../process/cgroups.ts';
 import { FsyncGauge } from './fsync.ts';
-import { GrowthGauge } from './growth.ts';
+import { FillingGauge, GrowthGauge } from './growth.ts';
 import {
   countOomKills,
   kernelTableWarnings,
@@ -36,6 +36,7 @@ export class MemberGauges {
   readonly #context: CheckContext;
   readonly #fsyncs = new FsyncGauge();
   readonly #growth = new GrowthGauge();
+  readonly #filling = new FillingGauge();
   readonly #throttling = new ThrottlingGauge();
   readonly #checks = new RunningChecks();
   #oomKills: number | undefined;
@@ -99,9 +100,10 @@ export class MemberGauges {
     const walDir = findOrigin(assignment)?.walDir ?? root;
     const [data, own] = await Promise.all([readFreeSpace(root), readFreeSpace(dir)]);
     const wal = walDir === root ? data : await readFreeSpace(walDir);
+    const filling = this.#filling.read(host, root, data.bytes, performance.now());
     // The folders are often on one disk, which needs only one warning.
     return [
-      roomWarning(host, root, data, dbBytes) ??
+      roomWarning(host, root, data, dbBytes) ?? filling ??
         roomWarning(host, walDir, wal, 0) ??
         agentRoomWarning(host, dir, own),
       inodeWarning(host, root, data) ?? inodeWarning(host, walDir, wal) ?? inodeWarning(host, dir, own),

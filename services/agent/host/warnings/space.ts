@@ -50,6 +50,10 @@ export function quotaWarning(assignment: Assignment, { dbBytes }: EtcdStatus): R
   };
 }
 
+/** Ends a hint with the command that lists the largest folders on the disk under a folder. */
+export const listLargest = (folder: string, measure = '-k'): string =>
+  `run there: du ${measure} -x "$(stat -c %m ${shellQuote(folder)})" | sort -n | tail`;
+
 export function roomWarning(
   host: string,
   folder: string,
@@ -61,7 +65,7 @@ export function roomWarning(
     code: 'disk-low',
     host,
     message: `the disk under ${folder} on ${host} has ${lessThan(room.bytes)} free`,
-    hint: 'etcd exits when its disk is full. Make room or grow the volume.',
+    hint: `etcd exits when its disk is full. Make room or grow the volume. To see what fills it, ${listLargest(folder)}`,
   };
 }
 
@@ -88,6 +92,6 @@ export function inodeWarning(
     code: 'inodes-low',
     host,
     message: `the disk under ${folder} on ${host} has ${left} left`,
-    hint: `etcd exits when it cannot create a file. Delete files on that disk. To find them, run there: du --inodes -x "$(stat -c %m ${shellQuote(folder)})" | sort -n | tail`,
+    hint: `etcd exits when it cannot create a file. Delete files on that disk. To find them, ${listLargest(folder, '--inodes')}`,
   };
 }
