@@ -35,8 +35,16 @@ export const TIMING = {
   /**
    * Probes of client ports. Each costs a TLS handshake, so they are rare until one fails. A port counts as closed after
    * `failures` in a row, and only once its etcd has answered its own agent for `settledMs`, which outlasts a retry.
+   * If the connection opens, the request gets `patienceMs`, because a busy host answers late.
    */
-  clientProbe: { intervalMs: 3000, retryMs: 500, timeoutMs: 1500, failures: 3, settledMs: 5000 },
+  clientProbe: {
+    intervalMs: 3000,
+    retryMs: 500,
+    timeoutMs: 1500,
+    patienceMs: 5000,
+    failures: 3,
+    settledMs: 5000,
+  },
   /** The time over which a member's rate of applying entries is measured. A slow link delivers them in batches. */
   progressWindowMs: 20_000,
   /**

@@ -49,21 +49,34 @@ async function findFailingStep(
   }
 }
 
-/** Asks for a member's status as a new client would. A refusal by etcd's own auth shows that etcd serves. */
+/** A refusal by etcd's own auth shows that etcd serves. */
+async function askStatus(
+  to: Endpoint,
+  url: string,
+  tls: SecureContext | undefined,
+  timeoutMs: number,
+): Promise<'stranger' | 'unanswered' | undefined> {
+  const connection = new Connection(url, tls);
+  try {
+    const deadline = Date.now() + timeoutMs;
+    const { header } = await connection.call((client, options) => client.status(options), { deadline });
+    return toHexId(header.member_id) === to.id ? undefined : 'stranger';
+  } catch (error) {
+    return toEtcdError(error, to).kind === 'unreachable' ? 'unanswered' : undefined;
+  } finally {
+    connection.close();
+  }
+}
+
+/** Asks for a member's status as a new client would, and returns the step that fails. */
 export async function probeAsNewClient(
   to: Endpoint,
   url: string,
   tls: SecureContext | undefined,
 ): Promise<ClientFailureCause | undefined> {
-  const connection = new Connection(url, tls);
-  try {
-    const deadline = Date.now() + TIMING.clientProbe.timeoutMs;
-    const { header } = await connection.call((client, options) => client.status(options), { deadline });
-    return toHexId(header.member_id) === to.id ? undefined : 'stranger';
-  } catch (error) {
-    if (toEtcdError(error, to).kind !== 'unreachable') return undefined;
-  } finally {
-    connection.close();
-  }
-  return findFailingStep(url, tls);
+  const { timeoutMs, patienceMs } = TIMING.clientProbe;
+  const first = await askStatus(to, url, tls, timeoutMs);
+  if (first !== 'unanswered') return first;
+  const cause = await findFailingStep(url, tls);
+  return cause === 'unanswered' ? askStatus(to, url, tls, patienceMs) : cause;
 }

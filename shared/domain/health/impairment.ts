@@ -30,6 +30,10 @@ const canJudge = (prober: ObservedMember, { id }: ObservedMember): boolean =>
   !prober.own.sightings.some((it) => it.id === id && it.roundTripMs !== undefined) &&
   !prober.own.clientFailures?.some((it) => it.id === prober.id && it.cause === 'handshake');
 
+/** Whether a member is slow to answer even its own host. A late answer then says nothing about a client port. */
+const isOverloaded = ({ id, own }: ObservedMember): boolean =>
+  own?.sightings.some((it) => it.id === id && it.roundTripMs !== undefined) ?? false;
+
 /** Returns the hosts on which a new client is not served by this member, with the step that fails for each. */
 export function findClientFailures(
   member: ObservedMember,
@@ -46,6 +50,7 @@ export function findClientFailures(
   const failures = probers.flatMap((prober) => {
     const failure = prober.own?.clientFailures?.find((it) => it.id === id);
     if (failure?.url !== url) return [];
+    if (failure.cause === 'unanswered' && (isOverloaded(member) || isOverloaded(prober))) return [];
     const isNetworkFault = ['dropped', 'refused', 'unresolved'].includes(failure.cause);
     return isSettled || (isNetworkFault && !own?.quorum) ? { host: prober.host, cause: failure.cause } : [];
   });

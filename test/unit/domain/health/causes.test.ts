@@ -77,6 +77,14 @@ describe('a member that new clients cannot reach', () => {
       ({ fail, sight }) => [fail('a', 'c', 'unanswered'), sight('a', 'c', { roundTripMs: 500 })],
     ],
     [
+      'its host is overloaded',
+      ({ fail, sight }) => [fail('a', 'c', 'unanswered'), sight('c', 'c', { roundTripMs: 500 })],
+    ],
+    [
+      "the prober's host is overloaded",
+      ({ fail, sight }) => [fail('a', 'c', 'unanswered'), sight('a', 'a', { roundTripMs: 500 })],
+    ],
+    [
       'it has only just begun to answer again',
       ({ fail, observe }) => [
         fail('a', 'c', 'unanswered'),
