@@ -21,6 +21,13 @@ import { explainClientFailures } from './impairment.ts';
 export const findSlowDisk = ({ own }: ObservedMember): Reason | undefined =>
   own?.warnings.find(({ code }) => code === 'slow-disk');
 
+export const findThrottling = ({ own }: ObservedMember): Reason | undefined =>
+  own?.warnings.find(({ code }) => code === 'cpu-throttled');
+
+/** Returns what holds up a member on its own host. */
+const findLocalCause = (member: ObservedMember): Reason | undefined =>
+  findSlowDisk(member) ?? findThrottling(member);
+
 const findSighting = (from: ObservedMember, to: ObservedMember): ProbeResult | undefined =>
   from.own?.sightings.find(({ id }) => id === to.id);
 
@@ -45,8 +52,11 @@ function estimateIndex({ own }: ObservedMember, { observations }: Assessment): n
 export function findLag(member: ObservedMember, assessment: Assessment): Lag | undefined {
   const { own, because } = member;
   const leader = assessment.members.find(({ id }) => id !== undefined && id === assessment.leader);
-  if (!own?.status || own.quorum || !leader || leader === member || findSlowDisk(member)) return undefined;
+  if (!own?.status || own.quorum || !leader || leader === member || findLocalCause(member)) return undefined;
   if (because !== 'cut-off' && because !== 'unreachable') return undefined;
+  // Congestion also delays the member's own probes. If only those of its peers fail, its port is closed to them.
+  const probe = findSighting(member, leader);
+  if (because === 'unreachable' && probe?.failures === 0 && probe.steady && !probe.roundTripMs) return undefined;
   // On a congested link probes fail too. A follower that hears nothing forgets its leader within two seconds.
   const isReceiving =
     own.status.leader === leader.id || (own.progress?.idleMs ?? Infinity) < TIMING.electionGraceMs / 2;
@@ -58,12 +68,14 @@ export function findLag(member: ObservedMember, assessment: Assessment): Lag | u
   return { leader: leader.host, entries: gap, rates };
 }
 
-/** Every read goes through the leader, so its disk holds up the members that follow it, or did until just now. */
+/** Every read goes through the leader, so its disk or its CPU limit holds up the members that follow it, or did until just now. */
 function explainStalledLeader(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const followed = member.own?.status?.leader ?? assessment.leader;
   const leader = assessment.members.find(({ id }) => id !== undefined && id === followed);
-  const disk = leader && findSlowDisk(leader);
-  return disk && isConnected(member, assessment) ? leaderStalled(member.host, leader.host, disk) : undefined;
+  const cause = leader && findLocalCause(leader);
+  return cause && isConnected(member, assessment)
+    ? leaderStalled(member.host, leader.host, cause)
+    : undefined;
 }
 
 /** Returns the cause that the evidence shows, nearest to the member first, since each also looks like those after it. */
@@ -72,14 +84,21 @@ export function explainFromEvidence(member: ObservedMember, assessment: Assessme
   if (!own?.process || (own.quorum && health !== 'down')) return undefined;
   if (own.frozen && because === 'not-answering') return own.frozen;
   // A member that answers its own host, and none of the others, is cut off whatever its disk does.
-  const disk = because === 'unreachable' ? undefined : findSlowDisk(member);
-  if (disk || because === 'not-answering' || own.stage !== 'voter') return disk;
+  const local = because === 'unreachable' ? findThrottling(member) : findLocalCause(member);
+  if (local || because === 'not-answering' || own.stage !== 'voter') return local;
   const lag = findLag(member, assessment);
   return (
     explainClientFailures(member, assessment) ??
     explainStalledLeader(member, assessment) ??
     (lag && memberBehind(assessment.cluster.name, host, lag))
   );
+}
+
+/** Whether a member has answered on its own host well after its peers' probes began to fail, so that its host is up. */
+export function outlivesProbes(member: ObservedMember, { observations }: Assessment): boolean {
+  const self = findSighting(member, member);
+  const reportAgeMs = observations.find(({ observation }) => observation === member.own)?.ageMs ?? Infinity;
+  return self?.failures === 0 && self.ageMs + reportAgeMs + TIMING.steadyMs < member.downForMs;
 }
 
 /** Says what the probes show of a member that has no quorum while others have one. */
@@ -94,11 +113,11 @@ export function explainCutOff(member: ObservedMember, assessment: Assessment): R
     const peerMs = findSighting(member, peer)?.roundTripMs;
     if (peerMs !== undefined) return pathIsSlow(host, peer.host, peerMs);
   }
-  return cutOffUnexplained(host);
+  return cutOffUnexplained(assessment.cluster.name, host);
 }
 
 /** Warns of pairs of members that are slow to answer each other, while neither is slow to answer its own host. */
-export function slowLinks({ members }: Assessment): Reason[] {
+export function slowLinks({ cluster, members }: Assessment): Reason[] {
   const slowMs = (from: ObservedMember, to: ObservedMember) => {
     const sighting = findSighting(from, to);
     return sighting?.failures === 0 && !findSighting(from, from)?.roundTripMs
@@ -108,7 +127,7 @@ export function slowLinks({ members }: Assessment): Reason[] {
   return members.flatMap((one, index) =>
     members.slice(index + 1).flatMap((other) => {
       const [there, back] = [slowMs(one, other), slowMs(other, one)];
-      return there && back ? slowLink(one.host, other.host, Math.min(there, back)) : [];
+      return there && back ? slowLink(cluster.name, one.host, other.host, Math.min(there, back)) : [];
     }),
   );
 }

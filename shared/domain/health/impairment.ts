@@ -30,6 +30,10 @@ const canJudge = (prober: ObservedMember, { id }: ObservedMember): boolean =>
   !prober.own.sightings.some((it) => it.id === id && it.roundTripMs !== undefined) &&
   !prober.own.clientFailures?.some((it) => it.id === prober.id && it.cause === 'handshake');
 
+/** Whether a member is slow to answer even its own host. A late answer then says nothing about a client port. */
+const isOverloaded = ({ id, own }: ObservedMember): boolean =>
+  own?.sightings.some((it) => it.id === id && it.roundTripMs !== undefined) ?? false;
+
 /** Returns the hosts on which a new client is not served by this member, with the step that fails for each. */
 export function findClientFailures(
   member: ObservedMember,
@@ -46,6 +50,7 @@ export function findClientFailures(
   const failures = probers.flatMap((prober) => {
     const failure = prober.own?.clientFailures?.find((it) => it.id === id);
     if (failure?.url !== url) return [];
+    if (failure.cause === 'unanswered' && (isOverloaded(member) || isOverloaded(prober))) return [];
     const isNetworkFault = ['dropped', 'refused', 'unresolved'].includes(failure.cause);
     return isSettled || (isNetworkFault && !own?.quorum) ? { host: prober.host, cause: failure.cause } : [];
   });
@@ -54,18 +59,29 @@ export function findClientFailures(
   return isOnlyLocal ? [] : failures;
 }
 
+const SHORTAGES = ['open-files-low', 'cpu-throttled', 'connections-low'];
+
 export function explainClientFailures(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { host, placement } = member;
   const failures = findClientFailures(member, assessment);
   const cause = (failures.find((it) => it.host !== host) ?? failures[0])?.cause;
   if (!placement || cause === undefined) return undefined;
-  const target = { url: memberClientUrl(placement), port: placement.clientPort };
-  return clientPortUnreachable(
+  // An etcd that is short of descriptors, CPU or connections fails new clients first, and the network is then not at fault.
+  const shortage = member.own?.warnings.find(({ code }) => SHORTAGES.includes(code));
+  const target = {
+    cluster: assessment.cluster.name,
+    url: memberClientUrl(placement),
+    port: placement.clientPort,
+  };
+  const reason = clientPortUnreachable(
     host,
     target,
     failures.map((it) => it.host),
     cause,
   );
+  return shortage && (cause === 'unanswered' || shortage.code === 'connections-low')
+    ? { ...reason, message: `${reason.message}; ${shortage.message}`, hint: shortage.hint }
+    : reason;
 }
 
 /** Returns what is wrong with a member that serves its own agent. */

@@ -8,6 +8,7 @@ import { Scene } from '../../../support/scene.ts';
 
 const LAPSED = { quorum: false, contactAgeMs: 9000, roster: undefined };
 const SLOW_DISK = { code: 'slow-disk', message: 'the disk is slow', hint: 'Give it a faster one.' };
+const THROTTLED = { code: 'cpu-throttled', message: 'etcd is short of CPU', hint: 'Lift the limit.' };
 const progress = (entriesPerSecond: number, more = {}) => ({
   answeringMs: 60_000,
   entriesPerSecond,
@@ -76,6 +77,14 @@ describe('a member that new clients cannot reach', () => {
       ({ fail, sight }) => [fail('a', 'c', 'unanswered'), sight('a', 'c', { roundTripMs: 500 })],
     ],
     [
+      'its host is overloaded',
+      ({ fail, sight }) => [fail('a', 'c', 'unanswered'), sight('c', 'c', { roundTripMs: 500 })],
+    ],
+    [
+      "the prober's host is overloaded",
+      ({ fail, sight }) => [fail('a', 'c', 'unanswered'), sight('a', 'a', { roundTripMs: 500 })],
+    ],
+    [
       'it has only just begun to answer again',
       ({ fail, observe }) => [
         fail('a', 'c', 'unanswered'),
@@ -86,6 +95,17 @@ describe('a member that new clients cannot reach', () => {
     const cluster = formed();
     arrange(cluster);
     expect(cluster.view().health).toBe('healthy');
+  });
+
+  test('points to a shortage on its host, if that explains the step that fails', () => {
+    const reasonAfter = (cause: string) => {
+      const { fail, observe, view } = formed();
+      observe('c', { warnings: [THROTTLED] });
+      fail('a', 'c', cause);
+      return memberOn(view(), 'c').reason;
+    };
+    expect(reasonAfter('unanswered').hint).toBe(THROTTLED.hint);
+    expect(reasonAfter('dropped').hint).toContain('Open TCP port');
   });
 
   test('is no alarm if it is a witness', () => {
@@ -118,6 +138,18 @@ test.for<[string, (it: Formed) => unknown, string, RegExp]>([
     ({ observe }) => observe('a', { warnings: [SLOW_DISK] }),
     'leader-stalled',
     /its leader, a,/,
+  ],
+  [
+    'its CPU limit',
+    ({ observe }) => observe('c', { warnings: [THROTTLED] }),
+    'cpu-throttled',
+    /short of CPU/,
+  ],
+  [
+    "the leader's CPU limit",
+    ({ observe }) => observe('a', { warnings: [THROTTLED] }),
+    'leader-stalled',
+    /its leader, a, which is short of CPU/,
   ],
   [
     'a backlog that grows',
@@ -176,6 +208,31 @@ test.for<[string, (it: Formed) => unknown, string, RegExp]>([
     health: 'down',
     reason: { code, message: expect.stringMatching(message) },
   });
+});
+
+test.for([
+  ['has answered its own agent since', 9000, /although it answers on its own host.*open TCP port 2380/],
+  ['may have died with its host just now', 1000, /Check that c is up/],
+] as const)('a member that no peer reaches, and that %s', ([, ageMs, text]) => {
+  const { observe, sight, view } = formed();
+  observe('c', { ...LAPSED, contactAgeMs: 20_000 });
+  sight('c', 'c', { ageMs: 100 });
+  for (const from of 'ab') sight(from, 'c', { failures: 9, ageMs });
+  const { code, message, hint } = memberOn(view(), 'c').reason;
+  expect(code).toBe('member-unreachable');
+  expect(`${message} ${hint}`).toMatch(text);
+});
+
+test.for([
+  ['prompt', {}, 'member-unreachable'],
+  ['slow', { roundTripMs: 500 }, 'member-behind'],
+] as const)('a follower with a backlog that no peer reaches, whose own probes are %s', ([, probe, code]) => {
+  const { observe, sight, status, view } = formed();
+  observe('c', { ...LAPSED, contactAgeMs: 20_000 });
+  status('a', { appliedIndex: 109 });
+  sight('c', 'a', probe);
+  for (const from of 'ab') sight(from, 'c', { failures: 9, ageMs: 9000 });
+  expect(memberOn(view(), 'c').reason.code).toBe(code);
 });
 
 test('a link is slow only if both ends say so, and neither is slow itself', () => {
