@@ -71,6 +71,15 @@ export class HealthMonitor {
     return this.#targets().filter((it) => voters.includes(it.id) && this.#peerProber.answers(it));
   }
 
+  /** Returns for how long each voter, this member included, has answered on its peer port. */
+  votersAnsweringMs(): number[] {
+    const voters = this.statusProber?.listed.filter(({ learner }) => !learner) ?? [];
+    return voters.map(({ id }) => {
+      const target = this.#targets().find((it) => it.id === id);
+      return target ? this.#peerProber.answeringMs(target) : 0;
+    });
+  }
+
   /** Whether this process answers on its peer port as the expected member, and not as some other etcd. */
   async answers(assignment: JoinedAssignment, process: EtcdProcess): Promise<boolean> {
     const self = ownEndpoint(assignment, process.address, process.tls);

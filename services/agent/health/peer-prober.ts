@@ -72,6 +72,12 @@ export class PeerProber {
     return this.#states.get(peerKey(target))?.failures === 0;
   }
 
+  /** For how long every probe of a member has succeeded, or 0. */
+  answeringMs(target: Endpoint): number {
+    const state = this.#states.get(peerKey(target));
+    return state?.failures === 0 ? this.#deps.clock.now() - state.since : 0;
+  }
+
   get allAnswer(): boolean {
     return this.#targets().every((target) => this.answers(target));
   }
