@@ -82,6 +82,8 @@ export const TIMING = {
   stopGraceMs: 10_000,
   /** A restart begins this long after its step, so that the proxies have heard of it and closed their idle connections. */
   leaveMemberMs: 400,
+  /** etcd refuses to remove a running voter until the voters have been connected for this long. */
+  etcdSettlingMs: 5000,
   /** A member that is about to be removed gets this long to send its clients away, and to finish their open calls. */
   finishCallsMs: 250,
   /**

@@ -50,6 +50,8 @@ export interface OwnMember {
   reason(): Reason | undefined;
   /** Reads the member's status now, so that the next report carries it. */
   probeStatus(): Promise<void>;
+  /** Returns for how long each voter, this member included, has answered on its peer port. */
+  votersAnsweringMs(): number[];
   /** Whether the assignment asks for a different launch from the one that etcd was last started with. */
   needsRestart(): boolean;
   /** Whether etcd runs with TLS files, a key or a scheme that the assignment has made obsolete. */

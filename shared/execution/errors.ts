@@ -8,13 +8,17 @@ import type { Attempt, OwnMember } from './context.ts';
 
 export const RETRIED = 'This is tried again for as long as it takes.';
 
+const onceConnected = (action: Action): string =>
+  `etcd will ${describeStep(action)} once its voters have been connected for 5 s`;
+
+export const waitForSettling = (action: Action): Attempt => ({
+  state: 'waiting',
+  reason: { code: 'etcd-settling', host: action.host, message: onceConnected(action), hint: RETRIED },
+});
+
 /** The refusals from etcd that end by themselves. Only their text identifies them. */
 const TRANSIENT: [RegExp, code: ReasonCode, (action: Action) => string][] = [
-  [
-    /unhealthy cluster/,
-    'etcd-settling',
-    (action) => `etcd will ${describeStep(action)} once its voters have been connected for 5 s`,
-  ],
+  [/unhealthy cluster/, 'etcd-settling', onceConnected],
   [
     /not enough started members/,
     'etcd-settling',

@@ -18,6 +18,8 @@ interface GuardedCall {
   isDone(listed: MemberListEntry[]): boolean;
   /** Sends the call to the leader, if the leader answers this agent. */
   prefersLeader?: boolean;
+  /** The member that the step names has closed its client port, so it cannot be asked to hand over leadership. */
+  isTargetStopping?: boolean;
   /** Throws if the member that the step names is not fit for the call. It runs at the same time as the quorum check. */
   checkTarget?(target: Endpoint): Promise<unknown>;
   /** Sends the call. Without this method, the attempt is done once the checks have passed. */
@@ -129,7 +131,7 @@ export async function attemptGuardedCall(
   const toEndpoint = (entry: MemberListEntry) => listedEndpoint(entry, assignment);
   const [target] = listed.filter(({ id }) => id === targetId(action)).map(toEndpoint);
   const voters = quorum.voters.map(toEndpoint);
-  if (target && hasEffect(action, 'removes', 'stops', 'restarts', 'pauses')) {
+  if (target && !call.isTargetStopping && hasEffect(action, 'removes', 'stops', 'restarts', 'pauses')) {
     // Without this, clients would wait out an election. A leader that does not answer is about to be voted out anyway.
     const moved = await orError(moveLeaderOff(target, through, voters, context));
     if (moved === true) return { state: 'again' };

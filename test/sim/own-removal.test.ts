@@ -73,3 +73,42 @@ test('a member starts again if another is lost before the removal is sent', () =
       world.boot(lost);
     }),
   ));
+
+test.for(['leader', 'follower'])(
+  'the quorum is kept if a %s is lost while a fourth member is stopping',
+  (role) =>
+    expectClean(
+      defineScenario(HOSTS, async (context) => {
+        const { world, send } = context;
+        const { leaving, acts, group } = await formAndWatch(context, HOSTS);
+        const follower = HOSTS.find((host) => host !== leaving && host !== group.leader.host);
+        const lost = role === 'leader' ? group.leader.host : follower;
+        await send('remove', { hosts: [leaving] });
+        await world.run(1000, () => acts.length > 0);
+        world.powerOff(lost);
+        const hasMajority = () =>
+          group.voters.filter(({ id }) => group.nodeOf(id)).length > group.voters.length / 2;
+        await world.run(15_000, () => !hasMajority());
+        expect({ kept: hasMajority(), voters: group.voters.length }).toEqual({ kept: true, voters: 3 });
+        world.boot(lost);
+      }),
+    ),
+);
+
+test('a member is not stopped until etcd would take its removal', () =>
+  expectClean(
+    defineScenario(HOSTS.slice(0, 3), async (context) => {
+      const { world, send } = context;
+      const { leaving, acts, group } = await formAndWatch(context, HOSTS.slice(0, 3));
+      const restarted = HOSTS.find((host) => host !== leaving && host !== group.leader.host);
+      world.powerOff(restarted);
+      await world.run(6000);
+      world.boot(restarted);
+      await world.run(2000);
+      await send('remove', { hosts: [leaving] });
+      await world.run(2000);
+      expect(acts).toEqual([]);
+      await world.run(10_000, () => group.voters.length === 2);
+      expect(acts).toEqual([`${leaving} stops`, `${leaving} removes a member that votes`]);
+    }),
+  ));

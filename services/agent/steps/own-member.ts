@@ -74,6 +74,7 @@ export function ownMember(
     },
     reason: () => supervisor.reason,
     probeStatus: () => monitor.probeStatus(),
+    votersAnsweringMs: () => monitor.votersAnsweringMs(),
     needsRestart: () => launcher.isBehind(assignment),
     needsReload: () => launcher.needsReload(assignment),
     checkTlsFiles() {

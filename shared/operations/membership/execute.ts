@@ -1,8 +1,10 @@
 import { TIMING } from '../../contracts/timing.ts';
-import type { Execute } from '../../execution/context.ts';
-import { explainErrors } from '../../execution/errors.ts';
+import { quorumSize } from '../../domain/model/state.ts';
+import type { CallContext, Execute, OwnMember } from '../../execution/context.ts';
+import { explainErrors, waitForSettling } from '../../execution/errors.ts';
 import { attemptGuardedCall, makeSafeToStop } from '../../execution/guarded-call.ts';
 import { sleep } from '../../runtime/clock.ts';
+import type { ActionOf } from '../step-definition.ts';
 import { stepDownBefore } from './steps.ts';
 
 export const executeAddLearner: Execute<'add-learner'> = (action, context) =>
@@ -21,25 +23,36 @@ export const executePromote: Execute<'promote'> = (action, context) =>
     send: (through) => context.etcd.promote(through, action.memberId),
   });
 
-const attemptRemoval: Execute<'remove'> = (action, context) =>
+const attemptRemoval = (action: ActionOf<'remove'>, context: CallContext, isTargetStopping = false) =>
   attemptGuardedCall(action, context, {
     isDone: (listed) => !listed.some(({ id }) => id === action.memberId),
+    isTargetStopping,
     send: (through) => context.etcd.remove(through, action.memberId),
   });
 
-/** Removes a member that is stopping. etcd refuses that until the other voters have been connected for 5 s. */
+/**
+ * Removes a member that is stopping. If another voter has just failed, the quorum depends on this member's vote until
+ * it is removed, so this goes on trying, through an election too, for as long as the member runs.
+ */
 const removeOnceCallsEnd: Execute<'remove'> = async (action, context) => {
-  const { clock, signal, stillOpen } = context;
-  const deadline = clock.now() + TIMING.stopGraceMs;
+  const { own, clock, signal } = context;
+  // etcd would skip its own check of the other voters for a member that has exited.
+  const stillOpen = () => context.stillOpen() && own.process() !== undefined;
   await sleep(clock, TIMING.finishCallsMs, signal);
   for (;;) {
-    // The step also closes when it is done, which one more attempt finds out without sending anything.
-    const isLast = !stillOpen() || clock.now() > deadline;
-    const result = await explainErrors(action, attemptRemoval(action, context));
-    if (isLast || (result.state !== 'again' && result.state !== 'waiting')) return result;
-    if (result.state === 'waiting') await sleep(clock, TIMING.stepBackoff.maxMs, signal);
+    // The member also exits when it has been removed, which one more attempt finds out without sending anything.
+    const isLast = !stillOpen();
+    const result = await explainErrors(action, attemptRemoval(action, { ...context, stillOpen }, true));
+    if (isLast || result.state === 'done' || result.state === 'blocked') return result;
+    if (result.state !== 'again') await sleep(clock, TIMING.stepBackoff.maxMs, signal);
   }
 };
+
+/** Whether etcd would take the removal of a running voter now. This is etcd's own rule, on the agent's evidence. */
+function isSettled({ votersAnsweringMs }: OwnMember): boolean {
+  const ages = votersAnsweringMs();
+  return ages.filter((ms) => ms >= TIMING.etcdSettlingMs).length - 1 >= quorumSize(ages.length - 1);
+}
 
 /**
  * Removes the agent's own member without failing its clients' calls. An etcd that learns of its removal exits at once,
@@ -48,11 +61,18 @@ const removeOnceCallsEnd: Execute<'remove'> = async (action, context) => {
  * spare it.
  */
 const removeOwnMember: Execute<'remove'> = async (action, context) => {
-  const { own, etcd, clock, stillOpen } = context;
+  const { own, etcd, clock, notes, stillOpen } = context;
   const [process, self] = [own.process(), own.endpoint()];
   // No member is stopped that could not start again, or whose agent etcd's auth would not let remove it.
   if (!process || !self || (await own.checkRestart()) || (await etcd.read(self)))
     return attemptRemoval(action, context);
+  if (!isSettled(own)) {
+    // A stop before etcd takes the removal would leave the cluster short of a voter for seconds.
+    const since = notes.get('unsettled-since') ?? clock.now();
+    notes.set('unsettled-since', since);
+    const isDue = clock.now() - since < TIMING.etcdSettlingMs + TIMING.probeTimeoutMs;
+    return isDue ? waitForSettling(action) : attemptRemoval(action, context);
+  }
   const endWatch = await etcd.openWatch(self);
   try {
     const safety = await makeSafeToStop(stepDownBefore(action), context);

@@ -2,9 +2,11 @@ import type { Action, Step } from '../../contracts/steps.ts';
 import { checkCapabilities, hostNeeds } from '../../domain/engine/capabilities.ts';
 import { guard } from '../../domain/engine/guard.ts';
 import { hasLeft } from '../../domain/health/assess.ts';
-import type { Assessment } from '../../domain/health/assessment.ts';
+import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { currentMembership } from '../../domain/health/membership.ts';
 import { stepDownBefore } from './steps.ts';
+
+const isServing = ({ health, own }: ObservedMember): boolean => health === 'up' && own?.quorum === true;
 
 /**
  * Whether a member's own agent should execute its removal, which lets it finish its clients' calls first. That stops
@@ -15,8 +17,7 @@ export function canRemoveItself(action: Action, assessment: Assessment): boolean
   return (
     action.kind === 'remove' &&
     member?.role === 'voter' &&
-    member.health === 'up' &&
-    member.own?.quorum === true &&
+    isServing(member) &&
     !member.witness &&
     !member.drain &&
     !checkCapabilities(
@@ -29,11 +30,13 @@ export function canRemoveItself(action: Action, assessment: Assessment): boolean
 }
 
 /**
- * Whether an open removal stays with the member's own agent. It goes to another voter's at the first obstacle, since
- * what is wrong with that host may be the reason why it leaves.
+ * Whether an open removal stays with the member's own agent. It goes to another voter's at the first obstacle on that
+ * host, since that may be the reason why it leaves. Another voter's failure is no such obstacle: the member may be
+ * stopping already, and its agent would end it when the quorum needs its vote.
  */
 export function keepsOwnRemoval(step: Step, assessment: Assessment): boolean {
   const member = assessment.members.find(({ incarnation }) => incarnation === step.executor);
-  if (!member?.own || (member.own.step?.id === step.id && member.own.step.reason)) return false;
-  return hasLeft(member, assessment.memberList) || canRemoveItself(step.action, assessment);
+  const reason = member?.own?.step?.id === step.id ? member.own.step.reason : undefined;
+  if (!member?.own || (reason && reason.code !== 'etcd-settling')) return false;
+  return hasLeft(member, assessment.memberList) || isServing(member);
 }

@@ -33,7 +33,7 @@ async function writeDuring(url: string, credentials, change: () => Promise<unkno
         .put(`writer-${index}`)
         .value(tally.writes)
         .exec()
-        .catch((error) => tally.failures.push(error.message));
+        .catch((error) => tally.failures.push(`${new Date().toISOString()} ${error.message}`));
       await delay(10);
     }
   });
