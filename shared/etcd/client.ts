@@ -94,7 +94,7 @@ export interface Etcd {
   moveLeader(leader: Endpoint, toId: string): Promise<void>;
   /**
    * Opens a watch, and returns a function that ends it. An etcd that is told to stop closes its client port at once,
-   * but goes on voting while a watch is open, for up to its request timeout of 7 s.
+   * but from 3.5.18 on it goes on voting while a watch is open, for up to its request timeout of 7 s.
    */
   openWatch(member: Endpoint): Promise<() => void>;
   /** It asks the peer port, which answers with no quorum and no login. */

@@ -13,3 +13,7 @@ export const parseMinor = (text: string | undefined): number | undefined =>
 /** Says whether `version` is the wanted one, which may leave out the patch number. */
 export const isVersion = (version: string, wanted: string): boolean =>
   version === wanted || version.startsWith(`${wanted}.`);
+
+/** Says whether this etcd lets open calls end when it is told to stop. An older one drops them, and exits at once. */
+export const stopsGracefully = (version: string): boolean =>
+  version.localeCompare('3.5.18', 'en', { numeric: true }) >= 0;

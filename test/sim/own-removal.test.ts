@@ -4,8 +4,8 @@ import { defineScenario, type ScenarioContext } from './scenarios.ts';
 const HOSTS = ['a', 'b', 'c', 'd'];
 
 /** Forms a cluster, and notes each etcd that is told to stop and each removal that is sent. */
-async function formAndWatch({ world, complete }: ScenarioContext, hosts: string[]) {
-  await complete('form', { hosts, tls: 'off' });
+async function formAndWatch({ world, complete }: ScenarioContext, hosts: string[], set = {}) {
+  await complete('form', { hosts, tls: 'off', set });
   await world.run(6000);
   const [group] = world.network.groups.values();
   const leaving = hosts.find((host) => host !== group.leader.host);
@@ -39,6 +39,15 @@ test('a member that the others cannot spare is removed without being stopped', (
   expectClean(
     defineScenario(['a', 'b'], async (context) => {
       const { leaving, acts, group } = await formAndWatch(context, ['a', 'b']);
+      await context.complete('remove', { hosts: [leaving] });
+      expect(acts[0]).toBe(`${group.leader.host} removes a member that votes`);
+    }),
+  ));
+
+test('a member whose etcd would exit at once is removed without being stopped', () =>
+  expectClean(
+    defineScenario(HOSTS, async (context) => {
+      const { leaving, acts, group } = await formAndWatch(context, HOSTS, { 'enable-grpc-gateway': 'false' });
       await context.complete('remove', { hosts: [leaving] });
       expect(acts[0]).toBe(`${group.leader.host} removes a member that votes`);
     }),

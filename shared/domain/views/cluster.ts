@@ -5,6 +5,7 @@ import { withHold } from '../access/holds.ts';
 import { zoneWarnings } from '../engine/zone-spread.ts';
 import { countedVoters } from '../health/assess.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
+import { finishesCalls } from '../health/graceful-stop.ts';
 import { clusterVerdict, isSettled, quorumStatus } from '../health/verdict.ts';
 import { listedCertificates } from '../model/certificates.ts';
 import { firstExpiry, newestAuthorities, trustName } from '../model/pki.ts';
@@ -45,12 +46,12 @@ function findZoneTolerance(assessment: Assessment, failureTolerance: number | nu
   return Math.min(failureTolerance, zoneTolerance(working.map(zoneOfMember), ours.length + foreign.length));
 }
 
-const isAboutToStop = (member: ObservedMember, { step }: Cluster): boolean =>
+const isAboutToStop = (member: ObservedMember, cluster: Cluster): boolean =>
   member.health === 'up' &&
-  member.own?.status !== undefined &&
+  finishesCalls(member, cluster) &&
   (!isWanted(member) ||
     member.drain !== undefined ||
-    (step?.action.member === member.incarnation && hasEffect(step.action, 'restarts')));
+    (cluster.step?.action.member === member.incarnation && hasEffect(cluster.step.action, 'restarts')));
 
 export function clusterView(assessment: Assessment): ClusterView {
   const { cluster, members, missing } = assessment;

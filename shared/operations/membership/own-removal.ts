@@ -3,6 +3,7 @@ import { checkCapabilities, hostNeeds } from '../../domain/engine/capabilities.t
 import { guard } from '../../domain/engine/guard.ts';
 import { hasLeft } from '../../domain/health/assess.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
+import { finishesCalls } from '../../domain/health/graceful-stop.ts';
 import { currentMembership } from '../../domain/health/membership.ts';
 import { stepDownBefore } from './steps.ts';
 
@@ -18,6 +19,7 @@ export function canRemoveItself(action: Action, assessment: Assessment): boolean
     action.kind === 'remove' &&
     member?.role === 'voter' &&
     isServing(member) &&
+    finishesCalls(member, assessment.cluster) &&
     !member.witness &&
     !member.drain &&
     !checkCapabilities(

@@ -2,18 +2,19 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { cliJson, issue } from '../../support/certificates.ts';
+import { etcdRelease, getNewestEtcd } from '../../support/etcd-versions.ts';
 import { followersOf, formWhole, memberOn } from '../../support/health.ts';
 import { replaceAllMembers, SIX_HOSTS } from '../../support/renew-members.ts';
-import { STEADY_LEADER } from '../../support/rollout.ts';
+import { offering, STEADY_LEADER } from '../../support/rollout.ts';
 import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
 import { etcdClient } from '../../support/writer.ts';
 
-async function form(site: Site, hosts: string[], tls: string) {
+async function form(site: Site, hosts: string[], tls: string, etcd: { etcd: string; version: string }) {
   await site.startServer();
-  await site.startAgents(hosts);
-  return formWhole(site, 'prod', hosts.slice(0, 3), { tls, set: STEADY_LEADER });
+  await site.startAgents(hosts, offering([etcd]));
+  return formWhole(site, 'prod', hosts.slice(0, 3), { tls, set: STEADY_LEADER, etcdVersion: etcd.version });
 }
 
 async function issueCredentials(site: Site) {
@@ -52,8 +53,9 @@ async function writeDuring(url: string, credentials, change: () => Promise<unkno
 
 test.for(['on', 'off'])(
   'with TLS %s, no write through the proxy fails while leadership moves and all members are replaced and restarted',
+  { timeout: 600_000 },
   async (tls, { site }) => {
-    const view = await form(site, SIX_HOSTS, tls);
+    const view = await form(site, SIX_HOSTS, tls, await etcdRelease('3.5'));
     const app = await site.grant('web', 'app', { clusters: ['prod'] });
     const address = `127.0.0.1:${site.ports.take()}`;
     await site.launch(['proxy', 'prod', '--listen', address, '--credentials', app]).printed('leads to');
@@ -71,26 +73,32 @@ test.for(['on', 'off'])(
   },
 );
 
-test('a follower that is replaced removes itself in one step, and subscribers learn the new endpoints', async ({
-  site,
-}) => {
-  const before = await form(site, ['a', 'b', 'c', 'd'], 'on');
-  const [leaving] = followersOf(before);
-  const follower = site.launch(['events', 'prod', '--follow', '--json']);
-  await follower.printed('endpoints.changed');
+test.for([
+  { minor: '3.5', by: 'its own agent' },
+  { minor: '3.4', by: 'another agent' },
+])(
+  'on etcd $minor, $by removes a follower in one step, and subscribers learn the new endpoints',
+  async ({ minor, by }, { site }) => {
+    const before = await form(site, ['a', 'b', 'c', 'd'], 'on', await getNewestEtcd(minor));
+    const [leaving] = followersOf(before);
+    const follower = site.launch(['events', 'prod', '--follow', '--json']);
+    await follower.printed('endpoints.changed');
 
-  await cliJson(site, 'replace', 'prod', leaving, 'd');
+    await cliJson(site, 'replace', 'prod', leaving, 'd');
 
-  const after = await site.quorate.cluster('prod');
-  const [gone, joined] = [memberOn(before, leaving).clientUrl, memberOn(after, 'd').clientUrl];
-  await follower.printed(`"removed":["${gone}"]`);
-  const events = await site.events('prod');
-  expect(events.filter(({ type }) => type === 'endpoints.changed').slice(-2)).toMatchObject([
-    { added: [joined], removed: [], endpoints: expect.arrayContaining([...before.endpoints, joined]) },
-    { added: [], removed: [gone], endpoints: after.endpoints },
-  ]);
-  const removals = events.flatMap((event) =>
-    event.type === 'step.opened' && event.step.action.kind === 'remove' ? event.step : [],
-  );
-  expect(removals.map(({ executor, action }) => executor === action.member)).toEqual([true]);
-});
+    const after = await site.quorate.cluster('prod');
+    const [gone, joined] = [memberOn(before, leaving).clientUrl, memberOn(after, 'd').clientUrl];
+    await follower.printed(`"removed":["${gone}"]`);
+    const events = await site.events('prod');
+    expect(events.filter(({ type }) => type === 'endpoints.changed').slice(-2)).toMatchObject([
+      { added: [joined], removed: [], endpoints: expect.arrayContaining([...before.endpoints, joined]) },
+      { added: [], removed: [gone], endpoints: after.endpoints },
+    ]);
+    const removals = events.flatMap((event) =>
+      event.type === 'step.opened' && event.step.action.kind === 'remove' ? event.step : [],
+    );
+    expect(removals.map(({ executor, action }) => executor === action.member)).toEqual([
+      by === 'its own agent',
+    ]);
+  },
+);
