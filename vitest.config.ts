@@ -36,7 +36,10 @@ const boot = {
 };
 
 /** These choose their own versions of etcd, so the matrix would only repeat them. */
-const OWN_VERSIONS = ['test/e2e/rollouts/{version-chain,downgrade,upgrade}.slow.test.ts'];
+const OWN_VERSIONS = [
+  'test/e2e/rollouts/{version-chain,downgrade,upgrade}.slow.test.ts',
+  'test/e2e/interfaces/no-failed-calls.slow.test.ts',
+];
 
 /** `npm test` has to stay within minutes, and network namespaces need Linux and privileges. */
 const BY_MODE = {
