@@ -1,11 +1,15 @@
 import { TIMING } from '../../contracts/timing.ts';
 import { quorumSize } from '../../domain/model/state.ts';
+import { EtcdError, orError } from '../../etcd/client.ts';
 import type { CallContext, Execute, OwnMember } from '../../execution/context.ts';
 import { explainErrors, waitForSettling } from '../../execution/errors.ts';
 import { attemptGuardedCall, makeSafeToStop } from '../../execution/guarded-call.ts';
 import { sleep } from '../../runtime/clock.ts';
 import type { ActionOf } from '../step-definition.ts';
 import { stepDownBefore } from './steps.ts';
+
+/** How often a member's own agent tries to begin its removal before it reports an outage. */
+const OWN_ATTEMPTS = 3;
 
 export const executeAddLearner: Execute<'add-learner'> = (action, context) =>
   attemptGuardedCall(action, context, {
@@ -35,9 +39,14 @@ const attemptRemoval = (action: ActionOf<'remove'>, context: CallContext, isTarg
  * it is removed, so this goes on trying, through an election too, for as long as the member runs.
  */
 const removeOnceCallsEnd: Execute<'remove'> = async (action, context) => {
-  const { own, clock, signal } = context;
+  const { own, etcd, clock, notes, signal } = context;
+  notes.set('stopped', clock.now());
   // etcd would skip its own check of the other voters for a member that has exited.
   const stillOpen = () => context.stillOpen() && own.process() !== undefined;
+  // etcd sends its clients away as it closes its client port, which a busy host does late.
+  const self = own.endpoint();
+  while (self && stillOpen() && !((await orError(etcd.status(self))) instanceof EtcdError))
+    await sleep(clock, TIMING.stepBackoff.firstMs, signal);
   await sleep(clock, TIMING.finishCallsMs, signal);
   for (;;) {
     // The member also exits when it has been removed, which one more attempt finds out without sending anything.
@@ -63,8 +72,8 @@ function isSettled({ votersAnsweringMs }: OwnMember): boolean {
 const removeOwnMember: Execute<'remove'> = async (action, context) => {
   const { own, etcd, clock, notes, stillOpen } = context;
   const [process, self] = [own.process(), own.endpoint()];
-  // No member is stopped that could not start again, or whose agent etcd's auth would not let remove it.
-  if (!process || !self || (await own.checkRestart()) || (await etcd.read(self)))
+  // No member is stopped twice, nor one that could not start again, or whose agent etcd's auth would not let remove it.
+  if (!process || !self || notes.has('stopped') || (await own.checkRestart()) || (await etcd.read(self)))
     return attemptRemoval(action, context);
   if (!isSettled(own)) {
     // A stop before etcd takes the removal would leave the cluster short of a voter for seconds.
@@ -87,5 +96,13 @@ const removeOwnMember: Execute<'remove'> = async (action, context) => {
   }
 };
 
-export const executeRemove: Execute<'remove'> = (action, context) =>
-  (action.member === context.assignment.member ? removeOwnMember : attemptRemoval)(action, context);
+export const executeRemove: Execute<'remove'> = async (action, context) => {
+  const { assignment, notes } = context;
+  if (action.member !== assignment.member) return attemptRemoval(action, context);
+  const result = await explainErrors(action, removeOwnMember(action, context));
+  if (result.state !== 'outage' || notes.has('stopped')) return result;
+  // A reported outage passes the step to another agent, which one slow answer is no reason for.
+  const outages = (notes.get('outages') ?? 0) + 1;
+  notes.set('outages', outages);
+  return outages < OWN_ATTEMPTS ? { state: 'again' } : result;
+};
