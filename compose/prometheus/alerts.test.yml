@@ -105,6 +105,74 @@ tests:
           - { labels: '{alertname="QuorateSnapshotOverdue", severity="warning", cluster="old"}', value: 1 }
           - { labels: '{alertname="QuorateClusterWarning", severity="warning", cluster="cut"}', value: 1 }
 
+  - name: a held replacement raises one alert, even while what holds it changes
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'quorate_cluster_warnings{instance="s1", cluster="prod", code="no-spare"}', values: 1x19 stale }
+      - { series: 'quorate_cluster_warnings{instance="s1", cluster="prod", code="fleet-brake"}', values: _x20 1x40 }
+      - { series: 'quorate_cluster_warnings{instance="s1", cluster="sick", code="replacements-limited"}', values: 1x60 }
+    promql_expr_test:
+      - { expr: *byCluster, eval_time: 4m, exp_samples: [] }
+      - expr: *byCluster
+        eval_time: 21m
+        exp_samples:
+          - { labels: '{alertname="QuorateReplacementHeld", severity="warning", cluster="prod"}', value: 1 }
+          - { labels: '{alertname="QuorateReplacementHeld", severity="warning", cluster="sick"}', value: 1 }
+
+  - name: a replacement is told at once, and other automatic acts are not
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'quorate_autopilot_recent_acts{instance="s1", cluster="prod", act="replace"}', values: 0x9 1x50 }
+      - { series: 'quorate_autopilot_recent_acts{instance="s1", cluster="prod", act="prepare-spare"}', values: 1x60 }
+      - { series: 'quorate_autopilot_recent_acts{instance="s1", cluster="other", act="defrag"}', values: 2x60 }
+    promql_expr_test:
+      - { expr: *byCluster, eval_time: 9m, exp_samples: [] }
+      - expr: *byCluster
+        eval_time: 10m
+        exp_samples:
+          - { labels: '{alertname="QuorateMemberReplaced", severity="warning", cluster="prod"}', value: 1 }
+
+  - name: the loss of the last spare warns, unless there never was one or replacement is off
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'quorate_cluster_usable_spares{instance="s1", cluster="used"}', values: 1x9 0x50 }
+      - { series: 'quorate_cluster_usable_spares{instance="s1", cluster="left"}', values: 2x9 1x50 }
+      - { series: 'quorate_cluster_usable_spares{instance="s1", cluster="never"}', values: 0x60 }
+      - { series: 'quorate_cluster_usable_spares{instance="s1", cluster="off"}', values: 1x9 0x50 }
+      - { series: 'quorate_cluster_replace_after_seconds{instance="s1", cluster="used"}', values: 600x60 }
+      - { series: 'quorate_cluster_replace_after_seconds{instance="s1", cluster="left"}', values: 600x60 }
+      - { series: 'quorate_cluster_replace_after_seconds{instance="s1", cluster="never"}', values: 600x60 }
+    promql_expr_test:
+      - { expr: *byCluster, eval_time: 35m, exp_samples: [] }
+      - expr: *byCluster
+        eval_time: 45m
+        exp_samples:
+          - { labels: '{alertname="QuorateSparesExhausted", severity="warning", cluster="used"}', value: 1 }
+
+  - name: a zone that holds the quorum warns if there is room elsewhere, or a healthy cluster was better spread
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'quorate_cluster_warnings{instance="s1", cluster="room", code="zone-holds-quorum"}', values: 1x60 }
+      - { series: 'quorate_cluster_zone_tolerance{instance="s1", cluster="room"}', values: 1 0x59 }
+      - { series: 'quorate_cluster_zone_tolerance{instance="s1", cluster="narrowed"}', values: 1x9 0x50 }
+      - { series: 'quorate_cluster_zone_tolerance{instance="s1", cluster="one-rack"}', values: 0x60 }
+      - { series: 'quorate_cluster_zone_tolerance{instance="s1", cluster="down"}', values: 1x9 0x50 }
+      - { series: 'quorate_cluster_health{instance="s1", cluster="room", health="healthy"}', values: 1x60 }
+      - { series: 'quorate_cluster_health{instance="s1", cluster="narrowed", health="healthy"}', values: 1x60 }
+      - { series: 'quorate_cluster_health{instance="s1", cluster="one-rack", health="healthy"}', values: 1x60 }
+      - { series: 'quorate_cluster_health{instance="s1", cluster="down", health="healthy"}', values: 1x9 0x50 }
+    promql_expr_test:
+      - { expr: *byCluster, eval_time: 14m, exp_samples: [] }
+      - expr: *byCluster
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="QuorateZoneHoldsQuorum", severity="warning", cluster="room"}', value: 1 }
+          - { labels: '{alertname="QuorateZoneHoldsQuorum", severity="warning", cluster="narrowed"}', value: 1 }
+
   - name: a certificate that is due warns, and so does a silent host unless it is drained
     interval: 1m
     input_series:

@@ -73,12 +73,60 @@ groups:
           summary: "The scheduled snapshots of {{ $labels.cluster }} are not being taken"
           description: "For the cause: quorate status {{ $labels.cluster }}"
 
+      # Nothing will restore the cluster's tolerance until a person acts. To be woken for that, make it critical.
+      - alert: QuorateReplacementHeld
+        expr: max without (instance, code) (quorate_cluster_warnings{code=~"no-spare|fleet-brake|replacements-limited"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A member of {{ $labels.cluster }} is gone, and no spare will replace it"
+          description: "There is no usable spare, or a limit holds it back. For what to do: quorate status {{ $labels.cluster }}"
+
+      # The cluster is healthy again within minutes, so this stays for 6 hours to tell a person what has happened.
+      - alert: QuorateMemberReplaced
+        expr: max without (instance, act) (quorate_autopilot_recent_acts{act="replace"}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "The autopilot has replaced a member of {{ $labels.cluster }}"
+          description: "Its endpoints have changed. For the hosts and the cause: quorate policy {{ $labels.cluster }}"
+
+      # To have no spares at all is somebody's choice, so this needs a cluster that had one within the last day.
+      - alert: QuorateSparesExhausted
+        expr: |
+          max without (instance) (quorate_cluster_usable_spares) == 0
+          and max without (instance) (max_over_time(quorate_cluster_usable_spares[1d])) > 0
+          and max without (instance) (quorate_cluster_replace_after_seconds)
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.cluster }} has no usable spare left"
+          description: "The next member that is lost will wait for a person. For the spares: quorate hosts"
+
+      # Either a host in another zone has room, or the members were better spread within the last day.
+      - alert: QuorateZoneHoldsQuorum
+        expr: |
+          max without (instance, code) (quorate_cluster_warnings{code="zone-holds-quorum"}) > 0
+          or (
+            max without (instance) (quorate_cluster_zone_tolerance) == 0
+            and max without (instance) (max_over_time(quorate_cluster_zone_tolerance[1d])) > 0
+            and max without (instance, health) (quorate_cluster_health{health="healthy"}) == 1
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.cluster }} would lose its quorum with one zone"
+          description: "Move a member to another zone. For the zones: quorate status {{ $labels.cluster }}"
+
       # Those left out have an alert above, or are somebody's choice.
       - alert: QuorateClusterWarning
         expr: |
           max without (instance) (quorate_cluster_warnings{
             code!~"certificate-expir(ing|ed)|snapshots-(overdue|failing|unknown)|agent-silent|even-size|paused",
-            code!~"server-disk-full|log-unwritable"
+            code!~"server-disk-full|log-unwritable|no-spare|fleet-brake|replacements-limited|zone-holds-quorum"
           }) > 0
         for: 15m
         labels:

@@ -1,10 +1,13 @@
 import { Counter, Gauge, Registry } from 'prom-client';
 import { onOutage } from '../../../shared/bus/bus.ts';
+import { AutomaticAct } from '../../../shared/contracts/autopilot.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { Health } from '../../../shared/contracts/events.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
 import type { Reader } from '../../../shared/domain/access/scope.ts';
 import { isConfined } from '../../../shared/domain/access/scope.ts';
+import type { LoggedAct } from '../../../shared/domain/model/state.ts';
+import { AUTOPILOT } from '../../../shared/operations/autopilot/limits.ts';
 import { allClusters, allHosts } from '../lists.ts';
 import type { Projection } from '../projector.ts';
 import { becomesCurrent } from './replies.ts';
@@ -19,6 +22,24 @@ export const GAUGES = {
   quorate_cluster_failure_tolerance: [
     ['cluster'],
     'How many more voters may fail. Absent while health is unknown.',
+  ],
+  quorate_cluster_zone_tolerance: [
+    ['cluster'],
+    "How many whole zones may fail. Absent while health is unknown, and if no member's host has a zone.",
+  ],
+  quorate_cluster_usable_spares: [['cluster'], 'How many spares could take a member of the cluster now.'],
+  quorate_cluster_replace_after_seconds: [
+    ['cluster'],
+    'How long a member is gone before a spare replaces it. Absent if that is off.',
+  ],
+  quorate_autopilot_recent_acts: [['cluster', 'act'], 'Automatic acts of this kind in the last 6 hours.'],
+  quorate_autopilot_next_act_timestamp_seconds: [
+    ['cluster', 'act'],
+    'When the next automatic act of this kind is due. Absent if none is.',
+  ],
+  quorate_autopilot_held_acts: [
+    ['cluster', 'act', 'code'],
+    'How many automatic acts of this kind have a cause, and are held by a reason with this code.',
   ],
   quorate_cluster_settled: [
     ['cluster'],
@@ -47,6 +68,8 @@ export const GAUGES = {
   ],
   quorate_host_online: [['host'], "Whether the host's agent reports."],
   quorate_host_drained: [['host'], 'Whether the host is drained.'],
+  quorate_host_spare: [['host'], 'Whether the host is offered as a spare, usable or not.'],
+  quorate_host_zone: [['host', 'zone'], '1 for the zone that the host is in. Absent if it has none.'],
   quorate_host_warnings: [['host', 'code'], 'How many warnings the host has with this code.'],
   quorate_server_faults: [
     ['code'],
@@ -95,6 +118,7 @@ function putCluster(put: Put, view: ClusterView, wall: Date): void {
     put('quorate_cluster_health', { cluster, health }, health === view.health);
   put('quorate_cluster_available', { cluster }, view.available);
   put('quorate_cluster_failure_tolerance', { cluster }, view.failureTolerance);
+  put('quorate_cluster_zone_tolerance', { cluster }, view.zoneTolerance ?? null);
   put('quorate_cluster_settled', { cluster }, view.settled);
   put('quorate_cluster_paused', { cluster }, view.paused);
   for (const [code, count] of countsByCode(view.warnings))
@@ -125,9 +149,33 @@ function putCluster(put: Put, view: ClusterView, wall: Date): void {
   put('quorate_snapshot_interval_seconds', { cluster }, snapshots.schedule.everyMs / 1000 || null);
 }
 
-function putHost(put: Put, { name: host, online, drained, warnings }: HostView): void {
+/** `acts` is all that the cluster remembers, since its view has only the last few. */
+function putAutopilot(
+  put: Put,
+  { name: cluster, autopilot }: ClusterView,
+  acts: LoggedAct[],
+  wall: Date,
+): void {
+  if (!autopilot) return;
+  put('quorate_cluster_usable_spares', { cluster }, autopilot.spares.length);
+  put('quorate_cluster_replace_after_seconds', { cluster }, autopilot.policy.replaceAfterMs / 1000 || null);
+  const recent = acts.filter(({ at }) => Math.abs(wall.getTime() - Date.parse(at)) < AUTOPILOT.memoryMs);
+  for (const act of AutomaticAct.shape.act.options) {
+    put('quorate_autopilot_recent_acts', { cluster, act }, recent.filter((it) => it.act === act).length);
+    const next = autopilot.next.filter((it) => it.act === act);
+    const times = next.flatMap(({ at }) => (at === null ? [] : epochSeconds(at)));
+    if (times.length > 0)
+      put('quorate_autopilot_next_act_timestamp_seconds', { cluster, act }, Math.min(...times));
+    for (const [code, count] of countsByCode(next.flatMap(({ heldBy }) => heldBy ?? [])))
+      put('quorate_autopilot_held_acts', { cluster, act, code }, count);
+  }
+}
+
+function putHost(put: Put, { name: host, online, drained, spare = false, zone, warnings }: HostView): void {
   put('quorate_host_online', { host }, online);
   put('quorate_host_drained', { host }, drained);
+  put('quorate_host_spare', { host }, spare);
+  if (zone) put('quorate_host_zone', { host, zone }, 1);
   for (const [code, count] of countsByCode(warnings)) put('quorate_host_warnings', { host, code }, count);
 }
 
@@ -158,7 +206,10 @@ export async function scrape(
     for (const view of allClusters(input, reader)) {
       putOperations(put, view, input.wall);
       // A cluster that is being destroyed is unavailable, and that must not raise an alert.
-      if (!input.fleet.clusters.get(view.name)?.destroyed) putCluster(put, view, input.wall);
+      const cluster = input.fleet.clusters.get(view.name);
+      if (cluster?.destroyed) continue;
+      putCluster(put, view, input.wall);
+      putAutopilot(put, view, cluster?.autopilot.acts ?? [], input.wall);
     }
     for (const view of allHosts(input, reader)) putHost(put, view);
   }

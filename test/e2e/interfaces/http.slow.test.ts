@@ -145,7 +145,7 @@ test('promtool accepts the configuration, the tests of the alerts and a real scr
   promtool(['test', 'rules', 'compose/prometheus/alerts.test.yml']);
 
   await site.startServer();
-  await site.startAgents(['a']);
+  await site.startAgents(['a'], { args: ['--zone', 'rack-1'] });
   await site.form('prod', ['a'], { snapshots: { everyMs: 2000 } });
   await site.cli('cert', 'issue', 'prod', 'billing', '--out', join(site.dir, 'billing'));
   await site.quorate.send('prod', 'add', { hosts: ['late'], awaitHosts: true });

@@ -8,6 +8,7 @@ import { call, metricsOf } from '../../support/http.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 import { Scene } from '../../support/scene.ts';
 import { serveScene } from '../../support/served-scene.ts';
+import { place, record } from '../../support/zoned-scene.ts';
 
 const TOKEN = 'a-token-of-enough-length';
 const refusal = (status: number, code: string, message = '') => ({
@@ -146,6 +147,51 @@ test('health and metrics follow the verdict, and keep no value that is no longer
   scene.run();
   await sync();
   expect(await ofProd()).toEqual([]);
+});
+
+test('the metrics follow zones, spares, and a replacement that is held, due and then made', async () => {
+  const scene = Scene.formed('abc', 'abc');
+  scene.downForMs = 20_000;
+  const { url, sync, state } = await serveScene(scene);
+  state.skewMs = scene.context.input.wall.getTime() - Date.now();
+  const scrape = () => sync().then(() => metricsOf(url));
+  const of = (metric: string, labels = '') => `quorate_${metric}{cluster="prod"${labels}}`;
+  const zoneTolerance = of('cluster_zone_tolerance');
+  const spares = of('cluster_usable_spares');
+  const wait = of('cluster_replace_after_seconds');
+  const acts = of('autopilot_recent_acts', ',act="replace"');
+  const held = of('autopilot_held_acts', ',act="replace",code="no-spare"');
+  const due = of('autopilot_next_act_timestamp_seconds', ',act="replace"');
+
+  const plain = await scrape();
+  expect(plain).toMatchObject({ [spares]: 0, [wait]: 600, [acts]: 0, 'quorate_host_spare{host="a"}': 0 });
+  expect(Object.keys(plain).filter((name) => /zone|held|next_act/.test(name))).toEqual([]);
+  for (const host of 'abc') place(scene, host, { zone: `rack-${host}` });
+  expect(await scrape()).toMatchObject({
+    [zoneTolerance]: 1,
+    'quorate_host_zone{host="a",zone="rack-a"}': 1,
+  });
+
+  scene.dead.add('c');
+  scene.run();
+  const noSpare = of('cluster_warnings', ',code="no-spare"');
+  expect(await scrape()).toMatchObject({ [zoneTolerance]: 0, [held]: 1, [noSpare]: 1 });
+
+  place(scene, 'd', { zone: 'rack-c', spareFor: ['*'] });
+  const waiting = await scrape();
+  expect(waiting).toMatchObject({ [spares]: 1, 'quorate_host_spare{host="d"}': 1 });
+  expect(waiting[held]).toBeUndefined();
+  expect(waiting[due] - scene.context.input.wall.getTime() / 1000).toBeGreaterThanOrEqual(580);
+
+  const reason = { code: 'member-gone', message: 'c is gone', hint: '' };
+  const act = { type: 'autopilot.acted', act: 'replace', host: 'c', to: 'd', reason };
+  // This is more than the view lists.
+  record(scene, ...[...'123456'].map((operation) => ({ ...act, operation })));
+  scene.send('policy', { replaceAfterMs: 0 });
+  const after = await scrape();
+  expect([after[acts], after[wait], after[due]]).toEqual([6, undefined, undefined]);
+  state.skewMs += 7 * 3_600_000;
+  expect((await scrape())[acts]).toBe(0);
 });
 
 test('a full disk is named by the readiness probe, with no path, and by the metrics', async () => {
