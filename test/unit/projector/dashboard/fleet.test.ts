@@ -113,6 +113,20 @@ test('a host’s link and a state’s button find no name that merely contains t
   expect(search('is:degraded')).toEqual(['one']);
 });
 
+test('a search finds what is in a zone, and the spares', () => {
+  const fleet = fleetOf(
+    [
+      cluster('one', 'healthy', { members: [{ host: 'a', zone: 'rack-1' }] }),
+      cluster('two', 'healthy', { members: [{ host: 'b', zone: 'rack-10' }] }),
+    ],
+    [host('a', { zone: 'rack-1' }), host('b', { zone: 'rack-10', spare: true }), host('c', { zone: null })],
+  );
+  const search = (text: string) => Object.values(filterFleet(fleet, text)).flatMap(names);
+  expect(search('zone:rack-1')).toEqual(['one', 'a']);
+  expect(search('rack-1')).toEqual(['one', 'two', 'a', 'b']);
+  expect(search('is:spare online')).toEqual(['b']);
+});
+
 test('the seats reach the line exactly while writes work', () => {
   for (const down of ['', 'a', 'ae', 'abe']) {
     const view = viewOf(Scene.formed('abcde').powerOff(down));

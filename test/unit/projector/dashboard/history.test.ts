@@ -67,6 +67,23 @@ test('an event of a newer Quorate is shown unasked, by its type, its host and it
   expect(lineFor({ ...events[0], type: 'step.opened', step }, true).text).toBe('Step: repaint a');
 });
 
+test('an automatic act is described with its reason, which its operation does not repeat', () => {
+  const [event] = eventsOf(Scene.formed('a'));
+  const reason = { code: 'out-of-space', message: 'prod is full', hint: '' };
+  const acted = (more) => ({ ...event, type: 'autopilot.acted', operation: '1', reason, ...more });
+  const opened = { ...event, type: 'operation.opened', operation: '1', kind: 'defrag', cause: reason };
+  const linesOf = (...events) =>
+    groupByEntry(events, false)[0].lines.map(({ text, detail }) => [text, detail]);
+  expect(linesOf(acted({ act: 'clear-nospace', revision: 41 }), opened)).toEqual([
+    ['defrag', undefined],
+    ['Autopilot: Defragment, and clear the NOSPACE alarm, after compacting to revision 41', 'prod is full'],
+  ]);
+  expect(linesOf(acted({ act: 'move-leader', host: 'a', to: 'b' }))[0][0]).toBe(
+    'Autopilot: Move leadership from a to b',
+  );
+  expect(linesOf(acted({ act: 'repaint-host' }))).toEqual([['Autopilot: Repaint host', 'prod is full']]);
+});
+
 test('however the reader jumps and pages, the excerpt has no gap and no repeat, and knows what it lacks', async () => {
   const scene = churn(Scene.formed('abc'), 3);
   const { read } = await pagesOf(scene);

@@ -34,22 +34,24 @@ export function seatState({
 }
 
 /**
- * Returns the members' reasons and the warnings, except those that an open operation already shows. Drains are listed
- * apart, because they were requested and are not faults.
+ * Returns the members' reasons and the warnings, except those that an open operation or the autopilot already shows.
+ * Drains are listed apart, because they were requested and are not faults.
  */
 export function listProblems({
   operations,
   members,
   warnings,
+  autopilot,
 }: ClusterView): Record<'faults' | 'drains' | 'warnings', Reason[]> {
   const shown = new Set(operations.flatMap(({ waitingFor }) => waitingFor.map(({ message }) => message)));
   const notYetShown = (reasons: Reason[]) =>
     reasons.filter(({ message }) => !shown.has(message) && shown.add(message));
   const reasons = notYetShown(members.flatMap(({ reason }) => reason ?? []));
+  const holds = autopilot?.next.map(({ heldBy }) => heldBy?.message) ?? [];
   return {
     faults: reasons.filter(({ code }) => code !== 'host-drained'),
     drains: reasons.filter(({ code }) => code === 'host-drained'),
-    warnings: notYetShown(warnings),
+    warnings: notYetShown(warnings).filter(({ message }) => !holds.includes(message)),
   };
 }
 

@@ -2,6 +2,7 @@ import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
 import type { Schedule } from '../../../../../shared/contracts/snapshots.ts';
 import { describeStep, isKnownStep } from '../../../../../shared/operations/steps.ts';
 import { bytes, count, list, listSome } from '../../../../../shared/runtime/words.ts';
+import { actText, describePolicy } from './autopilot.ts';
 import { capitalise, trimSummary } from './text.ts';
 import { duration, formatDateTime } from './time.ts';
 
@@ -113,8 +114,15 @@ export function describeEvent(event: LoggedEvent, kindOf: (operation: string | u
     case 'membership.departed':
       return minor(`${event.host} has left`);
 
-    case 'endpoints.changed':
-      return { text: 'The endpoints have changed', detail: event.endpoints.join(', ') || 'There are none' };
+    case 'endpoints.changed': {
+      const changes = Object.entries({ Added: event.added, Removed: event.removed });
+      return {
+        text: event.endpoints.length > 0 ? 'The endpoints have changed' : 'No endpoints are left',
+        detail: changes
+          .flatMap(([verb, urls]) => (urls.length > 0 ? `${verb} ${list(urls)}` : []))
+          .join('. '),
+      };
+    }
     case 'certificate.installed':
       return minor(`${event.host} has certificates until ${formatDateTime(event.expiresAt)}`);
     case 'certificate.issued': {
@@ -185,6 +193,15 @@ export function describeEvent(event: LoggedEvent, kindOf: (operation: string | u
       return { text: `Log in to etcd as ${event.login.user}`, by };
     case 'login.removed':
       return { text: 'Forget the login to etcd', by };
+
+    case 'policy.set': {
+      const parts = Object.entries(describePolicy(event.policy)).map((pair) => pair.join(' ').toLowerCase());
+      return { text: `Policy: ${parts.join(', ')}` };
+    }
+    case 'autopilot.acted': {
+      const compacts = event.revision === undefined ? '' : `, after compacting to revision ${event.revision}`;
+      return { text: `Autopilot: ${actText(event)}${compacts}`, detail: event.reason.message, mark: 'asked' };
+    }
 
     case 'snapshot.scheduled':
       return { text: `Snapshots: ${scheduleText(event.schedule)}` };

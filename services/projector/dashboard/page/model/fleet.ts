@@ -69,26 +69,29 @@ export const countByHealth = (clusters: ClusterView[]): { health: Health; total:
   })).filter(({ total }) => total > 0);
 
 /**
- * Returns the clusters and hosts that have every word in their name, their state, or the names of their hosts or
- * clusters. `host:NAME` matches only a whole host name, and `is:STATE` only a state.
+ * Returns the clusters and hosts that have every word in their name, their state, or the names of their hosts, zones or
+ * clusters. `host:NAME` and `zone:NAME` match only a whole name, and `is:STATE` only a state. A spare has the state `spare`.
  */
 export function filterFleet({ clusters, hosts }: Fleet, text: string): Fleet {
   const words = text.toLowerCase().split(/\s+/).filter(Boolean);
-  const matches = (state: string, onHosts: string[], others: string[]) => {
-    const whole = [state, `is:${state}`, ...onHosts.map((host) => `host:${host}`)];
-    const terms = [...onHosts, ...others];
+  const matches = (states: string[], places: { host: string; zone?: string | null }[], others: string[]) => {
+    const zones = places.flatMap(({ zone }) => zone ?? []);
+    const whole = [
+      ...states.flatMap((state) => [state, `is:${state}`]),
+      ...places.map(({ host }) => `host:${host}`),
+      ...zones.map((zone) => `zone:${zone}`),
+    ];
+    const terms = [...places.map(({ host }) => host), ...zones, ...others];
     return words.every((word) => whole.includes(word) || terms.some((term) => term.includes(word)));
   };
   return {
-    clusters: clusters.filter(({ name, health, members }) =>
+    clusters: clusters.filter(({ name, health, members }) => matches([health], members, [name])),
+    hosts: hosts.filter(({ name, online, spare, zone, address, clusters }) =>
       matches(
-        health,
-        members.map(({ host }) => host),
-        [name],
+        [online ? 'online' : 'offline', ...(spare ? ['spare'] : [])],
+        [{ host: name, zone }],
+        [address, ...clusters],
       ),
-    ),
-    hosts: hosts.filter(({ name, online, address, clusters }) =>
-      matches(online ? 'online' : 'offline', [name], [address, ...clusters]),
     ),
   };
 }

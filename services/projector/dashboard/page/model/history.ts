@@ -19,6 +19,8 @@ export function groupByEntry(events: LoggedEvent[], all: boolean, shown?: number
     const line = describeEvent(event, kindOf);
     if (line.minor && !all && event.seq !== shown) continue;
     const entry = entries.get(event.seq) ?? { seq: event.seq, at: event.at, lines: [] };
+    // An automatic act and its operation have the same reason, which is shown once.
+    if (entry.lines.some(({ detail }) => detail === line.detail)) line.detail = undefined;
     // The request and its author come before the events that resulted from it.
     if (line.by === undefined) entry.lines.push(line);
     else entry.lines.unshift(line);

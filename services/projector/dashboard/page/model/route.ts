@@ -24,5 +24,7 @@ export const fleetLink = (find = ''): string => (find ? `#/?${new URLSearchParam
 /** Links to a host and its clusters, without matching other hosts whose names contain its name. */
 export const hostLink = (host: string): string => fleetLink(`host:${host}`);
 
+export const zoneLink = (zone: string): string => fleetLink(`zone:${zone}`);
+
 export const clusterLink = (name: string, at?: number): string =>
   `#/clusters/${name}${at === undefined ? '' : `?at=${at}`}`;

@@ -10,6 +10,7 @@ import { formatDateTime } from '../../model/time.ts';
 import { Button } from '../../parts/button.tsx';
 import { Hint } from '../../parts/reasons.tsx';
 import { Notice } from '../../parts/verdict.tsx';
+import { Autopilot, NextActs } from './autopilot.tsx';
 import { Details } from './details.tsx';
 import { History } from './history.tsx';
 import { Members } from './members.tsx';
@@ -21,8 +22,10 @@ const Cluster = ({ view, log, untilSeq }: { view: ClusterView; log: ClusterLog; 
   <>
     <Overview view={view} />
     <Problems view={view} />
+    {view.autopilot && <NextActs {...view.autopilot} />}
     <Timeline key={untilSeq} view={view} log={log} untilSeq={untilSeq} />
     <Members view={view} />
+    {view.autopilot && <Autopilot {...view.autopilot} />}
     <Details view={view} />
   </>
 );

@@ -1,26 +1,11 @@
-import type { ComponentChildren } from 'preact';
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import { bytes, list } from '../../../../../../shared/runtime/words.ts';
 import { useTense } from '../../live/use-now.ts';
 import { scheduleText } from '../../model/describe-event.ts';
 import { formatDateTime } from '../../model/time.ts';
+import { Facts } from '../../parts/facts.tsx';
 import { Section } from '../../parts/section.tsx';
 import { Ago } from '../../parts/time.tsx';
-
-/** Lists labelled values, and leaves out the empty ones. */
-const Facts = ({ facts }: { facts: Record<string, ComponentChildren> }) => (
-  <dl class="facts">
-    {Object.entries(facts).map(
-      ([label, value]) =>
-        value && (
-          <div key={label}>
-            <dt>{label}</dt>
-            <dd>{value}</dd>
-          </div>
-        ),
-    )}
-  </dl>
-);
 
 const codes = (texts: string[]) => texts.length > 0 && texts.map((text) => <code key={text}>{text}</code>);
 

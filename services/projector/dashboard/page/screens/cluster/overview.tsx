@@ -3,20 +3,26 @@ import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import { count } from '../../../../../../shared/runtime/words.ts';
 import { useTense } from '../../live/use-now.ts';
 import { useTitle } from '../../live/use-page.ts';
+import { zonesText } from '../../model/autopilot.ts';
 import { trimSummary } from '../../model/text.ts';
 import { formatDateTime } from '../../model/time.ts';
 import { Quorum } from '../../parts/quorum.tsx';
 import { Ago } from '../../parts/time.tsx';
 import { Verdict } from '../../parts/verdict.tsx';
 
-function describeAvailability(
-  { available, failureTolerance, leader }: ClusterView,
-  live: boolean,
-): Record<string, string> {
+function describeTolerance({ failureTolerance, zoneTolerance }: ClusterView): string {
+  if (!failureTolerance) return 'no voter';
+  const voters = count(failureTolerance, 'voter');
+  if (typeof zoneTolerance !== 'number') return voters;
+  return `${voters}${zoneTolerance > 0 ? ' or' : ', but'} ${zonesText(zoneTolerance)}`;
+}
+
+function describeAvailability(view: ClusterView, live: boolean): Record<string, string> {
+  const { available, leader } = view;
   if (!live || available === null) return { Writes: 'not known' };
   return {
     Writes: available ? 'work' : 'do not work',
-    ...(available && { 'Can lose': failureTolerance ? count(failureTolerance, 'voter') : 'no voter' }),
+    ...(available && { 'Can lose': describeTolerance(view) }),
     Leader: leader ?? (available ? 'not known' : 'none'),
   };
 }

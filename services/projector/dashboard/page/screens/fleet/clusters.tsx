@@ -1,15 +1,18 @@
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import { useTense } from '../../live/use-now.ts';
+import { actText, zonesText } from '../../model/autopilot.ts';
 import { pickMainReason } from '../../model/cluster.ts';
 import { clusterLink } from '../../model/route.ts';
 import { trimSummary } from '../../model/text.ts';
 import { State } from '../../parts/mark.tsx';
 import { Quorum } from '../../parts/quorum.tsx';
 import { Table } from '../../parts/table.tsx';
+import { Due } from '../../parts/time.tsx';
 
 function Row({ view }: { view: ClusterView }) {
-  const { name, health, failureTolerance, leader, operations, summary } = view;
+  const { name, health, failureTolerance, zoneTolerance, leader, operations, summary, autopilot } = view;
   const live = useTense() === 'live';
+  const serves = live && view.available;
   const reason = pickMainReason(view)?.message;
   // One member's problem may explain a degraded cluster, but not an unavailable one.
   const needsSummary = health === 'unavailable' || (health !== 'healthy' && reason === undefined);
@@ -24,7 +27,12 @@ function Row({ view }: { view: ClusterView }) {
       <td>
         <Quorum view={view} />
       </td>
-      <td data-label="can lose">{live && view.available ? failureTolerance : '–'}</td>
+      <td data-label="can lose">
+        {serves ? failureTolerance : '–'}
+        {serves && typeof zoneTolerance === 'number' && (
+          <span class="faint"> ({zonesText(zoneTolerance)})</span>
+        )}
+      </td>
       <td data-label="leader">{(live && leader) || '–'}</td>
       <td class="why">
         {needsSummary && <p>{trimSummary(summary)}</p>}
@@ -34,6 +42,12 @@ function Row({ view }: { view: ClusterView }) {
           </span>
         ))}
         {reason}
+        {live &&
+          autopilot?.next.map((next) => (
+            <p key={`${next.act} ${next.host}`} class="hint">
+              Autopilot: {actText(next)} {next.at ? <Due at={next.at} /> : `is held (${next.heldBy?.code})`}
+            </p>
+          ))}
       </td>
     </tr>
   );
