@@ -1,6 +1,5 @@
 import type { AutomaticAct, Policy } from '../../../../../shared/contracts/autopilot.ts';
 import type { HostView } from '../../../../../shared/contracts/views.ts';
-import { count } from '../../../../../shared/runtime/words.ts';
 import { capitalise } from './text.ts';
 import { duration } from './time.ts';
 
@@ -27,8 +26,6 @@ export const describePolicy = ({ replaceAfterMs, autoDefrag, autoMoveLeader }: P
   Defragment: onOrOff(autoDefrag),
   'Move leader': onOrOff(autoMoveLeader),
 });
-
-export const zonesText = (zones: number): string => (zones > 0 ? count(zones, 'zone') : 'no zone');
 
 /** Returns the clusters that a host is a spare for, or undefined if it is a spare for all of them or for none. */
 export const spareLimit = ({ spareFor = [] }: HostView): string | undefined =>

@@ -3,7 +3,6 @@ import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import { count } from '../../../../../../shared/runtime/words.ts';
 import { useTense } from '../../live/use-now.ts';
 import { useTitle } from '../../live/use-page.ts';
-import { zonesText } from '../../model/autopilot.ts';
 import { trimSummary } from '../../model/text.ts';
 import { formatDateTime } from '../../model/time.ts';
 import { Quorum } from '../../parts/quorum.tsx';
@@ -14,7 +13,7 @@ function describeTolerance({ failureTolerance, zoneTolerance }: ClusterView): st
   if (!failureTolerance) return 'no voter';
   const voters = count(failureTolerance, 'voter');
   if (typeof zoneTolerance !== 'number') return voters;
-  return `${voters}${zoneTolerance > 0 ? ' or' : ', but'} ${zonesText(zoneTolerance)}`;
+  return zoneTolerance > 0 ? `${voters} or ${count(zoneTolerance, 'zone')}` : `${voters}, but no zone`;
 }
 
 function describeAvailability(view: ClusterView, live: boolean): Record<string, string> {

@@ -1,6 +1,7 @@
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
+import { count } from '../../../../../../shared/runtime/words.ts';
 import { useTense } from '../../live/use-now.ts';
-import { actText, zonesText } from '../../model/autopilot.ts';
+import { actText } from '../../model/autopilot.ts';
 import { pickMainReason } from '../../model/cluster.ts';
 import { clusterLink } from '../../model/route.ts';
 import { trimSummary } from '../../model/text.ts';
@@ -30,7 +31,7 @@ function Row({ view }: { view: ClusterView }) {
       <td data-label="can lose">
         {serves ? failureTolerance : '–'}
         {serves && typeof zoneTolerance === 'number' && (
-          <span class="faint"> ({zonesText(zoneTolerance)})</span>
+          <span class="faint"> ({count(zoneTolerance, 'zone')})</span>
         )}
       </td>
       <td data-label="leader">{(live && leader) || '–'}</td>
