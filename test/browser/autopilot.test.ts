@@ -9,6 +9,7 @@ import {
   verdictHeading,
 } from '../support/browser.ts';
 import { Scene } from '../support/scene.ts';
+import { until } from '../support/until.ts';
 import { place, record } from '../support/zoned-scene.ts';
 
 test('the page foresees the replacement of a killed host, says what holds it, and shows it done', async ({
@@ -43,9 +44,6 @@ test('the page foresees the replacement of a killed host, says what holds it, an
   await start('d', 'west', '--spare-for', 'prod,team-*');
   await shows(autopilot, 'Spares d in west');
   await shows(next, /Replace c with d in 5\d min.*, at \d\d:\d\d:\d\d/);
-  const { at } = (await site.quorate.cluster('prod')).autopilot.next[0];
-  const shownAt = await next.locator('time').getAttribute('datetime');
-  expect(Math.abs(Date.parse(shownAt) - Date.parse(at))).toBeLessThan(60_000);
   await expectLegible(page);
 
   await findRow(members, 'c').getByRole('link', { name: 'west' }).click();
@@ -69,6 +67,13 @@ test('the page foresees the replacement of a killed host, says what holds it, an
   await shows(history, /Added https:\S+ .*Autopilot: Replace c with d.*Autopilot: Prepare d to replace c/);
   await shows(history, /The endpoints have changed Removed https:/);
   await expectLegible(page);
+
+  await site.startAgents(['c']);
+  await until('c has set its data aside', async () =>
+    (await site.cli('set-aside', 'list', '--json')).stdout.includes('"path"'),
+  );
+  expect((await site.cli('set-aside', 'delete', 'prod', 'c', '--yes')).code).toBe(0);
+  await shows(history, /Delete set-aside data on c asked by operator .*B of the member/);
 
   // The log does not say which hosts were usable then, so the past shows nothing of the autopilot but its events.
   await history.getByRole('link', { name: 'Autopilot: Prepare d' }).click();

@@ -96,7 +96,7 @@ function formatEventDetail(event: LoggedEvent): string | undefined {
     case 'snapshot.downloaded':
       return `${event.snapshot}${'name' in event ? ` of ${event.name}` : ''}, by ${event.by}`;
     case 'set-aside.deletion-ordered':
-      return `member ${event.member} of ${event.name}, ${bytes(event.bytes)}, by ${event.by}`;
+      return `member ${event.member}${'name' in event ? ` of ${event.name}` : ''}, ${bytes(event.bytes)}, by ${event.by}`;
     default:
       if ('address' in event) return event.address;
       return 'reason' in event ? event.reason?.message : undefined;

@@ -39,6 +39,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
   switch (event.type) {
     case 'cluster.requested':
     case 'cluster.adopted':
+    case 'set-aside.deletion-ordered':
     case 'endpoints.changed':
     case 'autopilot.acted':
       return cluster;
@@ -216,7 +217,12 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
 
 /** These events only record facts, so they cause no new assignment for the agents. */
 const isRecordOnly = ({ type }: ClusterEvent): boolean =>
-  ['cluster.health-changed', 'cluster.exported', 'snapshot.downloaded'].includes(type) ||
+  [
+    'cluster.health-changed',
+    'cluster.exported',
+    'snapshot.downloaded',
+    'set-aside.deletion-ordered',
+  ].includes(type) ||
   (type.startsWith('certificate.') && type !== 'certificate.revoked');
 
 /** Returns the cluster after a decision, or undefined if the decision does not follow from its state. */

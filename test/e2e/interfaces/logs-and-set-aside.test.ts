@@ -62,6 +62,6 @@ test("a member's log is followed through restarts to its end, and its data is th
   expect(await json('set-aside', 'delete', 'prod', 'a', '--yes')).toMatchObject({ changed: true, folders });
   expect(await readdir(join(site.agentDir('a'), 'etcd', 'set-aside'))).toEqual([]);
   expect((await site.events()).filter(({ type }) => type === 'set-aside.deletion-ordered')).toMatchObject([
-    { name: 'prod', host: 'a', member: lines[0].member, by: 'operator' },
+    { cluster: 'prod', host: 'a', member: lines[0].member, by: 'operator' },
   ]);
 });

@@ -13,13 +13,14 @@ const message = (body = {}, caller = undefined) => ({ body: JSON.stringify(body)
 /** A controller whose agents all give one answer. `effects` lists what it has sent and appended, in order. */
 function newController(scene: Scene, answer: object = { ok: true, changed: false, folder: FOLDER }) {
   const effects = [];
+  const append = async (_: string, event: object) => effects.push(event);
   const bus = {
     async request(_: string, body: object) {
       effects.push(body);
       if (answer instanceof Error) throw answer;
       return JSON.stringify(answer);
     },
-    log: { appendOnce: async (_: string, event: object) => effects.push(event) },
+    log: { appendOnce: append, appendAfter: append },
   };
   const state = {
     input: () => scene.context.input,
@@ -59,15 +60,30 @@ test('a deletion is checked, recorded under the name of its caller, and only the
   await answerDelete(deps, ON_A, message({ member: 'old', by: 'eve' }, { role: 'operator', name: 'olga' }));
   expect(deps.effects).toMatchObject([
     { dryRun: true },
-    { type: 'set-aside.deletion-ordered', name: 'prod', host: 'a', member: 'old', bytes: 7, by: 'olga' },
+    {
+      cluster: 'prod',
+      by: 'olga',
+      events: [{ type: 'set-aside.deletion-ordered', host: 'a', member: 'old', bytes: 7 }],
+    },
     { dryRun: false },
   ]);
+});
+
+test('the deletion of data whose cluster the log lacks is an audit event', async () => {
+  const deps = newController(new Scene('a'));
+  await answerDelete(deps, ON_A, message({ member: 'old', by: 'olga' }));
+  expect(deps.effects[1]).toMatchObject({
+    type: 'set-aside.deletion-ordered',
+    name: 'prod',
+    host: 'a',
+    by: 'olga',
+  });
 });
 
 test('nothing is deleted in a dry run, or while the log takes no record', async () => {
   const deps = newController(Scene.formed('a'));
   await answerDelete(deps, ON_A, message({ member: 'old', dryRun: true }));
-  deps.bus.log.appendOnce = () => Promise.reject(new BusError('the disk is full'));
+  deps.bus.log.appendAfter = () => Promise.reject(new BusError('the disk is full'));
   await expect(answerDelete(deps, ON_A, message({ member: 'old' }))).rejects.toThrow(BusError);
   expect(deps.effects).toMatchObject([{ dryRun: true }, { dryRun: true }]);
 });

@@ -211,6 +211,13 @@ export function describeEvent(event: LoggedEvent, kindOf: (operation: string | u
       return { text: 'A snapshot was saved', detail: `${event.snapshot.id}, ${bytes(event.snapshot.bytes)}` };
     case 'snapshot.downloaded':
       return { text: `Snapshot ${event.snapshot} was downloaded`, by };
+    case 'set-aside.deletion-ordered':
+      return {
+        text: `Delete set-aside data on ${event.host}`,
+        by,
+        detail: `${bytes(event.bytes)} of the member ${event.member}`,
+        mark: 'asked',
+      };
     case 'snapshot.called-off':
       return minor('The snapshot was called off');
 
