@@ -47,7 +47,7 @@ function unknownLine(event: { type: string; host?: unknown; reason?: { message?:
 /** Describes an event. `kindOf` returns the kind of the operation with a given id. */
 export function describeEvent(event: LoggedEvent, kindOf: (operation: string | undefined) => string): Line {
   if (!('decision' in event)) {
-    if (!('member' in event) || !REACHED[event.type]) return unknownLine(event);
+    if (!('member' in event) || 'name' in event || !REACHED[event.type]) return unknownLine(event);
     const setAside = event.setAside && `Its data is set aside in ${event.setAside}`;
     return {
       text: `${event.host} ${REACHED[event.type]}`,

@@ -82,7 +82,7 @@ function toStageChanges(event: LoggedEvent, members: MemberRef[], successors: Me
         members.filter(({ member }) => !successors.some((it) => it.member === member)),
       );
   }
-  if ('decision' in event || !('member' in event)) return [];
+  if ('decision' in event || 'name' in event || !('member' in event)) return [];
   const reached = event.type.slice('member.'.length) as Stage;
   // An event from a later version may not be a stage. Taken for one, it would keep its episode open for ever.
   if (!STAGES.includes(reached)) return [];
