@@ -2,6 +2,7 @@ import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
 import type { Schedule } from '../../../../../shared/contracts/snapshots.ts';
 import { describeStep, isKnownStep } from '../../../../../shared/operations/steps.ts';
 import { bytes, count, list, listSome } from '../../../../../shared/runtime/words.ts';
+import { actText, describePolicy } from './autopilot.ts';
 import { capitalise, trimSummary } from './text.ts';
 import { duration, formatDateTime } from './time.ts';
 
@@ -46,7 +47,7 @@ function unknownLine(event: { type: string; host?: unknown; reason?: { message?:
 /** Describes an event. `kindOf` returns the kind of the operation with a given id. */
 export function describeEvent(event: LoggedEvent, kindOf: (operation: string | undefined) => string): Line {
   if (!('decision' in event)) {
-    if (!('member' in event) || !REACHED[event.type]) return unknownLine(event);
+    if (!('member' in event) || 'name' in event || !REACHED[event.type]) return unknownLine(event);
     const setAside = event.setAside && `Its data is set aside in ${event.setAside}`;
     return {
       text: `${event.host} ${REACHED[event.type]}`,
@@ -113,8 +114,15 @@ export function describeEvent(event: LoggedEvent, kindOf: (operation: string | u
     case 'membership.departed':
       return minor(`${event.host} has left`);
 
-    case 'endpoints.changed':
-      return { text: 'The endpoints have changed', detail: event.endpoints.join(', ') || 'There are none' };
+    case 'endpoints.changed': {
+      const changes = Object.entries({ Added: event.added, Removed: event.removed });
+      return {
+        text: event.endpoints.length > 0 ? 'The endpoints have changed' : 'No endpoints are left',
+        detail: changes
+          .flatMap(([verb, urls]) => (urls.length > 0 ? `${verb} ${list(urls)}` : []))
+          .join('. '),
+      };
+    }
     case 'certificate.installed':
       return minor(`${event.host} has certificates until ${formatDateTime(event.expiresAt)}`);
     case 'certificate.issued': {
@@ -186,6 +194,15 @@ export function describeEvent(event: LoggedEvent, kindOf: (operation: string | u
     case 'login.removed':
       return { text: 'Forget the login to etcd', by };
 
+    case 'policy.set': {
+      const parts = Object.entries(describePolicy(event.policy)).map((pair) => pair.join(' ').toLowerCase());
+      return { text: `Policy: ${parts.join(', ')}` };
+    }
+    case 'autopilot.acted': {
+      const compacts = event.revision === undefined ? '' : `, after compacting to revision ${event.revision}`;
+      return { text: `Autopilot: ${actText(event)}${compacts}`, detail: event.reason.message, mark: 'asked' };
+    }
+
     case 'snapshot.scheduled':
       return { text: `Snapshots: ${scheduleText(event.schedule)}` };
     case 'snapshot.ordered':
@@ -194,6 +211,13 @@ export function describeEvent(event: LoggedEvent, kindOf: (operation: string | u
       return { text: 'A snapshot was saved', detail: `${event.snapshot.id}, ${bytes(event.snapshot.bytes)}` };
     case 'snapshot.downloaded':
       return { text: `Snapshot ${event.snapshot} was downloaded`, by };
+    case 'set-aside.deletion-ordered':
+      return {
+        text: `Delete set-aside data on ${event.host}`,
+        by,
+        detail: `${bytes(event.bytes)} of the member ${event.member}`,
+        mark: 'asked',
+      };
     case 'snapshot.called-off':
       return minor('The snapshot was called off');
 

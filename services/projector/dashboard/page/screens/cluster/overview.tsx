@@ -9,14 +9,19 @@ import { Quorum } from '../../parts/quorum.tsx';
 import { Ago } from '../../parts/time.tsx';
 import { Verdict } from '../../parts/verdict.tsx';
 
-function describeAvailability(
-  { available, failureTolerance, leader }: ClusterView,
-  live: boolean,
-): Record<string, string> {
+function describeTolerance({ failureTolerance, zoneTolerance }: ClusterView): string {
+  if (!failureTolerance) return 'no voter';
+  const voters = count(failureTolerance, 'voter');
+  if (typeof zoneTolerance !== 'number') return voters;
+  return zoneTolerance > 0 ? `${voters} or ${count(zoneTolerance, 'zone')}` : `${voters}, but no zone`;
+}
+
+function describeAvailability(view: ClusterView, live: boolean): Record<string, string> {
+  const { available, leader } = view;
   if (!live || available === null) return { Writes: 'not known' };
   return {
     Writes: available ? 'work' : 'do not work',
-    ...(available && { 'Can lose': failureTolerance ? count(failureTolerance, 'voter') : 'no voter' }),
+    ...(available && { 'Can lose': describeTolerance(view) }),
     Leader: leader ?? (available ? 'not known' : 'none'),
   };
 }
