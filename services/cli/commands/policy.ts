@@ -4,8 +4,7 @@ import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { colorsFor, escapeControls, print, printJson, table } from '../../../shared/terminal/print.ts';
 import { changeCluster, UNCHANGED } from '../change.ts';
 import { type ChangeFlags, changeCommand, interval } from '../flags.ts';
-import { actText, nextActs, policyPairs, sparesLine } from '../output/autopilot.ts';
-import { bulletLines } from '../output/wording.ts';
+import { actText, nextLines, policyPairs, sparesLine } from '../output/autopilot.ts';
 import { whoAmI, withClient } from '../session.ts';
 
 interface Flags extends ChangeFlags {
@@ -25,7 +24,7 @@ function policyLines(autopilot: AutopilotView): string[] {
     ...table([['POLICY', 'VALUE'], ...policyPairs(autopilot.policy)]),
     '',
     sparesLine(autopilot),
-    ...section('Next:', bulletLines(nextActs(autopilot), colors)),
+    ...section('Next:', nextLines(autopilot, colors)),
     ...section(
       'Latest acts:',
       autopilot.recent.map((act) => escapeControls(`  ${act.at}  ${actText(act)}`)),

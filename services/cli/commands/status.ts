@@ -15,7 +15,7 @@ import {
   toned,
 } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
-import { nextActs, sparesLine, zoneLines } from '../output/autopilot.ts';
+import { nextLines, sparesLine, zoneLines } from '../output/autopilot.ts';
 import { caLine } from '../output/ca.ts';
 import { bulletLines, scheduleText } from '../output/wording.ts';
 import { parsePointInTime } from '../point-in-time.ts';
@@ -113,7 +113,9 @@ function clusterLines(view: ClusterView, colors: Colors): string[] {
       'What is wrong:',
       view.members.flatMap(({ reason }) => reason ?? []),
     ),
-    ...section('Autopilot:', view.autopilot ? nextActs(view.autopilot) : []),
+    ...(view.autopilot?.next.length
+      ? ['', colors.bold('Autopilot:'), ...nextLines(view.autopilot, colors)]
+      : []),
     ...section(
       'Warnings:',
       view.warnings.filter(

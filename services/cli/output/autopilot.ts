@@ -1,9 +1,9 @@
 import ms from 'ms';
 import type { AutopilotView, NextAct, Policy } from '../../../shared/contracts/autopilot.ts';
 import { formatDuration } from '../../../shared/contracts/duration.ts';
-import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { count, listSome } from '../../../shared/runtime/words.ts';
+import { type Colors, escapeControls, reasonLines } from '../../../shared/terminal/print.ts';
 
 const ACT_TEXT: Record<NextAct['act'], (act: Pick<NextAct, 'host' | 'to'>) => string> = {
   'prepare-spare': ({ host, to }) => `prepare ${to} to replace ${host}`,
@@ -27,22 +27,27 @@ export const policyPairs = ({ replaceAfterMs, autoDefrag, autoMoveLeader }: Poli
 export function sparesLine({ policy, spares }: AutopilotView): string {
   if (policy.replaceAfterMs === 0) return 'Spares: not used, since the policy has turned replacement off.';
   if (spares.length === 0) return 'Spares: none, so a member that stays down is not replaced.';
-  const names = listSome(spares.map(({ host, zone }) => (zone ? `${host} (${zone})` : host)));
+  const names = listSome(spares.map(({ host, zone }) => (zone ? `${host} in ${zone}` : host)).sort());
   return `Spares: ${names}. One replaces a member that has been down for ${formatDuration(policy.replaceAfterMs)}.`;
 }
 
 export function zoneLines({ members, zoneTolerance }: ClusterView): string[] {
   if (!members.some(({ zone }) => zone)) return [];
-  const zones = members.map(({ host, zone }) => `${host} in ${zone ?? 'none'}`).join(', ');
+  const zones = members.map(({ host, zone }) => `${host} in ${zone ?? 'no zone'}`).join(', ');
   const tolerance = zoneTolerance ? `can lose ${count(zoneTolerance, 'zone')}` : 'cannot lose a zone';
   return [`Zones: ${zones}.${typeof zoneTolerance === 'number' ? ` It ${tolerance}.` : ''}`];
 }
 
-/** Words what the autopilot will do next, and when, or what stands in its way. */
-export const nextActs = ({ next }: AutopilotView): Reason[] =>
-  next.map(({ at, heldBy, ...act }) => {
-    if (heldBy) return { ...heldBy, message: `it would ${actText(act)}; but ${heldBy.message}` };
-    const leftMs = Date.parse(at ?? '') - Date.now();
-    const when = leftMs >= 1000 ? `in ${ms(leftMs, { long: true })}, at ${at},` : 'now';
-    return { ...act.reason, message: `${when} it will ${actText(act)}` };
-  });
+function nextActLines({ at, heldBy, ...act }: NextAct, colors: Colors): string[] {
+  const [what, why] = [ACT_TEXT[act.act](act), act.reason.message];
+  if (heldBy) {
+    return [escapeControls(`- would ${what}: ${why}`), ...reasonLines('  Held back: ', heldBy, colors)];
+  }
+  const leftMs = Date.parse(at ?? '') - Date.now();
+  const when = leftMs >= 1000 ? `in ${ms(leftMs, { long: true })}` : 'now';
+  return reasonLines('- ', { ...act.reason, message: `will ${what} ${when}: ${why}` }, colors);
+}
+
+/** Lists what the autopilot will do next and when, or what holds it back. */
+export const nextLines = ({ next }: AutopilotView, colors: Colors): string[] =>
+  next.flatMap((act) => nextActLines(act, colors));
