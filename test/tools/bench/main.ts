@@ -13,6 +13,7 @@ const BENCHMARKS: Record<string, () => Promise<{ default: Benchmark }>> = {
   form: () => import('./form.ts'),
   crowd: () => import('./crowd.ts'),
   membership: () => import('./membership.ts'),
+  autopilot: () => import('./autopilot.ts'),
   detection: () => import('./detection.ts'),
   takeover: () => import('./takeover.ts'),
   hashes: () => import('./hashes.ts'),
