@@ -136,8 +136,13 @@ export async function simulateAllEvents(agentOfA: string) {
   await sendAndWait(quorate.send('prod', 'restart', { set: { [REJECTED_FLAG]: '1' } }));
   await sendAndWait(quorate.send('prod', 'upgrade', { to: NEW }));
   await pass();
-  for (const { data } of world.network.groups.values()) data.fill();
-  await pass();
+
+  // The autopilot clears one NOSPACE alarm, and its policy leaves the next to a person.
+  for (const autoDefrag of [true, false]) {
+    await sendAndWait(quorate.send('prod', 'policy', { autoDefrag }));
+    for (const { data } of world.network.groups.values()) data.fill();
+    await pass(30_000);
+  }
   await sendAndWait(quorate.send('prod', 'pause', {}));
   await sendAndWait(quorate.send('prod', 'defrag', {}));
   await sendAndWait(quorate.send('prod', 'defrag', { allowDowntime: true }));
