@@ -4,6 +4,7 @@ import { expect, type TestContext } from 'vitest';
 import { allReasons, followHint, runShell } from '../support/diagnosis.ts';
 import { findWarning, formWhole, memberOn } from '../support/health.ts';
 import type { Site } from '../support/site.ts';
+import { delayFsyncs } from '../support/strace.ts';
 import { test } from '../support/test.ts';
 import { startWriter } from '../support/writer.ts';
 
@@ -34,7 +35,7 @@ async function formOnOwnDisk(site: Site, skip: TestContext['skip']) {
   site.onClose(() => run('fsfreeze --unfreeze . || true'));
 
   await Promise.all([site.startAgents(['a'], { wrapper }), site.startAgents(['b', 'c'])]);
-  const formed = await formWhole(site, 'prod', HOSTS, { tls: 'off' });
+  const formed = await formWhole(site, 'prod', HOSTS, { tls: 'off', policy: { autoMoveLeader: false } });
   await (await site.quorate.send('prod', 'move-leader', { to: 'a' })).wait();
   site.onClose(startWriter(formed.endpoints, { pauseMs: 100 }).stop);
   return { run, wrapper, endpoints: formed.endpoints };
@@ -91,9 +92,7 @@ test.concurrent("a leader's slow or full disk is named, and no other member is c
   const { run, endpoints } = await formOnOwnDisk(site, skip);
   const before = (await readSummaries(site)).length;
 
-  const [pid] = await site.etcdPids('a');
-  const delay = ['-e', 'trace=fdatasync', '-e', 'inject=fdatasync:delay_enter=2s'];
-  const strace = site.spawn(['strace', '-f', '-o', '/dev/null', ...delay, '-p', String(pid)]);
+  const strace = await delayFsyncs(site, 'a', '2s');
   const slow = await site.viewWhere('prod', (view) => memberOn(view, 'a').reason?.code === 'slow-disk');
   expect(findWarning(slow, 'slow-disk').message).toMatch(/on a is slow: .* fdatasync/);
   expect(JSON.stringify(allReasons(slow))).not.toMatch(/reach|network/);

@@ -19,9 +19,9 @@ const HOSTS = ['a', 'b', 'c'];
 const ONE_DOWN = { health: 'degraded', available: true, failureTolerance: 0 };
 
 /** A healthy cluster, and a check that it has become whole again with the very same processes and members. */
-async function start(site: Site, network: Network) {
+async function start(site: Site, network: Network, more?: object) {
   await network.startAgents(HOSTS);
-  const formed = await formWhole(site, 'prod', HOSTS);
+  const formed = await formWhole(site, 'prod', HOSTS, more);
   const pids = await site.etcdPids();
   async function healed() {
     const view = await site.viewWhere('prod', isWhole);
@@ -125,7 +125,7 @@ test('a host cut off from both is down, and rejoins with no restart', async ({ s
 });
 
 test('traffic dropped between two peers only is a warning that names the pair', async ({ site, network }) => {
-  const { formed, healed } = await start(site, network);
+  const { formed, healed } = await start(site, network, { policy: { autoMoveLeader: false } });
   const [one, other] = followersOf(formed);
   const broken = ({ warnings }) => warnings.filter(({ code }) => code === 'link-broken');
 

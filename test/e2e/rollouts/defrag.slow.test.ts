@@ -1,39 +1,23 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
-import type { Etcd3 } from 'etcd3';
 import { expect } from 'vitest';
+import { addBallast, clientOf, MIB } from '../../support/ballast.ts';
 import { findWarning, formWhole } from '../../support/health.ts';
 import { C, expectSettled, succeeds, writeThroughout } from '../../support/membership.ts';
 import { noteProcesses, readRolledHosts, STEADY_LEADER } from '../../support/rollout.ts';
-import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { tripwire } from '../../support/tripwire.ts';
 import { until } from '../../support/until.ts';
-import { etcdClient } from '../../support/writer.ts';
 
 const HOSTS = ['a', 'b', 'c'];
-const MIB = 2 ** 20;
 const SMALL = { ...STEADY_LEADER, 'quota-backend-bytes': 16 * MIB };
-const VALUE = Buffer.alloc(16 * 1024, 'x');
-
-/** Writes in small values, since large ones leave so many free pages behind that a defragmentation alone makes room. */
-async function addBallast({ kv }: Etcd3, bytes: number) {
-  for (let n = 0; n * VALUE.length < bytes; ) {
-    const keys = Array.from({ length: 16 }, () => Buffer.from(`ballast/${n++}`));
-    await kv.txn({ success: keys.map((key) => ({ request_put: { key, value: VALUE } })) });
-  }
-}
-
-function clientOf(site: Site, url: string) {
-  const client = etcdClient(url, 30_000);
-  site.onClose(() => client.close());
-  return client;
-}
+/** These tests defragment by hand. */
+const policy = { autoDefrag: false, autoMoveLeader: false };
 
 test.concurrent('defrag gives back unused space, the leader last, and ends the warning', async ({ site }) => {
   const [wire] = await Promise.all([tripwire(site), site.startServer()]);
   await site.startAgents(HOSTS, wire.setup);
-  const { endpoints, leader } = await formWhole(site, C, HOSTS, { set: SMALL });
+  const { endpoints, leader } = await formWhole(site, C, HOSTS, { set: SMALL, policy });
   const clients = endpoints.map((url) => clientOf(site, url));
   const sizes = () =>
     Promise.all(clients.map(async ({ maintenance }) => Number((await maintenance.status()).dbSize)));
@@ -62,7 +46,7 @@ test.concurrent('defrag gives back unused space, the leader last, and ends the w
 test.concurrent('defrag clears a NOSPACE alarm, but only once keys have been deleted', async ({ site }) => {
   await site.startServer();
   await site.startAgents(HOSTS);
-  const { endpoints } = await formWhole(site, C, HOSTS, { set: SMALL });
+  const { endpoints } = await formWhole(site, C, HOSTS, { set: SMALL, policy });
   const client = clientOf(site, endpoints[0]);
   await client.put('kept').value('yes');
   await expect(addBallast(client, 64 * MIB)).rejects.toThrow('database space exceeded');
