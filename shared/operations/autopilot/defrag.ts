@@ -104,9 +104,10 @@ function intendToClearAlarm(assessment: Assessment): Intention {
   const revision = Math.max(...sizes.map((it) => it.revision));
   const fits = inUse < quota * AUTOPILOT.fittingShare;
   const mayCompact = !Object.keys(spec.settings).some((flag) => flag.startsWith('auto-compaction-'));
-  const act = { act: 'clear-nospace', reason: outOfSpace(name, inUse, quota, !fits && mayCompact) } as const;
   const isCompacted = recentActs(assessment, (it) => it.revision === revision).length > 0;
-  if (!fits && (isCompacted || !mayCompact)) return { ...act, heldBy: noRoomToGain(name, mayCompact) };
+  const compacts = !fits && mayCompact && !isCompacted;
+  const act = { act: 'clear-nospace', reason: outOfSpace(name, inUse, quota, compacts) } as const;
+  if (!fits && !compacts) return { ...act, heldBy: noRoomToGain(name, mayCompact) };
   const { clearNoSpace } = AUTOPILOT.firstGapMs;
   return intendDefrag({ ...act, revision: fits ? undefined : revision }, clearNoSpace, assessment);
 }
