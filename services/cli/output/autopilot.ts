@@ -26,7 +26,7 @@ export const policyPairs = ({ replaceAfterMs, autoDefrag, autoMoveLeader }: Poli
 
 export function sparesLine({ policy, spares }: AutopilotView): string {
   if (policy.replaceAfterMs === 0) return 'Spares: not used, since the policy has turned replacement off.';
-  if (spares.length === 0) return 'Spares: none, so a member that stays down is not replaced.';
+  if (spares.length === 0) return 'Spares: none available, so a member that stays down is not replaced.';
   const names = listSome(spares.map(({ host, zone }) => (zone ? `${host} in ${zone}` : host)).sort());
   return `Spares: ${names}. One replaces a member that has been down for ${formatDuration(policy.replaceAfterMs)}.`;
 }
