@@ -1,15 +1,34 @@
 import { expect } from 'vitest';
-import { heldBy, readActs } from '../../support/autopilot.ts';
+import { heldBy, hintedCommand, readActs } from '../../support/autopilot.ts';
 import { addBallast, clientOf, MIB } from '../../support/ballast.ts';
 import { formWhole, heartbeats } from '../../support/health.ts';
 import { C, expectSettled, succeeds, writeThroughout } from '../../support/membership.ts';
 import { noteProcesses, readRolledHosts, STEADY_LEADER } from '../../support/rollout.ts';
+import type { Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
 
 const HOSTS = ['a', 'b', 'c'];
 /** A busy machine's disk may be slow, and no other act is wanted here. */
 const policy = { autoMoveLeader: false };
+
+/** Forms a cluster with a quota of 16 MiB and one key, and returns a client of it. */
+async function formSmall(site: Site) {
+  await site.startServer();
+  await site.startAgents(HOSTS);
+  const set = { ...STEADY_LEADER, 'quota-backend-bytes': 16 * MIB };
+  const { endpoints } = await formWhole(site, C, HOSTS, { set, policy });
+  const client = clientOf(site, endpoints[0]);
+  await client.put('kept').value('yes');
+  return { client, endpoints };
+}
+
+const takesWrites = (site: Site) =>
+  site.viewWhere(
+    C,
+    ({ health, settled, autopilot }) => health === 'healthy' && settled && autopilot.recent.length > 0,
+    90_000,
+  );
 
 test.concurrent('a large database that is half unused is defragmented, once the policy allows it', async ({
   site,
@@ -52,12 +71,7 @@ test.concurrent('a large database that is half unused is defragmented, once the 
 test.concurrent('a NOSPACE alarm stays while the keys fill the quota, and is cleared once some are deleted', async ({
   site,
 }) => {
-  await site.startServer();
-  await site.startAgents(HOSTS);
-  const set = { ...STEADY_LEADER, 'quota-backend-bytes': 16 * MIB };
-  const { endpoints } = await formWhole(site, C, HOSTS, { set, policy });
-  const client = clientOf(site, endpoints[0]);
-  await client.put('kept').value('yes');
+  const { client, endpoints } = await formSmall(site);
   await expect(addBallast(client, 64 * MIB)).rejects.toThrow('database space exceeded');
   const keys = await client.getAll().keys();
 
@@ -70,7 +84,7 @@ test.concurrent('a NOSPACE alarm stays while the keys fill the quota, and is cle
   expect(await client.getAll().keys()).toEqual(keys);
 
   await client.delete().prefix('ballast/');
-  const view = await site.viewWhere(C, ({ health, settled }) => health === 'healthy' && settled, 90_000);
+  const view = await takesWrites(site);
   await client.put('more').value('yes');
   expect(await client.getAll().strings()).toEqual({ kept: 'yes', more: 'yes' });
   expect(await site.etcdctl(endpoints, 'alarm', 'list')).toMatchObject({ code: 0, stdout: '' });
@@ -79,6 +93,28 @@ test.concurrent('a NOSPACE alarm stays while the keys fill the quota, and is cle
     act: 'clear-nospace',
     reason: { code: 'out-of-space' },
   });
-  await site.cli('events', C); // TEMP
-  await site.cli('policy', C); // TEMP
+});
+
+test.concurrent('a NOSPACE alarm is cleared at once if history fills the quota', async ({ site }) => {
+  const { client } = await formSmall(site);
+  const overwrite = async () => {
+    for (let round = 0; round < 64; round++) await addBallast(client, MIB);
+  };
+  await expect(overwrite()).rejects.toThrow('database space exceeded');
+  await takesWrites(site);
+  expect(await readActs(site)).toMatchObject([{ act: 'clear-nospace', revision: expect.any(Number) }]);
+  expect(await client.getAll().count()).toBe(1 + 64);
+  await client.put('more').value('yes');
+});
+
+test.concurrent('a NOSPACE alarm is cleared once a person has raised the quota', async ({ site }) => {
+  const { client } = await formSmall(site);
+  await expect(addBallast(client, 64 * MIB)).rejects.toThrow('database space exceeded');
+  const keys = await client.getAll().keys();
+  const full = await site.viewWhere(C, (view) => heldBy(view, 'still-full'), 90_000);
+  const raise = hintedCommand(heldBy(full, 'still-full')).map((word) => word.replace('=N', `=${64 * MIB}`));
+  await succeeds(site, ...raise);
+  await takesWrites(site);
+  expect(await until('the client has reconnected', () => client.getAll().keys())).toEqual(keys);
+  await client.put('more').value('yes');
 });

@@ -45,8 +45,6 @@ test.concurrent("of two clusters that want a spare's only pair of ports, one get
   const [healed, held] = await oneHealed(site, 'no-spare');
   expect(memberOn(healed, 's').clientUrl).toBe(`https://127.0.0.1:${site.firstPort('s')}`);
   expect((await site.cli('status', held.name)).stdout).toContain('s cannot take a member of it now');
-  await site.cli('status'); // TEMP
-  await site.cli('events', held.name); // TEMP
 
   await outlastWait(site, ['a', 'b']);
   expect(await readReplacements(site)).toMatchObject([{ cluster: healed.name, host: 'c', to: 's' }]);

@@ -29,7 +29,6 @@ test.concurrent('a dead host is replaced from the spare in its zone, and neither
   await site.killHost('c1');
   const { autopilot } = await site.viewWhere(C, (view) => view.autopilot.next.length > 0);
   expect(autopilot.next).toMatchObject([{ act: 'replace', host: 'c1', to: 'c2', at: expect.any(String) }]);
-  await site.cli('status', C); // TEMP
   await expectSettled(site, ['a1', 'b1', 'c2'], writer);
   const healed = await site.viewWhere(C, ({ zoneTolerance }) => zoneTolerance === 1);
   expect(await readActs(site)).toMatchObject([
@@ -39,8 +38,6 @@ test.concurrent('a dead host is replaced from the spare in its zone, and neither
   expect((await succeeds(site, 'events', C)).stdout).toMatch(
     /replace c1 with c2: a1 and b1, a majority of the voters, have not reached c1 for \d\d seconds/,
   );
-  await site.cli('status', C); // TEMP
-  await site.cli('policy', C); // TEMP
 
   await site.startAgents(['c1']);
   const folder = await until('the data of c1 is set aside', async () => {
@@ -88,8 +85,6 @@ test.concurrent('nothing is replaced for a silent agent, without a spare for the
   await site.viewWhere(C, (view) => findWarning(view, 'no-spare'));
   await outlastWait(site, ['a', 'b']);
   expect((await site.cli('status', C)).stdout).toMatch(/prod has no spare.*Start an agent with --spare/s);
-  await site.cli('check', C); // TEMP
-  await site.cli('doctor'); // TEMP
   expect(await readActs(site)).toEqual([]);
 
   await site.services.get('ours').stop('SIGTERM');
