@@ -52,8 +52,6 @@ test.concurrent('leadership moves from an end of a broken link to the member tha
     ({ leader, members }) => leader === between && members.every(({ health }) => health === 'up'),
   );
   expect(await network.etcdctl(starved, 'put', 'key', 'while cut')).toMatchObject({ code: 0 });
-  await site.cli('status', C); // TEMP
-  await site.cli('events', C); // TEMP
 
   await network.heal();
   await expectOneMove(site, { host: formed.leader, to: between, reason: { code: 'leader-link-broken' } });
