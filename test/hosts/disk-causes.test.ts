@@ -34,7 +34,7 @@ async function formOnOwnDisk(site: Site, skip: TestContext['skip']) {
   site.onClose(() => run('fsfreeze --unfreeze . || true'));
 
   await Promise.all([site.startAgents(['a'], { wrapper }), site.startAgents(['b', 'c'])]);
-  const formed = await formWhole(site, 'prod', HOSTS, { tls: 'off' });
+  const formed = await formWhole(site, 'prod', HOSTS, { tls: 'off', policy: { autoMoveLeader: false } });
   await (await site.quorate.send('prod', 'move-leader', { to: 'a' })).wait();
   site.onClose(startWriter(formed.endpoints, { pauseMs: 100 }).stop);
   return { run, wrapper, endpoints: formed.endpoints };
