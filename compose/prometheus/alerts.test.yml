@@ -109,9 +109,18 @@ tests:
     interval: 1m
     input_series:
       - *up
-      - { series: 'quorate_cluster_warnings{instance="s1", cluster="prod", code="no-spare"}', values: 1x19 stale }
-      - { series: 'quorate_cluster_warnings{instance="s1", cluster="prod", code="fleet-brake"}', values: _x20 1x40 }
-      - { series: 'quorate_cluster_warnings{instance="s1", cluster="sick", code="replacements-limited"}', values: 1x60 }
+      - {
+          series: 'quorate_cluster_warnings{instance="s1", cluster="prod", code="no-spare"}',
+          values: 1x19 stale,
+        }
+      - {
+          series: 'quorate_cluster_warnings{instance="s1", cluster="prod", code="fleet-brake"}',
+          values: _x20 1x40,
+        }
+      - {
+          series: 'quorate_cluster_warnings{instance="s1", cluster="sick", code="replacements-limited"}',
+          values: 1x60,
+        }
     promql_expr_test:
       - { expr: *byCluster, eval_time: 4m, exp_samples: [] }
       - expr: *byCluster
@@ -124,9 +133,18 @@ tests:
     interval: 1m
     input_series:
       - *up
-      - { series: 'quorate_autopilot_recent_acts{instance="s1", cluster="prod", act="replace"}', values: 0x9 1x50 }
-      - { series: 'quorate_autopilot_recent_acts{instance="s1", cluster="prod", act="prepare-spare"}', values: 1x60 }
-      - { series: 'quorate_autopilot_recent_acts{instance="s1", cluster="other", act="defrag"}', values: 2x60 }
+      - {
+          series: 'quorate_autopilot_recent_acts{instance="s1", cluster="prod", act="replace"}',
+          values: 0x9 1x50,
+        }
+      - {
+          series: 'quorate_autopilot_recent_acts{instance="s1", cluster="prod", act="prepare-spare"}',
+          values: 1x60,
+        }
+      - {
+          series: 'quorate_autopilot_recent_acts{instance="s1", cluster="other", act="defrag"}',
+          values: 2x60,
+        }
     promql_expr_test:
       - { expr: *byCluster, eval_time: 9m, exp_samples: [] }
       - expr: *byCluster
@@ -156,22 +174,37 @@ tests:
     interval: 1m
     input_series:
       - *up
-      - { series: 'quorate_cluster_warnings{instance="s1", cluster="room", code="zone-holds-quorum"}', values: 1x60 }
+      - {
+          series: 'quorate_cluster_warnings{instance="s1", cluster="room", code="zone-holds-quorum"}',
+          values: 1x60,
+        }
       - { series: 'quorate_cluster_zone_tolerance{instance="s1", cluster="room"}', values: 1 0x59 }
       - { series: 'quorate_cluster_zone_tolerance{instance="s1", cluster="narrowed"}', values: 1x9 0x50 }
       - { series: 'quorate_cluster_zone_tolerance{instance="s1", cluster="one-rack"}', values: 0x60 }
       - { series: 'quorate_cluster_zone_tolerance{instance="s1", cluster="down"}', values: 1x9 0x50 }
       - { series: 'quorate_cluster_health{instance="s1", cluster="room", health="healthy"}', values: 1x60 }
-      - { series: 'quorate_cluster_health{instance="s1", cluster="narrowed", health="healthy"}', values: 1x60 }
-      - { series: 'quorate_cluster_health{instance="s1", cluster="one-rack", health="healthy"}', values: 1x60 }
-      - { series: 'quorate_cluster_health{instance="s1", cluster="down", health="healthy"}', values: 1x9 0x50 }
+      - {
+          series: 'quorate_cluster_health{instance="s1", cluster="narrowed", health="healthy"}',
+          values: 1x60,
+        }
+      - {
+          series: 'quorate_cluster_health{instance="s1", cluster="one-rack", health="healthy"}',
+          values: 1x60,
+        }
+      - {
+          series: 'quorate_cluster_health{instance="s1", cluster="down", health="healthy"}',
+          values: 1x9 0x50,
+        }
     promql_expr_test:
       - { expr: *byCluster, eval_time: 14m, exp_samples: [] }
       - expr: *byCluster
         eval_time: 30m
         exp_samples:
           - { labels: '{alertname="QuorateZoneHoldsQuorum", severity="warning", cluster="room"}', value: 1 }
-          - { labels: '{alertname="QuorateZoneHoldsQuorum", severity="warning", cluster="narrowed"}', value: 1 }
+          - {
+              labels: '{alertname="QuorateZoneHoldsQuorum", severity="warning", cluster="narrowed"}',
+              value: 1,
+            }
 
   - name: a certificate that is due warns, and so does a silent host unless it is drained
     interval: 1m

@@ -104,9 +104,7 @@ test.concurrent("a leader's full or slow disk is named, and no other member is c
   await site.viewWhere('prod', ({ health }) => health === 'healthy');
 
   await (await site.quorate.send('prod', 'move-leader', { to: 'a' })).wait();
-  const [pid] = await site.etcdPids('a');
-  const delay = ['-e', 'trace=fdatasync', '-e', 'inject=fdatasync:delay_enter=2s'];
-  site.spawn(['strace', '-f', '-o', '/dev/null', ...delay, '-p', String(pid)]);
+  await delayFsyncs(site, 'a', '2s');
   const slow = await site.viewWhere('prod', (view) => memberOn(view, 'a').reason?.code === 'slow-disk');
   expect(findWarning(slow, 'slow-disk').message).toMatch(/on a is slow: .* fdatasync/);
   expect(JSON.stringify(allReasons(slow))).not.toMatch(/reach|network/);

@@ -98,7 +98,8 @@ test.concurrent('members that do not answer, with no evidence of why, are restar
   for (const host of ['b', 'c'])
     site.spawn(['strace', '-f', '-o', '/dev/null', ...delay, '-p', String(await site.etcdPids(host))]);
   const advises = (host: string, text: string) => (view: ClusterView) =>
-    memberOn(view, host).reason?.code === 'etcd-unresponsive' && memberOn(view, host).reason.hint.includes(text);
+    memberOn(view, host).reason?.code === 'etcd-unresponsive' &&
+    memberOn(view, host).reason.hint.includes(text);
   await followHint(site, memberOn(await site.viewWhere('prod', advises('b', 'kill -KILL')), 'b').reason);
   await site.viewWhere('prod', (view) => view.available && memberOn(view, 'b').stage === 'voter');
   const degraded = await site.viewWhere('prod', advises('c', 'quorate replace'));

@@ -56,7 +56,8 @@ export function findLag(member: ObservedMember, assessment: Assessment): Lag | u
   if (because !== 'cut-off' && because !== 'unreachable') return undefined;
   // Congestion also delays the member's own probes. If only those of its peers fail, its port is closed to them.
   const probe = findSighting(member, leader);
-  if (because === 'unreachable' && probe?.failures === 0 && probe.steady && !probe.roundTripMs) return undefined;
+  if (because === 'unreachable' && probe?.failures === 0 && probe.steady && !probe.roundTripMs)
+    return undefined;
   // On a congested link probes fail too. A follower that hears nothing forgets its leader within two seconds.
   const isReceiving =
     own.status.leader === leader.id || (own.progress?.idleMs ?? Infinity) < TIMING.electionGraceMs / 2;

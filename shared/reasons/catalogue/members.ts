@@ -169,7 +169,8 @@ export const WARNINGS_REASONS = {
       'The database has been [growing at a rate](monitoring.md#early-warnings) that will take it to its quota.',
     'host-renamed': "The member's agent is silent, and its machine seems to be back under another name.",
     'disk-low': 'The disk has less free space than 512 MiB plus the size of the database.',
-    'disk-filling': 'The disk has been [filling at a rate](monitoring.md#early-warnings) that will use it up.',
+    'disk-filling':
+      'The disk has been [filling at a rate](monitoring.md#early-warnings) that will use it up.',
     'quota-near-full':
       'The database has reached 80% of its quota. Run `defrag`, or raise `quota-backend-bytes`.',
     'database-fragmented':

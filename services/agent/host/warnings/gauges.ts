@@ -103,7 +103,8 @@ export class MemberGauges {
     const filling = this.#filling.read(host, root, data.bytes, performance.now());
     // The folders are often on one disk, which needs only one warning.
     return [
-      roomWarning(host, root, data, dbBytes) ?? filling ??
+      roomWarning(host, root, data, dbBytes) ??
+        filling ??
         roomWarning(host, walDir, wal, 0) ??
         agentRoomWarning(host, dir, own),
       inodeWarning(host, root, data) ?? inodeWarning(host, walDir, wal) ?? inodeWarning(host, dir, own),
