@@ -21,6 +21,9 @@ const KEPT = [
 /** The first seeds of `--import`, and some that have failed. `import-findings.test.ts` has the lasting record. */
 const IMPORTS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 32, 47, 94, 117, 307, 862, 1821, 1959];
 
+/** The first seeds of `--autopilot`, and some that have failed. `autopilot.test.ts` has the lasting record. */
+const AUTOPILOT = [...Array.from({ length: 40 }, (_, index) => index + 1), 88];
+
 /** A large young generation is faster, since nearly all that a run allocates is short-lived. */
 const FAST = ['--max-semi-space-size=32', '--min-semi-space-size=32', '--single-threaded-gc'];
 
@@ -28,6 +31,7 @@ const FAST = ['--max-semi-space-size=32', '--min-semi-space-size=32', '--single-
 test.for([
   [`${FIXED.length} fixed seeds, and all that ever failed,`, [], [...FIXED, ...KEPT]],
   ['the seeds of the import', ['--import'], IMPORTS],
+  ['the seeds of the autopilot', ['--autopilot'], AUTOPILOT],
 ] as const)('%s break no rule', { timeout: 600_000 }, async ([, flags, list], { onTestFinished }) => {
   const seeds = new Set(list);
   const child = new Child(

@@ -148,8 +148,8 @@ export async function judgeOutcome(world: World, operator: Operator) {
     world.start('projector');
     replayed = (await findProblems(world, operator)).views;
   }
-  // Some of a view does not come from the log, and is left out: clock offsets, how long a host has been silent, and
-  // snapshot status.
+  // Some of a view does not come from the log, and is left out: clock offsets, how long a host has been silent,
+  // snapshot status, and the autopilot's next acts.
   const withoutSnapshotWaits = (operation) =>
     operation && {
       ...operation,
@@ -161,6 +161,7 @@ export async function judgeOutcome(world: World, operator: Operator) {
         view && {
           ...view,
           warnings: [],
+          autopilot: { ...view.autopilot, next: [] },
           snapshots: view.snapshots.schedule,
           operation: withoutSnapshotWaits(view.operation),
           operations: view.operations.map(withoutSnapshotWaits),
