@@ -11,7 +11,7 @@ import type { Substitutes, World } from './world.ts';
 
 /** The shortest wait that a policy may have. */
 export const REPLACE_AFTER_MS = 10_000;
-const ZONES = ['east', 'north', 'west'];
+export const ZONES = ['east', 'north', 'west'];
 
 /** Gives hosts their zones in turn, and marks some as spares. */
 export function arrange(world: World, zones: string[], spares: string[]) {

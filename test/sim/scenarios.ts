@@ -4,7 +4,7 @@
 import type { Receipt } from '../../shared/sdk/options.ts';
 import { judgeOutcome } from './judges/outcome.ts';
 import { createJudgedWorld } from './simulate.ts';
-import type { Substitutes } from './world.ts';
+import type { Substitutes, World } from './world.ts';
 
 export type ScenarioContext = ReturnType<typeof createJudgedWorld> & {
   /** Sends a command, and runs until its operation has ended. */
@@ -13,10 +13,11 @@ export type ScenarioContext = ReturnType<typeof createJudgedWorld> & {
 };
 
 export const defineScenario =
-  (hosts: string[], script: (stage: ScenarioContext) => Promise<unknown>) =>
+  (hosts: string[], script: (stage: ScenarioContext) => Promise<unknown>, prepare?: (world: World) => void) =>
   async (substitutes?: Substitutes) => {
     const set = createJudgedWorld(1, hosts, ['x'], substitutes);
     const { world, operator } = set;
+    prepare?.(world);
     for (const host of hosts) world.boot(host);
     await world.run(200);
     const send = (verb: string, body = {}) => world.time.drive(operator.send('x', verb, body));
