@@ -65,6 +65,13 @@ const timeout = (text: string): number =>
 export const interval = (text: string): number =>
   text === 'off' || text === '0' ? 0 : duration(text, '30m or 6h, or off');
 
+/** Parses the wait before a replacement, and `off` as 0. A wait of `0s` is refused, since it could mean "at once". */
+export function waitOrOff(text: string): number {
+  const ms = interval(text);
+  if (ms > 0 || text === 'off') return ms;
+  throw new InvalidArgumentError('Give 10s or more, or off.');
+}
+
 /** Parses the lifetime of a certificate. */
 export const lifetime = (text: string): number =>
   parsedBy(z.coerce.number().pipe(TtlMs))(String(duration(text, '12h or 90d')));

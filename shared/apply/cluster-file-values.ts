@@ -80,6 +80,13 @@ export const Duration = parsedScalar(
   (text) => (text === '0' || isOff(text) ? 0 : parseDuration(text)),
 );
 
+/** A wait is read as milliseconds, and `off` is 0. A wait of `0s` is refused, since it could mean "at once". */
+export const WaitOrOff = parsedScalar(
+  'a wait with its unit, such as 10m, or "off"',
+  /^(off|\d.*[a-z])$/,
+  (text) => (isOff(text) ? 0 : parseDuration(text) || undefined),
+);
+
 /**
  * Returns a schema for distinct values, given as a list or as a text with commas or line breaks. No value is an empty
  * list.

@@ -16,6 +16,7 @@ import {
   Switch,
   scalarText,
   trimInvisible,
+  WaitOrOff,
   WholeNumber,
 } from './cluster-file-values.ts';
 
@@ -117,7 +118,7 @@ const FileSchedule = z
     return { everyMs: input.every ?? input.everyMs, keep: input.keep, keepDaily: input.keepDaily };
   });
 
-const ReplaceAfter = Duration.pipe(PolicyChange.shape.replaceAfterMs.unwrap());
+const ReplaceAfter = WaitOrOff.pipe(PolicyChange.shape.replaceAfterMs.unwrap());
 
 const PolicyKeys = z.strictObject({
   replaceAfter: optionalKey(

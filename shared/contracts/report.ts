@@ -138,6 +138,8 @@ export const Observation = z.object({
   ready: z.boolean(),
   /** Present while an etcd process exists. */
   process: z.object({ pid: Count, address: Address, tls: z.boolean().optional() }).optional(),
+  /** The agent has told etcd to stop. It closes its client port first, and may vote for some seconds more. */
+  stopping: z.boolean().optional(),
   /** The member has reached a quorum recently, allowing for one election. */
   quorum: z.boolean(),
   /** The time since the member last reached a quorum. */

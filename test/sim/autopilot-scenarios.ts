@@ -73,8 +73,8 @@ export const flappingHost = withSpares('abc', 'd', async ({ world }) => {
   }
 });
 
-/** The removal is on the log, but its executor hears of it only after the host has come back. */
-export const returnAtLastMoment = withSpares('abc', 'd', async ({ world }, acts) => {
+/** Has c fail, and return after its removal is in the log. The agents that could execute that are left off the bus. */
+export async function delayRemoval({ world }: ScenarioContext, acts: string[]) {
   onAct(world, 'replace', () => {
     for (const host of ['a', 'b']) world.cutFromBus(host);
     world.boot('c');
@@ -82,8 +82,12 @@ export const returnAtLastMoment = withSpares('abc', 'd', async ({ world }, acts)
   world.powerOff('c');
   await world.run(LONG_ENOUGH_MS, () => acts.includes('replace c d'));
   await world.run(6000);
-  world.offBus.clear();
-  await world.run(10_000);
+}
+
+export const returnAtLastMoment = withSpares('abc', 'd', async (context, acts) => {
+  await delayRemoval(context, acts);
+  context.world.offBus.clear();
+  await context.world.run(10_000);
 });
 
 /** Whichever member leads gets a slow disk. */

@@ -125,6 +125,44 @@ const STORIES = {
       }
     }),
   ],
+  'ends an undrain that waits for the member that it has replaced': [
+    'abd',
+    withSpares('abc', 'd', async ({ world, operator }) => {
+      await world.time.drive(operator.send('c', 'drain', {}));
+      await world.run(10_000, () => operator.awaited.size === 0);
+      world.powerOff('c');
+      await world.time.drive(operator.send('c', 'undrain', {}));
+      await world.run(LONG_ENOUGH_MS);
+      expect(operator.awaited.size).toBe(0);
+      world.boot('c');
+    }),
+  ],
+  'keeps the member that a person has asked for on a spare, when it calls its own replacement off': [
+    'abcd',
+    withSpares('abc', 'd', async (context, acts) => {
+      const { world, send } = context;
+      await scenarios.delayRemoval(context, acts);
+      await send('add', { hosts: ['d'] });
+      world.offBus.clear();
+      await world.run(LONG_ENOUGH_MS);
+      expect(acts.at(-1)).toBe('call-off c');
+    }),
+  ],
+  'says why each spare is of no use': [
+    'abc',
+    withSpares('abc', 'de', async (context) => {
+      const { world, operator } = context;
+      await world.time.drive(operator.send('d', 'drain', {}));
+      for (const host of 'ce') world.powerOff(host);
+      await world.run(LONG_ENOUGH_MS);
+      const [{ heldBy }] = (await viewOf(context)).autopilot.next;
+      expect(heldBy.message).toMatch(/d is drained/);
+      expect(heldBy.message).toMatch(/e is not reporting/);
+      world.boot('c');
+      await world.run(3000);
+      world.boot('e');
+    }),
+  ],
   'defragments only once the cluster can spare a member': [
     'abc',
     withSpares('abc', '', async ({ world }, acts) => {

@@ -91,14 +91,15 @@ export const unsafeRemoval = defineScenario(['a', 'b', 'c'], async ({ world, sen
 
 /** A voter freezes in the instant before a removal, too late for the controller to know. */
 export const freezeBeforeRemoval = defineScenario(['a', 'b', 'c'], async ({ world, send, complete }) => {
-  await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
+  // A witness has no calls to finish, so another voter's agent removes it at once.
+  await complete('form', { hosts: ['a', 'b', 'c'], witnesses: ['c'], tls: 'off' });
   await world.run(6000);
   const [group] = world.network.groups.values();
-  const [frozen, leaving] = [...group.nodes].filter((node) => node !== group.leader);
+  const frozen = [...group.nodes].find((node) => node !== group.leader && node.host !== 'c');
   frozen.frozen = true;
   group.settle();
   await world.run(1200);
-  await send('remove', { hosts: [leaving.host] });
+  await send('remove', { hosts: ['c'] });
   await world.run(3000);
   Object.assign(frozen, { frozen: false, thawedAt: world.time.now });
   group.settle();

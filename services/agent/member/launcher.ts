@@ -61,6 +61,10 @@ export class Launcher {
     return this.#memberProcess.process;
   }
 
+  get isStopping(): boolean {
+    return this.#memberProcess.isStopping;
+  }
+
   get launch(): Observation['launch'] {
     const { assignment, launch: started } = this.#store.record;
     const id = this.#launchResult.failure(assignment.launch) ? assignment.launch : started;

@@ -182,6 +182,7 @@ export class LocalMember {
       ready,
       ports: [placement.clientPort, placement.peerPort],
       process: process && { pid: process.pid, address: process.address, tls: process.tls },
+      stopping: launcher.isStopping || undefined,
       tls: launcher.tls,
       step: this.#executor.progress,
       movingLeader: this.supervisor.leaderNotice.isGiven || undefined,

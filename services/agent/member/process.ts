@@ -7,6 +7,7 @@ import type { EtcdProcess, Exit } from '../ports.ts';
 interface Run {
   process: EtcdProcess;
   startedAt: number;
+  isStopping?: boolean;
   exit?: Exit;
 }
 
@@ -26,6 +27,11 @@ export class MemberProcess {
 
   get process(): EtcdProcess | undefined {
     return this.#run?.exit ? undefined : this.#run?.process;
+  }
+
+  /** Whether etcd has been told to stop, and has yet to exit. */
+  get isStopping(): boolean {
+    return this.#run?.isStopping ?? false;
   }
 
   /** How etcd exited, if it exited unexpectedly and {@link countCrash} has not been called since. */
@@ -61,6 +67,7 @@ export class MemberProcess {
   }
 
   async stop(graceMs: number): Promise<void> {
+    if (this.#run) this.#run.isStopping = true;
     await this.process?.stop(graceMs);
     this.#run = undefined;
     this.forgetCrashes();

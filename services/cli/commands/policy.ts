@@ -3,7 +3,7 @@ import type { AutopilotView } from '../../../shared/contracts/autopilot.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { colorsFor, escapeControls, print, printJson, table } from '../../../shared/terminal/print.ts';
 import { changeCluster, UNCHANGED } from '../change.ts';
-import { type ChangeFlags, changeCommand, interval } from '../flags.ts';
+import { type ChangeFlags, changeCommand, waitOrOff } from '../flags.ts';
 import { actText, nextLines, policyPairs, sparesLine } from '../output/autopilot.ts';
 import { whoAmI, withClient } from '../session.ts';
 
@@ -64,7 +64,7 @@ export const policy = (program: Command) =>
     .option(
       '--replace-after <duration|off>',
       'how long a member is down before a spare replaces it: 10s or more (at first: 10m)',
-      interval,
+      waitOrOff,
     )
     .addOption(
       switchOption('--auto-defrag', 'defragment when it is worth it, and clear NOSPACE (at first: on)'),

@@ -9,14 +9,19 @@ import type { Host } from '../model/state.ts';
 import { countIn, type Zone } from '../model/zones.ts';
 import { checkCapabilities, specNeeds } from './capabilities.ts';
 
+export function hasFreePorts(host: Host, spec: ClusterSpec, input: PlannerInput): boolean {
+  const busy = currentReport(host.name, input)?.busyPorts ?? [];
+  const placement = portPicker(input, spec)(host);
+  return placement !== undefined && !portNumbers(placement).some((port) => busy.includes(port));
+}
+
 /** Whether a host could start a member with this spec now, as far as its report shows. */
 export function hasRoom(host: Host, spec: ClusterSpec, input: PlannerInput): boolean {
   const { name } = host;
   const report = currentReport(name, input);
   if (!report || report.etcdVersions.length === 0 || host.drained) return false;
   if (checkLaterEvent(name, input.fleet) || checkCapabilities(specNeeds(spec), [name], input)) return false;
-  const placement = portPicker(input, spec)(host);
-  return placement !== undefined && !portNumbers(placement).some((port) => report.busyPorts.includes(port));
+  return hasFreePorts(host, spec, input);
 }
 
 /** Puts first the hosts whose zones occur least often in `taken`, and among those the ones with the fewest members. */

@@ -5,7 +5,7 @@ import { LIMITS } from '../../contracts/limits.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import type { ImportPlan } from '../../contracts/survey.ts';
 import type { OperationPolicy } from '../../operations/command-definition.ts';
-import { replacementPending, supersededBy } from '../../reasons/clusters.ts';
+import { replacementPending } from '../../reasons/clusters.ts';
 import { evenSize, lastMember, onlyWitnesses, tooManyMembers } from '../../reasons/membership.ts';
 import { assess } from '../health/assess.ts';
 import { findRecordByKey } from '../model/evolve/operations.ts';
@@ -20,11 +20,12 @@ import {
 import { newDecision } from './decision.ts';
 import { dryRun } from './dry-run.ts';
 import { checkReleases } from './etcd-fitness.ts';
-import { goalHolds, isContradicted, sameGoal } from './goals.ts';
+import { goalHolds, sameGoal } from './goals.ts';
 import { findObstacles } from './obstacles.ts';
 import { portNotes } from './port-notes.ts';
 import type { DecisionContext, OperationRequest } from './request.ts';
 import { checkQuorumRisk } from './risk.ts';
+import { supersede } from './supersede.ts';
 import { zoneWarnings } from './zone-spread.ts';
 
 /** Who sent a command, and the ids under which it is recorded. */
@@ -86,8 +87,10 @@ function alreadyUnderWay(
   const assessment = assess(cluster, context.input);
   const unmet = goals.filter((goal) => !goalHolds(goal, currentGeneration(cluster), assessment));
   const covers = (it: Operation) => unmet.every((goal) => it.goals.some((other) => sameGoal(goal, other)));
+  // The autopilot may call its own operation off, which must not end a person's.
+  const isAutomatic = ({ id }: Operation) => cluster.autopilot.acts.some((act) => act.operation === id);
   const running = cluster.open.find(
-    (it) => covers(it) && (unmet.length > 0 || (it.kind === kind && kind === 'form')),
+    (it) => covers(it) && !isAutomatic(it) && (unmet.length > 0 || (it.kind === kind && kind === 'form')),
   );
   // A command on a host spans clusters, and its caller can follow only one operation, so it gets its own.
   if (running && !policy.spansClusters) return { ...unchanged(running), ...preview(cluster, goals, context) };
@@ -115,33 +118,6 @@ function checkSafety(
     checkReleases(newcomers, grows, { cluster: after, input }) ??
     (before && checkQuorumRisk(events, before, after, input))
   );
-}
-
-/**
- * Ends the operations that can no longer finish now that `newcomer` is open in `cluster`. Their remaining goals move to
- * a new operation, so that the caller still has one to follow.
- */
-function supersede(cluster: Cluster, newcomer: Operation, { input, newId }: DecisionContext): ClusterEvent[] {
-  const isLeftOver = (goal: Goal) =>
-    !cluster.destroyed &&
-    !isContradicted(goal, cluster) &&
-    !newcomer.goals.some((other) => sameGoal(other, goal)) &&
-    !goalHolds(goal, 0, assess(cluster, input));
-
-  return cluster.open.flatMap(({ id, kind, goals }): ClusterEvent[] => {
-    const lost = goals.find((goal) =>
-      cluster.destroyed ? kind !== 'destroy' : isContradicted(goal, cluster),
-    );
-    if (!lost || id === newcomer.id) return [];
-    const rest = goals.filter(isLeftOver);
-    const continuation = rest.length > 0 ? newId() : undefined;
-    const host = 'host' in lost ? lost.host : undefined;
-    const reason = supersededBy(cluster.name, kind, newcomer, host, continuation);
-    const superseded: ClusterEvent = { type: 'operation.superseded', operation: id, reason };
-    return continuation
-      ? [superseded, { type: 'operation.opened', operation: continuation, kind, goals: rest }]
-      : [superseded];
-  });
 }
 
 /** Turns a request into the decision that opens its operation, unless it is unsafe or there is nothing to do. */

@@ -1,7 +1,7 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { isImporting } from '../../contracts/import.ts';
 import { actAutomatically, CALL_OFF_RULES } from '../../operations/autopilot/plan.ts';
-import { removeReplaced } from '../../operations/autopilot/replace-progress.ts';
+import { removeReplaced, supersedeWaiting } from '../../operations/autopilot/replace-progress.ts';
 import { recordCertificates } from '../../operations/certificates/plan.ts';
 import { haltStopped } from '../../operations/drain/plan.ts';
 import { bootstrap } from '../../operations/form/plan.ts';
@@ -56,6 +56,7 @@ const BOOKKEEPING: Rule[] = [
   returnToNewer,
   advanceRollout,
   finishRequestedStep,
+  supersedeWaiting,
   finishOperations,
   place,
   ...CALL_OFF_RULES,

@@ -12,7 +12,7 @@ export const findCrashLoop = ({ own }: ObservedMember): Reason | undefined =>
 /** A witness serves no clients, and a member that is stopping or has yet to serve is not expected to. */
 function shouldServeClients(member: ObservedMember): boolean {
   const { role, witness, drain, interrupted, own, placement } = member;
-  if (role !== 'voter' || witness || drain || interrupted || !isWanted(member)) return false;
+  if (role !== 'voter' || witness || drain || interrupted || own?.stopping || !isWanted(member)) return false;
   if (!own) return member.health === 'up';
   // Until its restart, a member listens on its old address, and with its old scheme.
   const { address, tls = placement?.tls } = own.process ?? {};

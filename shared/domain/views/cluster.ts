@@ -6,6 +6,7 @@ import { zoneWarnings } from '../engine/zone-spread.ts';
 import { countedVoters } from '../health/assess.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { finishesCalls } from '../health/graceful-stop.ts';
+import { findClientFailures } from '../health/impairment.ts';
 import { clusterVerdict, isSettled, quorumStatus } from '../health/verdict.ts';
 import { listedCertificates } from '../model/certificates.ts';
 import { firstExpiry, newestAuthorities, trustName } from '../model/pki.ts';
@@ -36,7 +37,11 @@ const clientUrls = (members: ObservedMember[]): string[] =>
 
 /** A silent agent says nothing of its etcd, so only a member that is known to be down is left out. */
 const takesConnections = (member: ObservedMember): boolean =>
-  member.health !== 'down' && isWanted(member) && !member.drain && !member.interrupted;
+  member.health !== 'down' &&
+  isWanted(member) &&
+  !member.drain &&
+  !member.interrupted &&
+  !member.own?.stopping;
 
 function findZoneTolerance(assessment: Assessment, failureTolerance: number | null): number | null {
   const { ours, foreign } = countedVoters(assessment);
@@ -51,6 +56,7 @@ const isAboutToStop = (member: ObservedMember, cluster: Cluster): boolean =>
   finishesCalls(member, cluster) &&
   (!isWanted(member) ||
     member.drain !== undefined ||
+    member.own?.stopping ||
     (cluster.step?.action.member === member.incarnation && hasEffect(cluster.step.action, 'restarts')));
 
 export function clusterView(assessment: Assessment): ClusterView {
@@ -87,7 +93,9 @@ export function clusterView(assessment: Assessment): ClusterView {
       members.find(({ id, health }) => leader !== undefined && id === leader && health === 'up')?.host ??
       null,
     endpoints: clientUrls(listed),
-    serving: clientUrls(listed.filter(takesConnections)),
+    serving: clientUrls(
+      listed.filter((it) => takesConnections(it) && findClientFailures(it, assessment).length === 0),
+    ),
     stopping: stopping.length > 0 ? stopping : undefined,
     movingLeader: members.some(({ own }) => own?.movingLeader) || undefined,
     tls: cluster.spec.pki || cluster.spec.imported?.clientTls ? 'on' : 'off',

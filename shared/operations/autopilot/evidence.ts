@@ -1,6 +1,7 @@
 import { TIMING } from '../../contracts/timing.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { findLag } from '../../domain/health/causes.ts';
+import { isStarting } from '../../domain/health/verdict.ts';
 import { quorumSize } from '../../domain/model/state.ts';
 
 /** The result of one member's probes of another's peer port, with its age as of now. */
@@ -21,7 +22,7 @@ export interface Absence {
  * than the health `down` does, and the member's own agent can only speak against it.
  */
 export function findAbsence(member: ObservedMember, assessment: Assessment): Absence | undefined {
-  if (member.health !== 'down' || member.own?.quorum) return undefined;
+  if (member.health !== 'down' || member.own?.quorum || isStarting(member)) return undefined;
   // The probes of a member that is behind get lost in its backlog, while the leader's messages do reach it.
   if (findLag(member, assessment)) return undefined;
   const voters = assessment.members.filter(({ role }) => role === 'voter');

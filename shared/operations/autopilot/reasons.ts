@@ -76,7 +76,7 @@ export function noSpare(cluster: string, hosts: string[], usable: number, unfit:
     usable > 0
       ? `only ${count(usable, 'spare')}, and etcd takes no new member while a voter is missing`
       : 'no spare';
-  const others = unfit.length > 0 ? ` (${listSome(unfit)} cannot take a member of it now)` : '';
+  const others = unfit.length > 0 ? ` (${listSome(unfit)})` : '';
   return {
     code: 'no-spare',
     message: `nothing will replace ${list(hosts)}, since ${cluster} has ${lack}${others}`,

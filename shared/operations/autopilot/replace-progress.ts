@@ -10,6 +10,7 @@ import { planStep } from '../../domain/engine/plan-steps.ts';
 import type { NewId, Rule } from '../../domain/engine/rule.ts';
 import { withdrawal } from '../../domain/engine/rule.ts';
 import { startObstacles } from '../../domain/engine/start-obstacles.ts';
+import { supersede } from '../../domain/engine/supersede.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { noFreePorts } from '../../domain/model/ports.ts';
 import type { Cluster } from '../../domain/model/state.ts';
@@ -30,7 +31,7 @@ import {
   findGoneVoters,
   remainingZones,
 } from './replace.ts';
-import { isSpareFor, usableSpares } from './spares.ts';
+import { describeUnusable, isSpareFor, usableSpares } from './spares.ts';
 
 /** Returns the open replacements whose latest act is of this kind, each with its member on the spare. */
 const findReplacements = (kind: 'prepare-spare' | 'replace', { cluster, members }: Assessment) =>
@@ -132,6 +133,14 @@ export const callOffRemoval: Rule = (assessment) => {
   return [withdrawal(step), keep(old), ...callOff(replacement, progress.reason, cluster)];
 };
 
+/** Ends the operations that still wait for a member that has been replaced, such as an `undrain` of its dead host. */
+export const supersedeWaiting: Rule = (assessment, newId) => {
+  const { cluster, members, input } = assessment;
+  const act = openActs(cluster, 'replace').find(({ host }) => !members.some((it) => it.host === host));
+  const replacement = cluster.open.find(({ id }) => id === act?.operation);
+  return replacement ? supersede(cluster, replacement, { input, newId }) : [];
+};
+
 /** Returns why a spare has failed to join, and for how long that has been so. */
 function findFailedJoin({ act, joiner }: Replacement, assessment: Assessment) {
   const forMs = Math.min(
@@ -159,7 +168,12 @@ export const foreseeOtherSpare = (assessment: Assessment): Intention[] =>
     const heldBy = checkMayReplace(joiner.host, assessment) ?? checkReplacementLimit(joiner.host, assessment);
     const intention = { act: 'replace', host: joiner.host, reason } as const;
     if (heldBy || !spare)
-      return [{ ...intention, heldBy: heldBy ?? noSpare(cluster.name, [joiner.host], 0, []) }];
+      return [
+        {
+          ...intention,
+          heldBy: heldBy ?? noSpare(cluster.name, [joiner.host], 0, describeUnusable(assessment)),
+        },
+      ];
     const to = spare.name;
     const events = (newId: NewId): ClusterEvent[] => [
       ...calledOff({ operation: act.operation, reason, host, to: joiner.host }),

@@ -29,7 +29,7 @@ import { fleetBrake, type Pair } from './brake.ts';
 import { findAbsence } from './evidence.ts';
 import { AUTOPILOT } from './limits.ts';
 import { memberGone, noSpare, replacementOff, replacementsLimited, waitsFor } from './reasons.ts';
-import { offeredSpares, usableSpares } from './spares.ts';
+import { describeUnusable, usableSpares } from './spares.ts';
 
 const isAtRest = ({ drain, host }: ObservedMember, { input }: Assessment): boolean =>
   drain !== undefined || input.fleet.hosts.get(host)?.drained === true;
@@ -93,18 +93,8 @@ function chooseSpares(hosts: string[], assessment: Assessment): { pairs: Pair[];
     const left = rankHosts(usable, zones, input).filter(({ name }) => !pairs.some(({ to }) => to === name));
     const objections = left.map(({ name: to }) => checkBrake([...pairs, { host, to }]));
     const spare = left[objections.indexOf(undefined)];
-    if (!spare) {
-      const unfit = offeredSpares(assessment).filter((it) => !usable.includes(it));
-      return (
-        objections[0] ??
-        noSpare(
-          cluster.name,
-          hosts,
-          usable.length,
-          unfit.map(({ name }) => name),
-        )
-      );
-    }
+    if (!spare)
+      return objections[0] ?? noSpare(cluster.name, hosts, usable.length, describeUnusable(assessment));
     pairs.push({ host, to: spare.name });
     zones.push(spare.zone);
   }

@@ -1,5 +1,5 @@
 import { covers } from '../../domain/access/scope.ts';
-import { hasRoom } from '../../domain/engine/choose-hosts.ts';
+import { hasFreePorts, hasRoom } from '../../domain/engine/choose-hosts.ts';
 import { checkReleases } from '../../domain/engine/etcd-fitness.ts';
 import { firstStartObstacles } from '../../domain/engine/start-obstacles.ts';
 import type { Assessment } from '../../domain/health/assessment.ts';
@@ -33,7 +33,7 @@ const hasFailed = ({ name }: Host, assessment: Assessment): boolean =>
   ) > 0;
 
 /** Returns the spares that are meant for a cluster and have no member of it. */
-export const offeredSpares = ({ cluster, input }: Assessment): Host[] =>
+const offeredSpares = ({ cluster, input }: Assessment): Host[] =>
   [...input.fleet.spares.values()].filter(
     (spare) => isSpareFor(cluster.name, spare) && !cluster.members.some(({ host }) => host === spare.name),
   );
@@ -43,3 +43,19 @@ export const usableSpares = (assessment: Assessment): Host[] =>
   offeredSpares(assessment).filter(
     (spare) => !hasFailed(spare, assessment) && suitsCluster(spare, assessment),
   );
+
+/** Says of each spare that is meant for a cluster, and is not usable, why that is so. */
+export function describeUnusable(assessment: Assessment): string[] {
+  const { cluster, input } = assessment;
+  const whyNot = (spare: Host) => {
+    if (input.host(spare.name).presence !== 'online') return 'is not reporting';
+    if (spare.drained) return 'is drained';
+    if (hasFailed(spare, assessment)) return `has lately failed ${cluster.name}`;
+    if (!hasFreePorts(spare, cluster.spec, input)) return 'has no free ports';
+    return suitsCluster(spare, assessment) ? undefined : 'is unfit, as a dry run of replace explains';
+  };
+  return offeredSpares(assessment).flatMap((spare) => {
+    const why = whyNot(spare);
+    return why ? `${spare.name} ${why}` : [];
+  });
+}

@@ -18,17 +18,15 @@ export const removeAction = (target: ObservedMember): Action | undefined =>
 
 /**
  * Removes an unwanted member that does the cluster no good: a learner, or a voter that does not vote or holds other
- * data. One that the autopilot took for gone comes first too, so that the step's executor finds out whether it is.
+ * data. One that the autopilot took for gone is next, so that the step's executor finds out whether it is.
  */
 export const removeUnhealthy: StepRule = ({ members, mismatches }) => {
   const differs = (target: ObservedMember) =>
     mismatches.some(({ member }) => member.incarnation === target.incarnation);
-  const target = members.find(
-    (it) =>
-      !isWanted(it) &&
-      (it.role === 'learner' ||
-        (it.role === 'voter' && (it.health === 'down' || it.ifUnreachable || it.drain || differs(it)))),
-  );
+  const leaving = members.filter((it) => !isWanted(it) && it.role !== 'none');
+  const target =
+    leaving.find((it) => it.role === 'learner' || it.health === 'down' || it.drain || differs(it)) ??
+    leaving.find((it) => it.ifUnreachable);
   return target && removeAction(target);
 };
 

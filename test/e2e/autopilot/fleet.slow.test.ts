@@ -44,7 +44,7 @@ test.concurrent("of two clusters that want a spare's only pair of ports, one get
   await site.killHost('c');
   const [healed, held] = await oneHealed(site, 'no-spare');
   expect(memberOn(healed, 's').clientUrl).toBe(`https://127.0.0.1:${site.firstPort('s')}`);
-  expect((await site.cli('status', held.name)).stdout).toContain('s cannot take a member of it now');
+  expect((await site.cli('status', held.name)).stdout).toContain('s has no free ports');
 
   await outlastWait(site, ['a', 'b']);
   expect(await readReplacements(site)).toMatchObject([{ cluster: healed.name, host: 'c', to: 's' }]);
