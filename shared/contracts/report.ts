@@ -31,6 +31,10 @@ export const MemberList = z.object({
 });
 export type MemberList = z.infer<typeof MemberList>;
 
+/** How often a fault has come back, over what time, and how far apart it usually was. */
+export const Recurrence = z.object({ times: Count, spanMs: AgeMs, gapMs: AgeMs });
+export type Recurrence = z.infer<typeof Recurrence>;
+
 /** How a member's peer port answers the reporting host. */
 export const ProbeResult = z.object({
   id: EtcdId,
@@ -42,6 +46,8 @@ export const ProbeResult = z.object({
   steady: z.boolean(),
   /** The time that most of the latest probes took, if that is as long as `TIMING.slowProbeMs`. */
   roundTripMs: AgeMs.optional(),
+  /** Present while the member keeps falling silent. A planned stop closes its port instead, and does not count. */
+  dropouts: Recurrence.optional(),
 });
 export type ProbeResult = z.infer<typeof ProbeResult>;
 

@@ -53,10 +53,10 @@ export const TIMING = {
    */
   diskWaits: { windowMs: 20_000, slowMs: 2000, hungMs: 5000 },
   /**
-   * A member keeps dying once it has exited this often within the window, each time after it had served. That is over
-   * when it has lived for twice the usual time between those exits, within the bounds of `proofMs`.
+   * A member keeps dying, or dropping out, once that has happened this often within the window. That is over when it has
+   * been well for twice the usual time between those faults, within the bounds of `proofMs`.
    */
-  crashLoop: { exits: 3, windowMs: 60 * 60_000, proofMs: { least: 20_000, most: 30 * 60_000 } },
+  recurrence: { times: 3, windowMs: 60 * 60_000, proofMs: { least: 20_000, most: 30 * 60_000 } },
   /** How often the host checks run for a member whose etcd is running. */
   runningCheckMs: 6000,
 

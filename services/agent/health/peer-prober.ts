@@ -1,6 +1,7 @@
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { ProbeResult } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import { addOccurrence, findRecurrence } from '../../../shared/domain/health/recurrence.ts';
 import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import type { AgentDeps } from '../deps.ts';
@@ -15,6 +16,10 @@ interface PeerState {
   error?: EtcdError;
   /** How long the latest successful probes took. */
   roundTripsMs: number[];
+  /** When the peer fell silent after it had been answering. */
+  dropouts: number[];
+  /** The first of the present failures was a silence, and not a refusal. */
+  fellSilent: boolean;
 }
 
 const ROUND_TRIPS_KEPT = 7;
@@ -62,6 +67,7 @@ export class PeerProber {
         ageMs: now - state.at,
         steady,
         roundTripMs: slowRoundTripMs(state),
+        dropouts: findRecurrence(state.dropouts, now),
       });
     }
     return results;
@@ -104,8 +110,15 @@ export class PeerProber {
     const same = last !== undefined && last.failures > 0 === (error !== undefined);
     // A slow probe must not overwrite the result of a later one.
     if (!last || at >= last.at) {
+      const failures = error ? (last?.failures ?? 0) + 1 : 0;
+      const fellSilent = same
+        ? last.fellSilent
+        : last !== undefined && error !== undefined && clock.now() - at >= TIMING.slowProbeMs;
+      const dropouts = last?.dropouts ?? [];
       this.#states.set(peerKey(target), {
-        failures: error ? (last?.failures ?? 0) + 1 : 0,
+        failures,
+        fellSilent,
+        dropouts: fellSilent && failures === TIMING.failuresForDown ? addOccurrence(dropouts, at) : dropouts,
         at: same && error ? last.at : at,
         since: same ? last.since : at,
         hasAnswered: !error || (last?.hasAnswered ?? false),

@@ -10,7 +10,7 @@ import { agentError } from '../agent-error.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { HealthMonitor } from '../health/monitor.ts';
 import type { EtcdProcess } from '../ports.ts';
-import { CrashHistory } from './crash-history.ts';
+import { addExit } from './crash-loop.ts';
 import { endedByItself, LaunchResult } from './launch-result.ts';
 import { preflight, type StartDeps } from './preflight.ts';
 import { MemberProcess } from './process.ts';
@@ -31,7 +31,6 @@ export const RESTART_GRACE_MS = 500;
 export class Launcher {
   /** Why etcd exited by itself or could not be started, if that has happened since it was last stopped. */
   fault: Reason | undefined;
-  readonly crashes = new CrashHistory();
   readonly #store: MemberStore;
   readonly #monitor: HealthMonitor;
   readonly #startDeps: StartDeps;
@@ -131,8 +130,8 @@ export class Launcher {
       const reason = await this.#deps.machine.diagnose(assignment, exit);
       if (endedByItself(exit, reason)) this.#fail(store.record.launch, reason);
       // A member that fails before it serves is down all along, and needs no count to show it.
-      if (this.#memberProcess.exit && store.record.stage === 'voter')
-        this.crashes.record(this.#deps.clock.now(), reason);
+      if (store.record.stage === 'voter')
+        await store.update({ exits: addExit(store.record.exits, this.#deps.clock.wall(), reason) });
       if (reason.code !== 'member-removed') await store.recordFailure('failed', reason);
       else if (leaving()) await store.update({ stage: 'stopped', reason });
       else await store.recordFailure('blocked', reason);
@@ -218,7 +217,7 @@ export class Launcher {
   async stop(graceMs: number): Promise<void> {
     await this.#memberProcess.stop(graceMs);
     this.fault = undefined;
-    this.crashes.clear();
     this.#monitor.detach();
+    if (this.#store.record.exits) await this.#store.update({ exits: undefined });
   }
 }

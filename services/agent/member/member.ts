@@ -19,6 +19,7 @@ import { SnapshotRestore } from '../snapshots/restore.ts';
 import { Executor } from '../steps/executor.ts';
 import { ownMember } from '../steps/own-member.ts';
 import { MemberCertificateManager } from './certificates.ts';
+import { crashLoopWarning } from './crash-loop.ts';
 import { checkLogin, LoginFetcher } from './login.ts';
 import { isFinal, isObserved } from './record.ts';
 import type { MemberStore } from './store.ts';
@@ -195,7 +196,7 @@ export class LocalMember {
       deletedFiles: this.#fileChecker.deletedFiles,
       certificateExpiresAt: this.#certificates.certificateExpiresAt,
       warnings: warnings.concat(
-        launcher.crashes.warning(assignment, this.#deps.clock.now()) ?? [],
+        crashLoopWarning(this.store.record, this.#deps.clock.wall()) ?? [],
         this.#certificates.warnings(),
         this.monitor.statusProber?.denial ?? [],
         this.#loginFetcher.warnings(),

@@ -31,6 +31,8 @@ export const MemberRecord = z.object({
   withheld: Reason.optional(),
   /** When the member last had a quorum unknown to the control plane, by this host's clock. Only a warning uses it. */
   servedAt: Timestamp.optional(),
+  /** When etcd has lately died after it had served, by this host's clock, and why it last did. */
+  exits: z.object({ times: z.array(z.number()), last: Reason }).optional(),
   /** The decrypted login that the assignment names. It is sent nowhere but to etcd. */
   login: HeldLogin.optional(),
   /** This is kept after the member is gone, so that a late assignment cannot bring it back. */

@@ -25,10 +25,10 @@ export const findThrottling = ({ own }: ObservedMember): Reason | undefined =>
   own?.warnings.find(({ code }) => code === 'cpu-throttled');
 
 /** Returns what holds up a member on its own host. */
-const findLocalCause = (member: ObservedMember): Reason | undefined =>
+export const findLocalCause = (member: ObservedMember): Reason | undefined =>
   findSlowDisk(member) ?? findThrottling(member);
 
-const findSighting = (from: ObservedMember, to: ObservedMember): ProbeResult | undefined =>
+export const findSighting = (from: ObservedMember, to: ObservedMember): ProbeResult | undefined =>
   from.own?.sightings.find(({ id }) => id === to.id);
 
 /** Returns the members that are up, and do not answer this member's host. */

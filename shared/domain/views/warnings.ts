@@ -15,6 +15,7 @@ import { checkNeeds, clusterNeeds } from '../engine/capabilities.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { closedPeerPorts, findLag, slowLinks } from '../health/causes.ts';
 import { findDrift } from '../health/drift.ts';
+import { dropoutWarning } from '../health/dropouts.ts';
 import { checkLaterEvent } from '../health/halt.ts';
 import { integrityWarnings } from '../health/integrity.ts';
 import { checkNameClaim } from '../hosts/register.ts';
@@ -136,6 +137,7 @@ export function clusterWarnings(assessment: Assessment): Reason[] {
     ...(halt ? [] : findDrift(assessment)),
     ...brokenLinks(assessment),
     ...slowLinks(assessment),
+    ...members.flatMap((member) => dropoutWarning(member, assessment) ?? []),
     ...closedPeerPorts(assessment),
     ...renamedHosts(assessment),
     ...expiryWarnings(cluster, input.wall),

@@ -155,6 +155,8 @@ export const WARNINGS_REASONS = {
       "No peer can connect to the member's peer port, although it is still in touch with the quorum.",
     'slow-disk':
       'The disk [is slow or hangs](troubleshooting.md#a-member-is-down-or-slow). If the member serves no read, this is also its reason.',
+    'member-flapping':
+      'A majority of the voters [keep losing the member](troubleshooting.md#a-member-keeps-dying), although its etcd does not exit.',
     'slow-link':
       'Probes between two members take over 250 ms in both directions, while each answers its own host promptly.',
     'inodes-low': 'The disk has fewer than 5% of its inodes left, and fewer than 10,000.',

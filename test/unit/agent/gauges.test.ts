@@ -18,7 +18,7 @@ import {
 import { RunningChecks } from '../../../services/agent/host/warnings/running-checks.ts';
 import { inodeWarning } from '../../../services/agent/host/warnings/space.ts';
 import { ThrottlingGauge } from '../../../services/agent/host/warnings/throttling.ts';
-import { CrashHistory } from '../../../services/agent/member/crash-history.ts';
+import { addExit, crashLoopWarning } from '../../../services/agent/member/crash-loop.ts';
 import { until } from '../../support/until.ts';
 
 const MIB = 2 ** 20;
@@ -93,10 +93,13 @@ test('the rate of progress is that of the last 20 s, and a missed answer restart
 
 describe('a member that exits', () => {
   const after = (...seconds: number[]) => {
-    const history = new CrashHistory();
     const reason = diagnose('a', [], { signal: 'SIGKILL' }, '/log');
-    for (const second of seconds) history.record(second * 1000, reason);
-    return (second: number) => history.warning(MEMBER, second * 1000)?.message;
+    const exits = seconds.reduce(
+      (earlier, second) => addExit(earlier, new Date(second * 1000), reason),
+      undefined,
+    );
+    return (second: number) =>
+      crashLoopWarning({ assignment: MEMBER, exits }, new Date(second * 1000))?.message;
   };
 
   test('twice, or three times in over an hour, is not dying repeatedly', () => {
@@ -113,6 +116,10 @@ describe('a member that exits', () => {
 
   test('every 5 minutes is so in between too', () => {
     expect(after(0, 300, 600)(1100)).toContain('about every 5 minutes');
+  });
+
+  test('is forgotten when the clock is set back', () => {
+    expect([after(100, 106, 112)(50), after(100, 106, 50)(51)]).toEqual([undefined, undefined]);
   });
 
   test('once more after it had recovered starts a new count', () => {
