@@ -34,8 +34,9 @@ export const TIMING = {
   slowProbeMs: 250,
   /**
    * Probes of client ports. Each costs a TLS handshake, so they are rare until one fails. A port counts as closed after
-   * `failures` in a row, and only once its etcd has answered its own agent for `settledMs`, which outlasts a retry.
-   * If the connection opens, the request gets `patienceMs`, because a busy host answers late.
+   * `failures` in a row, or if half of the last `kept` have failed, and only once its etcd has answered its own agent
+   * for `settledMs`, which outlasts those retries. If the connection opens, the request gets `patienceMs`, because a
+   * busy host answers late.
    */
   clientProbe: {
     intervalMs: 3000,
@@ -43,6 +44,7 @@ export const TIMING = {
     timeoutMs: 1500,
     patienceMs: 5000,
     failures: 3,
+    kept: 12,
     settledMs: 5000,
   },
   /** The time over which a member's rate of applying entries is measured. A slow link delivers them in batches. */

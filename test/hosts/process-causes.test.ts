@@ -115,7 +115,9 @@ test.concurrent('a member that keeps dying is not healthy in between, until it h
   await formWhole(site, 'prod', HOSTS);
 
   for (let starts = 2; starts <= 4; starts++) {
-    await site.signalEtcd('c', 'SIGKILL');
+    // The count outlasts a crash of the whole host.
+    if (starts === 3) await site.killHost('c').then(() => site.startAgents(['c']));
+    else await site.signalEtcd('c', 'SIGKILL');
     const votes = async () => (await site.stages('prod', 'c')).filter((stage) => stage === 'voter').length;
     await until('c votes again', async () => (await votes()) === starts);
   }
@@ -171,4 +173,29 @@ test.concurrent('steady growth towards the quota is a warning long before the da
   expect(message).toMatch(/reaches its quota of 128 MiB within \d+ minute/);
   await followCommand(site, { hint }, 'defrag');
   await site.viewWhere('prod', isWhole);
+});
+
+test.concurrent('a member whose process keeps stalling draws a warning in between', async ({ site }) => {
+  await site.startServer();
+  await site.startAgents(HOSTS);
+  await formWhole(site, 'prod', HOSTS);
+
+  for (let turn = 0; turn < 3; turn++) {
+    await site.viewWhere('prod', isWhole);
+    await site.signalEtcd('c', 'SIGSTOP');
+    await site.viewWhere('prod', (view) =>
+      memberOn(view, 'c').reason?.message.includes('stopped by a signal'),
+    );
+    await site.signalEtcd('c', 'SIGCONT');
+  }
+  const view = await site.viewWhere('prod', (view) => isWhole(view) && findWarning(view, 'member-flapping'));
+  const warning = findWarning(view, 'member-flapping');
+  expect(warning.message).toMatch(
+    /^c keeps dropping out: a and b have lost it 3 times .* its process stalls/,
+  );
+  expect((await site.cli('check', 'prod')).code).toBe(1);
+
+  await site.startAgents(['d']);
+  await followCommand(site, warning, 'replace');
+  await site.viewWhere('prod', (view) => isWhole(view) && !findWarning(view, 'member-flapping'));
 });

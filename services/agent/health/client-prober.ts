@@ -9,7 +9,15 @@ import { nameUnresolved } from './peer-prober.ts';
 interface Failing {
   target: Endpoint;
   cause: ClientFailureCause;
-  failures: number;
+  /** Whether each of the latest probes has failed, newest last. At least one has. */
+  failed: boolean[];
+}
+
+/** A port that refuses only some connections fails clients too, and must not look well after each success. */
+function isConfirmed({ failed }: Failing): boolean {
+  const { failures, kept } = TIMING.clientProbe;
+  const countOfLast = (probes: number) => failed.slice(-probes).filter(Boolean).length;
+  return countOfLast(failures) === failures || countOfLast(kept) >= kept / 2;
 }
 
 const clientKey = ({ id, clientUrl }: Endpoint) => `${id} ${clientUrl}`;
@@ -31,7 +39,7 @@ export class ClientProber {
   }
 
   #confirmed(): Failing[] {
-    return [...this.#failing.values()].filter(({ failures }) => failures >= TIMING.clientProbe.failures);
+    return [...this.#failing.values()].filter(isConfirmed);
   }
 
   failures(): ClientFailure[] | undefined {
@@ -55,8 +63,11 @@ export class ClientProber {
     const key = clientKey(target);
     const cause = await this.#deps.etcd.probeClient(target);
     // A member that has stopped meanwhile is no longer a target, and its count starts again when it is back.
-    if (!cause || !this.#targets().some((it) => clientKey(it) === key)) return [];
-    return [[key, { target, cause, failures: (this.#failing.get(key)?.failures ?? 0) + 1 }]];
+    if (!this.#targets().some((it) => clientKey(it) === key)) return [];
+    const earlier = this.#failing.get(key);
+    const failed = [...(earlier?.failed ?? []), cause !== undefined].slice(-TIMING.clientProbe.kept);
+    const lastCause = cause ?? earlier?.cause;
+    return lastCause && failed.includes(true) ? [[key, { target, cause: lastCause, failed }]] : [];
   }
 
   async run(signal: AbortSignal, slowdown: () => number): Promise<void> {
