@@ -148,6 +148,15 @@ const STORIES = {
       expect(acts.at(-1)).toBe('call-off c');
     }),
   ],
+  'lets a person put a new member on the host that it is replacing, even if the old one returns': [
+    'abdc',
+    withSpares('abc', 'd', async (context, acts) => {
+      await scenarios.delayRemoval(context, acts);
+      await context.send('add', { hosts: ['c'] });
+      context.world.offBus.clear();
+      await context.world.run(LONG_ENOUGH_MS);
+    }),
+  ],
   'says why each spare is of no use': [
     'abc',
     withSpares('abc', 'de', async (context) => {

@@ -22,7 +22,7 @@ const KEPT = [
 const IMPORTS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 32, 47, 94, 117, 307, 862, 1821, 1959];
 
 /** The first seeds of `--autopilot`, and some that have failed. `autopilot.test.ts` has the lasting record. */
-const AUTOPILOT = [...Array.from({ length: 40 }, (_, index) => index + 1), 88];
+const AUTOPILOT = [...Array.from({ length: 40 }, (_, index) => index + 1), 88, 1282, 1292, 1420, 2626];
 
 /** A large young generation is faster, since nearly all that a run allocates is short-lived. */
 const FAST = ['--max-semi-space-size=32', '--min-semi-space-size=32', '--single-threaded-gc'];

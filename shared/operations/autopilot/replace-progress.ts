@@ -14,7 +14,7 @@ import { supersede } from '../../domain/engine/supersede.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { noFreePorts } from '../../domain/model/ports.ts';
 import type { Cluster } from '../../domain/model/state.ts';
-import { isWanted, memberRef } from '../../domain/model/state.ts';
+import { isWanted, memberRef, wantedMemberOn } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 import { keep, unwant } from '../membership/changes.ts';
 import { unplaced } from '../membership/place.ts';
@@ -128,7 +128,8 @@ export const callOffRemoval: Rule = (assessment) => {
   if (!step || !old || progress?.id !== step.id || progress.reason?.code !== 'member-answers') return [];
   const replacement = findReplacements('replace', assessment).find(({ host }) => host === old.host);
   // A command that has since asked for the removal, or has named another successor, has the last word.
-  if (!replacement || isWishedByAnother(untilGone(old), replacement, cluster))
+  const hasSuccessor = wantedMemberOn(cluster, old.host) !== undefined;
+  if (!replacement || hasSuccessor || isWishedByAnother(untilGone(old), replacement, cluster))
     return [withdrawal(step), unwant(old)];
   return [withdrawal(step), keep(old), ...callOff(replacement, progress.reason, cluster)];
 };
