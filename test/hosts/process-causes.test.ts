@@ -182,12 +182,15 @@ test.concurrent('a member whose process keeps stalling draws a warning in betwee
 
   // A peer may miss a stall that follows closely on the last, so there is one more than it takes.
   for (let turn = 0; turn < 4; turn++) {
-    await site.viewWhere('prod', isWhole);
+    await site.viewWhere('prod', ({ health }) => health === 'healthy');
     await site.signalEtcd('c', 'SIGSTOP');
     await site.viewWhere('prod', ({ autopilot }) => autopilot.next[0]?.reason.code === 'member-gone');
     await site.signalEtcd('c', 'SIGCONT');
   }
-  const view = await site.viewWhere('prod', (view) => isWhole(view) && findWarning(view, 'member-flapping'));
+  const view = await site.viewWhere(
+    'prod',
+    (view) => view.health === 'healthy' && findWarning(view, 'member-flapping'),
+  );
   const warning = findWarning(view, 'member-flapping');
   expect(warning.message).toMatch(
     /^c keeps dropping out: a and b have lost it [34] times .* its process stalls/,
@@ -196,5 +199,5 @@ test.concurrent('a member whose process keeps stalling draws a warning in betwee
 
   await site.startAgents(['d']);
   await followCommand(site, warning, 'replace');
-  await site.viewWhere('prod', (view) => isWhole(view) && !findWarning(view, 'member-flapping'));
+  await site.viewWhere('prod', isWhole);
 });
