@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { formatDuration } from '../../shared/contracts/duration.ts';
-import { errorMessage, QuorateError } from '../../shared/contracts/errors.ts';
+import { errorMessage, QuorateError, wrapSystemError } from '../../shared/contracts/errors.ts';
 import { readText, replaceFile } from '../../shared/runtime/files.ts';
 import { runProgram } from '../../shared/runtime/run-program.ts';
 
@@ -59,11 +59,19 @@ export async function deliverEndpoints(
   signal: AbortSignal,
 ): Promise<boolean> {
   const mark = `${out}.pending`;
-  const isWritten = out !== undefined && isSameSet(urls, (await readText(out))?.trim().split(','));
+  const unwritable = (error: unknown): never => {
+    throw wrapSystemError(error, {
+      code: 'file-unwritable',
+      message: `cannot keep the endpoints in ${out}`,
+      hint: 'Give --out a file in a folder that exists, and that this user may write to.',
+    });
+  };
+  const written = out === undefined ? undefined : await readText(out).catch(unwritable);
+  const isWritten = isSameSet(urls, written?.trim().split(','));
   if (isWritten && (exec === undefined || (await readText(mark)) === undefined)) return false;
   if (out !== undefined && !isWritten) {
-    if (exec !== undefined) await replaceFile(mark, '');
-    await replaceFile(out, `${urls.join(',')}\n`, { mode: 0o644 });
+    if (exec !== undefined) await replaceFile(mark, '').catch(unwritable);
+    await replaceFile(out, `${urls.join(',')}\n`, { mode: 0o644 }).catch(unwritable);
   }
   if (exec !== undefined) await runCommand(exec, cluster, urls, signal);
   if (out !== undefined) await rm(mark, { force: true });

@@ -23,12 +23,15 @@ export async function* followCluster(
   if (!isKnown) await locate();
   const quorate = new Quorate(services.openBus(locate, 'client'));
   let lastTrouble: string | undefined;
+  let hasAnswered = isKnown;
+  const startedAt = systemClock.now();
   const warnOnce = ({ code, message, hint }: Reason) => {
-    if (code !== lastTrouble)
-      log.warn({ code, hint }, `${message}; the last endpoints of ${name} stay in use`);
+    // The first request is made before the connection is up, which is no outage.
+    if (code === lastTrouble || systemClock.now() - startedAt < RETRY_MS) return;
+    log.warn({ code, hint }, hasAnswered ? `${message}; the last endpoints of ${name} stay in use` : message);
     lastTrouble = code;
   };
-  for (let hasAnswered = isKnown; !signal.aborted; await sleep(systemClock, RETRY_MS, signal)) {
+  for (; !signal.aborted; await sleep(systemClock, RETRY_MS, signal)) {
     try {
       for await (const view of quorate.watch(name, { signal, onOutage: warnOnce })) {
         [hasAnswered, lastTrouble] = [true, undefined];

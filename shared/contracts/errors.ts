@@ -74,3 +74,10 @@ export class DetailedError extends QuorateError {
     this.details = details;
   }
 }
+
+/** Turns a system error about a user's file into a `QuorateError`, and returns other errors unchanged. */
+export function wrapSystemError(error: unknown, reason: Reason): unknown {
+  if (!(error instanceof Error && 'syscall' in error)) return error;
+  const message = `${reason.message} (${errorMessage(error).split(',')[0]})`;
+  return new QuorateError({ ...reason, message }, { cause: error });
+}

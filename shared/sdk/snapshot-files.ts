@@ -12,17 +12,10 @@ import {
   writeFile,
 } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { errnoCode, errorMessage, QuorateError, type Reason } from '../contracts/errors.ts';
+import { errnoCode, QuorateError, wrapSystemError } from '../contracts/errors.ts';
 import { TRANSFER } from '../contracts/transfer.ts';
 import { checkShape, deriveUploadId, HEAD_BYTES, Verifier } from '../etcd/snapshot-file.ts';
 import { ifExists, syncFolder } from '../runtime/files.ts';
-
-/** Turns a system error about a user's file into a `QuorateError`, and returns other errors unchanged. */
-function wrapSystemError(error: unknown, reason: Reason): unknown {
-  if (!(error instanceof Error && 'syscall' in error)) return error;
-  const message = `${reason.message} (${errorMessage(error).split(',')[0]})`;
-  return new QuorateError({ ...reason, message }, { cause: error });
-}
 
 interface SnapshotFile {
   bytes: number;

@@ -180,20 +180,16 @@ test.concurrent('a member whose process keeps stalling draws a warning in betwee
   await site.startAgents(HOSTS);
   await formWhole(site, 'prod', HOSTS);
 
-  // A peer may miss a stall that follows closely on the last, so there is one more than it takes.
-  for (let turn = 0; turn < 4; turn++) {
-    await site.viewWhere('prod', ({ health }) => health === 'healthy');
+  async function stall() {
     await site.signalEtcd('c', 'SIGSTOP');
     await site.viewWhere('prod', ({ autopilot }) => autopilot.next[0]?.reason.code === 'member-gone');
     await site.signalEtcd('c', 'SIGCONT');
+    return site.viewWhere('prod', ({ health }) => health === 'healthy');
   }
-  const view = await site.viewWhere(
-    'prod',
-    (view) => view.health === 'healthy' && findWarning(view, 'member-flapping'),
-  );
-  const warning = findWarning(view, 'member-flapping');
+  // A peer does not count a stall that begins before it has heard from the member again.
+  const warning = await until('c flaps', async () => findWarning(await stall(), 'member-flapping'), 90_000);
   expect(warning.message).toMatch(
-    /^c keeps dropping out: a and b have lost it [34] times .* its process stalls/,
+    /^c keeps dropping out: a and b have lost it \d times .* its process stalls/,
   );
   expect((await site.cli('check', 'prod')).code).toBe(1);
 

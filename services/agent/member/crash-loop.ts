@@ -1,12 +1,8 @@
 // Counts the exits of a member that had served, so that it does not look well between them.
 
 import type { Reason } from '../../../shared/contracts/errors.ts';
-import {
-  addOccurrence,
-  describeProof,
-  describeRecurrence,
-  findRecurrence,
-} from '../../../shared/domain/health/recurrence.ts';
+import { addOccurrence, findRecurrence, proofMs } from '../../../shared/domain/health/recurrence.ts';
+import { keepsDying } from '../../../shared/reasons/recurrence.ts';
 import type { MemberRecord } from './record.ts';
 
 export const addExit = (exits: MemberRecord['exits'], at: Date, last: Reason): MemberRecord['exits'] => ({
@@ -18,11 +14,5 @@ export function crashLoopWarning({ assignment, exits }: MemberRecord, now: Date)
   const recurrence = exits && findRecurrence(exits.times, now.getTime());
   if (!recurrence) return undefined;
   const { host, cluster } = assignment;
-  const { message, hint } = exits.last;
-  return {
-    code: 'crash-loop',
-    host,
-    message: `etcd on ${host} keeps dying: ${describeRecurrence(recurrence)}. The last time, it ${message.replace(`etcd on ${host} `, '')}`,
-    hint: `${hint.replace(/\.?$/, '.')} It counts as healthy again after ${describeProof(recurrence)} with no exit. To move the member to another host: quorate replace ${cluster} ${host} NEW`,
-  };
+  return keepsDying({ cluster, host, recurrence, proofMs: proofMs(recurrence) }, exits.last);
 }

@@ -1,7 +1,8 @@
 import type { Reason } from '../../contracts/errors.ts';
+import { isSpareFor } from '../../operations/autopilot/spares.ts';
 import { zoneHoldsQuorum } from '../../reasons/zones.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
-import { type Cluster, quorumSize, wantedHosts } from '../model/state.ts';
+import { type Cluster, type Host, quorumSize, wantedHosts } from '../model/state.ts';
 import { countIn, zoneOf } from '../model/zones.ts';
 import { hasRoom, rankHosts } from './choose-hosts.ts';
 
@@ -12,8 +13,13 @@ export function zoneWarnings(cluster: Cluster, input: PlannerInput): Reason[] {
   const zone = zones.find((it) => it && hosts.length - countIn(it, zones) < quorumSize(hosts.length));
   if (zone === undefined) return [];
   const crowded = hosts.filter((_, index) => zones[index] === zone);
+  const isReserved = (host: Host) => host.spareFor !== undefined && !isSpareFor(cluster.name, host);
   const elsewhere = [...input.fleet.hosts.values()].filter(
-    (host) => host.zone && countIn(host.zone, zones) + 1 < crowded.length && !hosts.includes(host.name),
+    (host) =>
+      host.zone &&
+      !isReserved(host) &&
+      countIn(host.zone, zones) + 1 < crowded.length &&
+      !hosts.includes(host.name),
   );
   const better = rankHosts(elsewhere, zones, input).find((host) => hasRoom(host, cluster.spec, input));
   return better ? [zoneHoldsQuorum(cluster.name, zone, crowded, better)] : [];

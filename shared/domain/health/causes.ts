@@ -25,7 +25,7 @@ export const findThrottling = ({ own }: ObservedMember): Reason | undefined =>
   own?.warnings.find(({ code }) => code === 'cpu-throttled');
 
 /** Returns what holds up a member on its own host. */
-export const findLocalCause = (member: ObservedMember): Reason | undefined =>
+const findLocalCause = (member: ObservedMember): Reason | undefined =>
   findSlowDisk(member) ?? findThrottling(member);
 
 export const findSighting = (from: ObservedMember, to: ObservedMember): ProbeResult | undefined =>

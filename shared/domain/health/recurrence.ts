@@ -1,13 +1,12 @@
 // Tells a fault that keeps coming back from one that has happened a few times. Times are in milliseconds, oldest first.
 
-import ms from 'ms';
 import type { Recurrence } from '../../contracts/report.ts';
 import { TIMING } from '../../contracts/timing.ts';
 
 const { times: LEAST_TIMES, windowMs, proofMs: PROOF_MS } = TIMING.recurrence;
 
 /** Returns how long a fault must stay away to count as over. */
-const proofMs = ({ gapMs }: Recurrence): number =>
+export const proofMs = ({ gapMs }: Recurrence): number =>
   Math.min(PROOF_MS.most, Math.max(PROOF_MS.least, 2 * gapMs));
 
 /** Returns how often a fault has struck, if that is often and it has not stayed away for long enough since. */
@@ -27,10 +26,3 @@ export function addOccurrence(times: number[], at: number): number[] {
   const hasEnded = times.length >= LEAST_TIMES && !findRecurrence(times, at);
   return [...times.filter((it) => !hasEnded && it <= at && at - it < windowMs), at];
 }
-
-const roughly = (durationMs: number): string => ms(Math.max(1000, durationMs), { long: true });
-
-export const describeRecurrence = ({ times, spanMs, gapMs }: Recurrence): string =>
-  `${times} times in ${roughly(spanMs)}, about every ${roughly(gapMs)}`;
-
-export const describeProof = (recurrence: Recurrence): string => roughly(proofMs(recurrence));

@@ -6,7 +6,7 @@ import { zoneWarnings } from '../engine/zone-spread.ts';
 import { countedVoters } from '../health/assess.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { finishesCalls } from '../health/graceful-stop.ts';
-import { findClientFailures } from '../health/impairment.ts';
+import { explainImpairment } from '../health/impairment.ts';
 import { clusterVerdict, isSettled, quorumStatus } from '../health/verdict.ts';
 import { listedCertificates } from '../model/certificates.ts';
 import { firstExpiry, newestAuthorities, trustName } from '../model/pki.ts';
@@ -93,9 +93,7 @@ export function clusterView(assessment: Assessment): ClusterView {
       members.find(({ id, health }) => leader !== undefined && id === leader && health === 'up')?.host ??
       null,
     endpoints: clientUrls(listed),
-    serving: clientUrls(
-      listed.filter((it) => takesConnections(it) && findClientFailures(it, assessment).length === 0),
-    ),
+    serving: clientUrls(listed.filter((it) => takesConnections(it) && !explainImpairment(it, assessment))),
     stopping: stopping.length > 0 ? stopping : undefined,
     movingLeader: members.some(({ own }) => own?.movingLeader) || undefined,
     tls: cluster.spec.pki || cluster.spec.imported?.clientTls ? 'on' : 'off',

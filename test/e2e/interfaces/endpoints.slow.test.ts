@@ -18,6 +18,11 @@ test('the endpoints are written and a command is run once for each change, and a
   const args = ['endpoints', 'prod', '--out', out, '--exec', exec];
   const readRuns = async () => (await readFile(runs, 'utf8')).trim().split('\n');
 
+  for (const unfit of [site.dir, join(site.dir, 'missing', 'endpoints')])
+    expect((await site.cli('endpoints', 'prod', '--out', unfit)).stderr).toContain(
+      `cannot keep the endpoints in ${unfit}`,
+    );
+
   // The file is written although the command fails, and the next call still owes the command.
   await writeFile(broken, '');
   expect(await site.cli(...args)).toMatchObject({

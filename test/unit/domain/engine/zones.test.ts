@@ -76,4 +76,6 @@ test('a zone that holds the quorum draws a warning only while a host elsewhere h
   ]);
   scene.powerOff('d');
   expect(zoneWarnings(scene.cluster, scene.context.input)).toEqual([]);
+  place(scene.powerOn('d'), 'd', { spareFor: ['other'] });
+  expect(zoneWarnings(scene.cluster, scene.context.input)).toEqual([]);
 });
