@@ -1,8 +1,5 @@
 import type { Message } from '../../../shared/bus/bus.ts';
-import type { AuditEvent } from '../../../shared/contracts/audit.ts';
 import { type Refusal, refuse } from '../../../shared/contracts/errors.ts';
-import type { ClusterEvent } from '../../../shared/contracts/events.ts';
-import { LOG_VERSION } from '../../../shared/contracts/events.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import {
   type AgentDeleteRequest,
@@ -16,10 +13,10 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { authorize } from '../../../shared/domain/access/authorize.ts';
 import { isInScope } from '../../../shared/domain/access/scope.ts';
-import { newDecision } from '../../../shared/domain/engine/decision.ts';
 import { checkHalt, checkLogBehind } from '../../../shared/domain/health/halt.ts';
 import { allMembers } from '../../../shared/domain/model/state.ts';
 import { memberHasNotLeft } from '../../../shared/reasons/host-files.ts';
+import { recordAccess } from '../record-access.ts';
 import { retryOnConflict } from '../settle.ts';
 import { type AgentCall, askAgent, type HostFilesDeps } from './ask-agent.ts';
 
@@ -54,32 +51,6 @@ export async function answerList(
   return page.ok ? { ...page, data: page.data.filter((it) => isInScope(caller, it.cluster)) } : page;
 }
 
-/** Records a deletion in its cluster's history. Data can outlast the log's record of its cluster, and is then audited. */
-async function recordDeletion(
-  { bus, state, random }: HostFilesDeps,
-  name: string,
-  event: Extract<ClusterEvent, { type: 'set-aside.deletion-ordered' }>,
-  by: string,
-): Promise<number | 'conflict'> {
-  await state.catchUp();
-  const input = state.input();
-  const cluster = input.fleet.clusters.get(name);
-  if (!cluster || checkHalt(cluster, input)) {
-    const audit: AuditEvent = {
-      v: LOG_VERSION,
-      id: random.id(),
-      at: input.wall.toISOString(),
-      name,
-      by,
-      ...event,
-    };
-    return bus.log.appendOnce(subjects.auditEvent(name), audit);
-  }
-  const decision = newDecision(name, cluster, [event], { by }, { input, newId: () => random.id() });
-  const subject = subjects.decision(name);
-  return bus.log.appendAfter(subject, decision, input.fleet.lastSeq(subject));
-}
-
 /** Has the agent check the deletion, records it, and only then has the agent carry it out. */
 export async function answerDelete(
   deps: HostFilesDeps,
@@ -102,6 +73,9 @@ export async function answerDelete(
   const checked = await askAgent(deps, host, CHECK, asked);
   if (!checked.ok || !checked.folder || dryRun) return checked;
   const event = { type: 'set-aside.deletion-ordered', host, member, bytes: checked.folder.bytes } as const;
-  await retryOnConflict(() => recordDeletion(deps, name, event, caller?.name ?? by));
+  await retryOnConflict(async () => {
+    await deps.state.catchUp();
+    return recordAccess(deps, name, event, caller?.name ?? by);
+  });
   return askAgent(deps, host, DELETE, { ...asked, dryRun: false });
 }

@@ -1,13 +1,9 @@
 import { BusError } from '../../../shared/bus/bus.ts';
-import type { AuditEvent } from '../../../shared/contracts/audit.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
-import { LOG_VERSION } from '../../../shared/contracts/events.ts';
-import { subjects } from '../../../shared/contracts/subjects.ts';
 import type { Reader } from '../../../shared/domain/access/scope.ts';
 import { seedsInUse } from '../../../shared/domain/access/seeds.ts';
-import { newDecision } from '../../../shared/domain/engine/decision.ts';
-import { checkHalt } from '../../../shared/domain/health/halt.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
+import { recordAccess } from '../record-access.ts';
 import { retryOnConflict } from '../settle.ts';
 import type { SnapshotDeps } from './cluster-snapshots.ts';
 
@@ -56,31 +52,14 @@ export class DownloadLog {
         // Another server may have recorded the first chunk.
         await state.catchUp();
         if (isRecorded()) return undefined;
-        const seq = await this.#append(cluster, id, by);
+        const seq = await recordAccess(
+          this.#deps,
+          cluster,
+          { type: 'snapshot.downloaded', snapshot: id },
+          by,
+        );
         return seq === 'conflict' ? seq : state.reach(seq);
       }),
     );
-  }
-
-  #append(name: string, snapshot: string, by: string): Promise<number | 'conflict'> {
-    const { bus, state, random } = this.#deps;
-    const input = state.input();
-    const cluster = input.fleet.clusters.get(name);
-    const event = { type: 'snapshot.downloaded', snapshot } as const;
-    // Snapshots can outlast the log's record of their cluster, and a halted cluster must get no decision.
-    if (!cluster || checkHalt(cluster, input)) {
-      const audit: AuditEvent = {
-        v: LOG_VERSION,
-        id: random.id(),
-        at: input.wall.toISOString(),
-        name,
-        by,
-        ...event,
-      };
-      return bus.log.appendOnce(subjects.auditEvent(name), audit);
-    }
-    const decision = newDecision(name, cluster, [event], { by }, { input, newId: () => random.id() });
-    const subject = subjects.decision(name);
-    return bus.log.appendAfter(subject, decision, input.fleet.lastSeq(subject));
   }
 }
