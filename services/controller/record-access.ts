@@ -12,7 +12,7 @@ import type { StateCache } from '../../shared/state/state-cache.ts';
  * cluster, and a halted cluster must get no decision, so the event goes to the audit subject in those cases.
  */
 export function recordAccess(
-  { bus, state, random }: { bus: Bus; state: StateCache; random: Runtime['random'] },
+  { bus, state, random }: { bus: Bus; state: Pick<StateCache, 'input'>; random: Runtime['random'] },
   name: string,
   event: Extract<ClusterEvent, { type: 'snapshot.downloaded' | 'set-aside.deletion-ordered' }>,
   by: string,
