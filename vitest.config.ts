@@ -2,14 +2,17 @@ import { defineConfig } from 'vitest/config';
 
 const realProcesses = { maxConcurrency: 2, testTimeout: 180_000, hookTimeout: 60_000 };
 
+/** These differ from the tests beside them only in how long they take. */
+const SLOW = ['test/{e2e,sim}/**/*.slow.test.ts'];
+
 const unit = { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 120_000 } };
-const sim = { test: { name: 'sim', include: ['test/sim/**/*.test.ts'], testTimeout: 120_000 } };
+const sim = {
+  test: { name: 'sim', include: ['test/sim/**/*.test.ts'], exclude: SLOW, testTimeout: 120_000 },
+};
 // Its cases mostly wait for etcd, so all of a file's run at once.
 const contract = {
   test: { name: 'contract', include: ['test/contract/**/*.test.ts'], ...realProcesses, maxConcurrency: 20 },
 };
-/** These differ from the other end-to-end tests only in how long they take. */
-const SLOW = ['test/e2e/**/*.slow.test.ts'];
 const e2e = { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], exclude: SLOW, ...realProcesses } };
 const long = { test: { name: 'long', include: SLOW, ...realProcesses } };
 const scale = { test: { name: 'scale', include: ['test/scale/**/*.test.ts'], ...realProcesses } };
