@@ -82,7 +82,7 @@ export const Duration = parsedScalar(
 
 /** A wait is read as milliseconds, and `off` is 0. A wait of `0s` is refused, since it could mean "at once". */
 export const WaitOrOff = parsedScalar(
-  'a wait of 10s or more with its unit, or "off"',
+  'a wait of 10s or more, such as 10m, or "off"',
   /^(off|\d.*[a-z])$/,
   (text) => (isOff(text) ? 0 : parseDuration(text) || undefined),
 );

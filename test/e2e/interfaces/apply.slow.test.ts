@@ -49,7 +49,9 @@ test('the manual’s session forms, finds nothing to do, and swaps a host; a bad
   const spec = (await site.cli('status', 'prod', '--spec')).stdout;
   expect(faultsInFile(parse(spec))).toEqual([]);
   expect(parse(spec)).toMatchObject({ witnesses: ['c'], snapshots: { every: '6h', keep: 8, keepDaily: 7 } });
-  const notepad = Buffer.from(`\ufeff${spec.toUpperCase().replaceAll('\n', '\r\n')}`, 'utf16le');
+  // A capital M could mean months, and is refused.
+  const capitals = spec.toUpperCase().replace('10M', '10m');
+  const notepad = Buffer.from(`\ufeff${capitals.replaceAll('\n', '\r\n')}`, 'utf16le');
   const again = JSON.parse((await apply(site, notepad, '--json')).stdout);
   expect(again).toMatchObject({ ok: true, changed: false, done: true, clusters: [{ action: 'none' }] });
 
