@@ -27,6 +27,11 @@ export async function prepareData(folder: string, { cluster, member }: Assignmen
   await writeJson(labelPath(folder), { v: 1, cluster, member });
 }
 
+export async function isLabelledForAnother(folder: string, { member }: Assignment): Promise<boolean> {
+  const label = await readJsonIfIntact(labelPath(folder), Label);
+  return label !== undefined && label.member !== member;
+}
+
 /** Gives an imported member a folder of its own, which links to its data. The data stays where it is. */
 export async function linkImportedData(folder: string, assignment: Assignment): Promise<void> {
   const origin = findOrigin(assignment);

@@ -20,6 +20,7 @@ import { etcdArgs } from '../etcd/args.ts';
 import { DataFiles, dataDeleted, unlinkDatabase, watchDataFolders } from '../etcd/data-files.ts';
 import {
   inspectData,
+  isLabelledForAnother,
   linkImportedData,
   membersUnder,
   prepareData,
@@ -202,6 +203,8 @@ export function systemMachine(
       // Files on an unmounted volume are only out of reach, and nothing may be written in their place.
       if (missing.length > 0 && (await checkVolume(context, assignment))) return undefined;
       if (missing.length > 0) await files.recreateFolders();
+      // An etcd that has just exited misses nothing, and another member's folder may have taken the place of its own.
+      if (missing.length === 0 && (await isLabelledForAnother(folder, assignment))) return undefined;
       // etcd reads its certificates through this link for each connection.
       await keyring.link(assignment);
       return missing.length > 0 ? dataDeleted(host, folder, missing) : undefined;

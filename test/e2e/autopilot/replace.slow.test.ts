@@ -36,7 +36,7 @@ test.concurrent('a dead host is replaced from the spare in its zone, and neither
     { act: 'replace', host: 'c1', to: 'c2', reason: { code: 'member-gone' } },
   ]);
   expect((await succeeds(site, 'events', C)).stdout).toMatch(
-    /replace c1 with c2: a1 and b1, a majority of the voters, have not reached c1 for \d\d seconds/,
+    /replace c1 with c2: a1 and b1, a majority of the voters, have not reached c1 for \d\ds/,
   );
 
   await site.startAgents(['c1']);
