@@ -4,6 +4,7 @@ import { expect, type TestContext } from 'vitest';
 import { allReasons, followCommand, followHint, runShell } from '../support/diagnosis.ts';
 import { findWarning, formWhole, isWhole, memberOn } from '../support/health.ts';
 import type { Site } from '../support/site.ts';
+import { delayFsyncs } from '../support/strace.ts';
 import { test } from '../support/test.ts';
 import { startWriter } from '../support/writer.ts';
 

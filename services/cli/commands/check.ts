@@ -16,8 +16,17 @@ Exit codes:
   0 healthy, 1 degraded or at risk, 2 unavailable or forming, 3 unknown or any error.
   A cluster is at risk if members from before a restore may serve or did, or if the server cannot store events.`;
 
-/** With these warnings, clients may be writing to old members of a healthy cluster, or nothing can repair it. */
-const AT_RISK_CODES = ['old-majority-unaccounted', 'old-member-served', 'server-disk-full', 'log-unwritable'];
+/**
+ * With these warnings, clients may be writing to old members of a healthy cluster, nothing can repair it, or it is
+ * healthy only at this moment.
+ */
+const AT_RISK_CODES = [
+  'old-majority-unaccounted',
+  'old-member-served',
+  'server-disk-full',
+  'log-unwritable',
+  'member-flapping',
+];
 
 export function monitoringState({
   health,
