@@ -13,11 +13,15 @@ interface Failing {
   failed: boolean[];
 }
 
-/** A port that refuses only some connections fails clients too, and must not look well after each success. */
-function isConfirmed({ failed }: Failing): boolean {
+/**
+ * A port that refuses only some connections fails clients too, and must not look well after each success. An etcd that
+ * has left requests unanswered was busy or without a quorum, which is over at its first answer.
+ */
+function isConfirmed({ failed, cause }: Failing): boolean {
   const { failures, kept } = TIMING.clientProbe;
   const countOfLast = (probes: number) => failed.slice(-probes).filter(Boolean).length;
-  return countOfLast(failures) === failures || countOfLast(kept) >= kept / 2;
+  if (countOfLast(failures) === failures) return true;
+  return cause !== 'unanswered' && countOfLast(failures) > 0 && countOfLast(kept) >= kept / 2;
 }
 
 const clientKey = ({ id, clientUrl }: Endpoint) => `${id} ${clientUrl}`;

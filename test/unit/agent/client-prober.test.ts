@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { ClientProber } from '../../../services/agent/health/client-prober.ts';
 
-/** Each character of `probes` is a success, or an `x` for a failure. Returns a `!` for each after which it is reported. */
+/** Each character of `probes` is a success, a refusal (`x`) or no answer (`u`). Returns a `!` for each report. */
 async function reportsDuring(probes: string) {
   const stop = new AbortController();
   let reports = '';
@@ -13,7 +13,7 @@ async function reportsDuring(probes: string) {
       return () => undefined;
     },
   };
-  const etcd = { probeClient: async () => (probes[reports.length] === 'x' ? 'refused' : undefined) };
+  const etcd = { probeClient: async () => ({ x: 'refused', u: 'unanswered' })[probes[reports.length]] };
   const target = { id: '1', clientUrl: 'http://10.0.0.1:2379' };
   const prober = new ClientProber({ clock, etcd } as never, () => [target] as never, Boolean);
   await prober.run(stop.signal, () => 1);
@@ -24,7 +24,8 @@ test.for([
   ['a few scattered failures are not reported', 'xx..x...x...xx', '..............'],
   ['three in a row are, until the next success', '.xxx..', '...!..'],
   ['a port that refuses two of three is reported without a break', 'xx.xx.xx.xx.xx.', '.......!!!!!!!!'],
-  ['a port that is open again is cleared', 'xxxxxxxx........', '..!!!!!!!!!!!!..'],
+  ['a port that is open again is cleared', 'xxxxxxxx........', '..!!!!!!!!......'],
+  ['an etcd that answers again is cleared at once', 'uuuuuuuu..', '..!!!!!!..'],
 ])('%s', async ([, probes, reports]) => {
   expect(await reportsDuring(probes)).toBe(reports);
 });
