@@ -68,8 +68,12 @@ test('a leaked secret is useless after a rotation, for which no host is visited'
   await site.services.get('c').stop();
 
   const rotation = site.launch(['secret', 'rotate', '--json']);
-  const { waitingFor } = await statusWhere(site, (it) => /no agent on c has/.test(it.waitingFor[0]?.message));
-  expect(waitingFor[1].message).toContain('billing has not fetched');
+  // The operator's own file is awaited too, and may be fetched after those of a and b.
+  await statusWhere(
+    site,
+    ({ waitingFor: [hosts, others] }) =>
+      /no agent on c has/.test(hosts?.message) && /^billing has not fetched/.test(others?.message),
+  );
   expect(JSON.parse((await site.cli('secret', 'cancel', '--json')).stdout).error.code).toBe('cannot-cancel');
   site.launchAgent('c');
   // The application renews from cron, and nothing else is done for it.
