@@ -27,7 +27,7 @@ async function startApiserver(site: Site, through: 'proxy' | 'members') {
   let script = block('start');
   if (through === 'proxy') {
     const address = `127.0.0.1:${site.ports.take()}`;
-    const proxy = start(block('proxy').replace('127.0.0.1:2379', address));
+    const proxy = start(`exec ${block('proxy').replace('127.0.0.1:2379', address)}`);
     site.services.set('proxy', proxy);
     await proxy.printed('leads to');
     script = script.replace('$(quorate endpoints kube)', `https://${address}`);

@@ -37,7 +37,7 @@ test('Patroni, with only the proxy’s address, misses no cycle while all member
       await copyFile(join(site.dir, file), join(node.folder, file));
     const address = `127.0.0.1:${site.ports.take()}`;
     const onPort = (script: string) => script.replace('127.0.0.1:2379', address);
-    const proxy = inFolder(node.folder, onPort(block('proxy')));
+    const proxy = inFolder(node.folder, `exec ${onPort(block('proxy'))}`);
     site.services.set(`proxy-${name}`, proxy);
     await proxy.printed('leads to');
     const script = block('start').replace(/^patroni /m, `${onPort(block('use-proxy'))}\n$&`);

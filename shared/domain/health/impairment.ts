@@ -37,22 +37,27 @@ const isOverloaded = ({ id, own }: ObservedMember): boolean =>
 /** Returns the hosts on which a new client is not served by this member, with the step that fails for each. */
 export function findClientFailures(
   member: ObservedMember,
-  { members }: Pick<Assessment, 'members'>,
+  { members, observations }: Pick<Assessment, 'members' | 'observations'>,
 ): { host: string; cause: string }[] {
   const { id, own, placement, because } = member;
   if (!placement || !members.some((it) => it.own?.clientFailures) || !shouldServeClients(member)) return [];
   if (because !== undefined && because !== 'cut-off') return [];
   const url = memberClientUrl(placement);
-  // A failure may be left over from a defragmentation or a stall, when etcd answered nobody.
-  const isSettled =
-    !own || (own.quorum && (own.progress?.answeringMs ?? Infinity) >= TIMING.clientProbe.settledMs);
+  // A failure may be left over from a defragmentation or a stall, when etcd answered nobody. So may a whole report.
+  const isSettled = (prober: ObservedMember) => {
+    const reportAgeMs = observations.find(({ observation }) => observation === prober.own)?.ageMs ?? 0;
+    const answeringMs = (own?.progress?.answeringMs ?? Infinity) - reportAgeMs;
+    return !own || (own.quorum && answeringMs >= TIMING.clientProbe.settledMs);
+  };
   const probers = members.filter((it) => it === member || canJudge(it, member));
   const failures = probers.flatMap((prober) => {
     const failure = prober.own?.clientFailures?.find((it) => it.id === id);
     if (failure?.url !== url) return [];
     if (failure.cause === 'unanswered' && (isOverloaded(member) || isOverloaded(prober))) return [];
     const isNetworkFault = ['dropped', 'refused', 'unresolved'].includes(failure.cause);
-    return isSettled || (isNetworkFault && !own?.quorum) ? { host: prober.host, cause: failure.cause } : [];
+    return isSettled(prober) || (isNetworkFault && !own?.quorum)
+      ? { host: prober.host, cause: failure.cause }
+      : [];
   });
   // A failure on its own host alone matters only if it leaves the agent without evidence, or if no other host can try.
   const isOnlyLocal = failures.every(({ host }) => host === member.host) && probers.length > 1 && own?.quorum;
