@@ -47,7 +47,7 @@ export function findClientFailures(
   const isSettled = (prober: ObservedMember) => {
     const reportAgeMs = observations.find(({ observation }) => observation === prober.own)?.ageMs ?? 0;
     const answeringMs = (own?.progress?.answeringMs ?? Infinity) - reportAgeMs;
-    return !own || (own.quorum && answeringMs >= TIMING.clientProbe.settledMs);
+    return !own || (own.quorum && own.status !== undefined && answeringMs >= TIMING.clientProbe.settledMs);
   };
   const probers = members.filter((it) => it === member || canJudge(it, member));
   const failures = probers.flatMap((prober) => {
