@@ -100,9 +100,12 @@ export function judgeQuorum(world: World, operator: Operator) {
   const noteAlive = () => {
     for (const node of world.network.listeners.values())
       if (!node.frozen) aliveAt.set(node.id, world.time.now);
-    world.time.after(250, noteAlive);
   };
-  noteAlive();
+  const keepNoting = () => {
+    noteAlive();
+    world.time.after(250, keepNoting);
+  };
+  keepNoting();
   world.watchers.push({ serving: (_, { node }) => aliveAt.set(node.id, world.time.now) });
   onLog(world, ({ events = [] }) => {
     const action = events.find(({ type }) => type === 'step.opened')?.step.action;
@@ -113,6 +116,8 @@ export function judgeQuorum(world: World, operator: Operator) {
       action.memberId,
       group.voters.map(({ id }) => id),
     );
+    // A member may have thawed since the last look.
+    noteAlive();
     const alive = after.filter((id) => world.time.now - (aliveAt.get(id) ?? -Infinity) < STALE_MS);
     // A process that was paused mistakes the messages that waited in its socket for fresh ones.
     const stalled = [...world.processes.values()].some(
