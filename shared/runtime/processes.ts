@@ -9,7 +9,7 @@ const HAS_PROC = existsSync('/proc/self/stat');
 const FILES_AT_ONCE = 128;
 
 /** A process can end between being listed and being read, and another user's process may not be readable. */
-function ignoreGoneOrForbidden(error: unknown): undefined {
+export function ignoreGoneOrForbidden(error: unknown): undefined {
   if (['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes(errnoCode(error) ?? '')) return undefined;
   throw error;
 }

@@ -1,6 +1,5 @@
 import { memberPeerUrl } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
-import type { ProbeResult } from '../../contracts/report.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import type { Lag } from '../../reasons/diagnosis.ts';
 import {
@@ -15,6 +14,7 @@ import {
 } from '../../reasons/diagnosis.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
 import { explainClientFailures } from './impairment.ts';
+import { findReportAgeMs, findSighting } from './sightings.ts';
 
 // Tells apart the process, the disk, the network and a backlog, for a member whose etcd runs and serves no read.
 
@@ -28,9 +28,6 @@ export const findThrottling = ({ own }: ObservedMember): Reason | undefined =>
 const findLocalCause = (member: ObservedMember): Reason | undefined =>
   findSlowDisk(member) ?? findThrottling(member);
 
-export const findSighting = (from: ObservedMember, to: ObservedMember): ProbeResult | undefined =>
-  from.own?.sightings.find(({ id }) => id === to.id);
-
 /** Returns the members that are up, and do not answer this member's host. */
 const findSilentPeers = (member: ObservedMember, { members }: Assessment): ObservedMember[] =>
   members.filter((peer) => peer.health === 'up' && (findSighting(member, peer)?.failures ?? 0) > 0);
@@ -40,8 +37,9 @@ export const isConnected = (member: ObservedMember, assessment: Assessment): boo
   member.unreachableFrom.length === 0 && findSilentPeers(member, assessment).length === 0;
 
 /** Estimates the last entry that a member has applied by now, since the reports of two hosts differ in age. */
-function estimateIndex({ own }: ObservedMember, { observations }: Assessment): number | undefined {
-  const ageMs = observations.find(({ observation }) => observation === own)?.ageMs ?? 0;
+function estimateIndex(member: ObservedMember, assessment: Assessment): number | undefined {
+  const { own } = member;
+  const ageMs = findReportAgeMs(member, assessment) ?? 0;
   const index = own?.status?.appliedIndex ?? own?.status?.raftIndex;
   return index === undefined
     ? undefined
@@ -96,9 +94,9 @@ export function explainFromEvidence(member: ObservedMember, assessment: Assessme
 }
 
 /** Whether a member has answered on its own host well after its peers' probes began to fail, so that its host is up. */
-export function outlivesProbes(member: ObservedMember, { observations }: Assessment): boolean {
+export function outlivesProbes(member: ObservedMember, assessment: Assessment): boolean {
   const self = findSighting(member, member);
-  const reportAgeMs = observations.find(({ observation }) => observation === member.own)?.ageMs ?? Infinity;
+  const reportAgeMs = findReportAgeMs(member, assessment) ?? Infinity;
   return self?.failures === 0 && self.ageMs + reportAgeMs + TIMING.steadyMs < member.downForMs;
 }
 

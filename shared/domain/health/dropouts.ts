@@ -2,9 +2,10 @@ import type { Reason } from '../../contracts/errors.ts';
 import { keepsDroppingOut } from '../../reasons/recurrence.ts';
 import { quorumSize } from '../model/state.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
-import { findSighting, findThrottling } from './causes.ts';
+import { findThrottling } from './causes.ts';
 import { findCrashLoop } from './impairment.ts';
 import { proofMs } from './recurrence.ts';
+import { findSighting } from './sightings.ts';
 
 /**
  * Warns of a member that a majority of the voters keep losing and finding again. One peer's word is not enough, since

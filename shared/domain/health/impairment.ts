@@ -4,6 +4,8 @@ import { TIMING } from '../../contracts/timing.ts';
 import { clientPortUnreachable } from '../../reasons/diagnosis.ts';
 import { isWanted } from '../model/state.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
+import { findReportAgeMs, findSighting } from './sightings.ts';
+
 // The faults of a member that still votes. They make its cluster degraded, and mean nothing to the planner.
 
 export const findCrashLoop = ({ own }: ObservedMember): Reason | undefined =>
@@ -23,29 +25,30 @@ function shouldServeClients(member: ObservedMember): boolean {
  * Whether a host's failures to connect say something about a member. They do not if its own link is bad, or if it
  * cannot shake hands with its own member either, which points to its certificate or its clock.
  */
-const canJudge = (prober: ObservedMember, { id }: ObservedMember): boolean =>
+const canJudge = (prober: ObservedMember, member: ObservedMember): boolean =>
   prober.own !== undefined &&
   prober.health !== 'down' &&
   isWanted(prober) &&
-  !prober.own.sightings.some((it) => it.id === id && it.roundTripMs !== undefined) &&
+  findSighting(prober, member)?.roundTripMs === undefined &&
   !prober.own.clientFailures?.some((it) => it.id === prober.id && it.cause === 'handshake');
 
 /** Whether a member is slow to answer even its own host. A late answer then says nothing about a client port. */
-const isOverloaded = ({ id, own }: ObservedMember): boolean =>
-  own?.sightings.some((it) => it.id === id && it.roundTripMs !== undefined) ?? false;
+const isOverloaded = (member: ObservedMember): boolean =>
+  findSighting(member, member)?.roundTripMs !== undefined;
 
 /** Returns the hosts on which a new client is not served by this member, with the step that fails for each. */
 export function findClientFailures(
   member: ObservedMember,
-  { members, observations }: Pick<Assessment, 'members' | 'observations'>,
+  assessment: Assessment,
 ): { host: string; cause: string }[] {
+  const { members } = assessment;
   const { id, own, placement, because } = member;
   if (!placement || !members.some((it) => it.own?.clientFailures) || !shouldServeClients(member)) return [];
   if (because !== undefined && because !== 'cut-off') return [];
   const url = memberClientUrl(placement);
   // A failure may be left over from a defragmentation or a stall, when etcd answered nobody. So may a whole report.
   const isSettled = (prober: ObservedMember) => {
-    const reportAgeMs = observations.find(({ observation }) => observation === prober.own)?.ageMs ?? 0;
+    const reportAgeMs = findReportAgeMs(prober, assessment) ?? 0;
     const answeringMs = (own?.progress?.answeringMs ?? Infinity) - reportAgeMs;
     return !own || (own.quorum && own.status !== undefined && answeringMs >= TIMING.clientProbe.settledMs);
   };

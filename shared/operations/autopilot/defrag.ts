@@ -7,6 +7,7 @@ import { isChanging, isServing } from '../../domain/engine/rollout/phases.ts';
 import { checkRolloutMembers, startRollout } from '../../domain/engine/rollout/start.ts';
 import type { NewId, Rule } from '../../domain/engine/rule.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
+import { findSlowDisk } from '../../domain/health/causes.ts';
 import { findMismatches } from '../../domain/health/integrity.ts';
 import { clusterVerdict, isFull, isInRolloutStep, isSettled } from '../../domain/health/verdict.ts';
 import type { LoggedAct } from '../../domain/model/state.ts';
@@ -22,7 +23,6 @@ import {
   policyOf,
   recentActs,
 } from './acts.ts';
-import { hasSlowDisk } from './evidence.ts';
 import { AUTOPILOT } from './limits.ts';
 import {
   defragOff,
@@ -52,7 +52,7 @@ function checkMayDefrag(assessment: Assessment): Reason | undefined {
   const objection = checkMayAct(assessment) ?? checkRolloutMembers(assessment);
   if (objection) return objection;
   if (members.length < 3) return tooSmallToDefrag(name);
-  const unfit = members.find((it) => !isFit(it) || !isServing(it) || it.interrupted || hasSlowDisk(it));
+  const unfit = members.find((it) => !isFit(it) || !isServing(it) || it.interrupted || findSlowDisk(it));
   if (unfit) return waitsFor(name, `${unfit.host} is in good order`);
   const isSound = isFull(assessment) || clusterVerdict(assessment).health === 'healthy';
   if (!isSound || findMismatches(assessment).length > 0) return waitsFor(name, 'it is healthy');

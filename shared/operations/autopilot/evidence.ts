@@ -1,14 +1,14 @@
 import { TIMING } from '../../contracts/timing.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { findLag } from '../../domain/health/causes.ts';
+import { findReportAgeMs, findSighting } from '../../domain/health/sightings.ts';
 import { isStarting } from '../../domain/health/verdict.ts';
 import { quorumSize } from '../../domain/model/state.ts';
 
 /** The result of one member's probes of another's peer port, with its age as of now. */
-export function findProbe(from: ObservedMember, to: ObservedMember, { observations }: Assessment) {
-  const report = observations.find(({ observation }) => observation === from.own);
-  const probe = report?.observation.sightings.find(({ id }) => id === to.id);
-  return report && probe && { ...probe, ageMs: probe.ageMs + report.ageMs };
+export function findProbe(from: ObservedMember, to: ObservedMember, assessment: Assessment) {
+  const probe = findSighting(from, to);
+  return probe && { ...probe, ageMs: probe.ageMs + (findReportAgeMs(from, assessment) ?? 0) };
 }
 
 /** The peers that have failed to reach a member, and for how long a majority of the voters has. */
@@ -37,6 +37,3 @@ export function findAbsence(member: ObservedMember, assessment: Assessment): Abs
   const forMs = failing.map(({ ageMs }) => ageMs).sort((a, b) => b - a)[quorumSize(voters.length) - 1];
   return forMs === undefined ? undefined : { peers: failing.map(({ peer }) => peer.host), forMs };
 }
-
-export const hasSlowDisk = ({ own }: ObservedMember): boolean =>
-  own?.warnings.some(({ code }) => code === 'slow-disk') ?? false;

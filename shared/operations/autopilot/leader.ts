@@ -6,6 +6,7 @@ import { requestStep } from '../../domain/engine/requested-steps.ts';
 import { isServing } from '../../domain/engine/rollout/phases.ts';
 import type { NewId, Rule } from '../../domain/engine/rule.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
+import { findSlowDisk } from '../../domain/health/causes.ts';
 import { isSettled } from '../../domain/health/verdict.ts';
 import { memberRef } from '../../domain/model/state.ts';
 import {
@@ -18,7 +19,7 @@ import {
   openActs,
   policyOf,
 } from './acts.ts';
-import { findProbe, hasSlowDisk } from './evidence.ts';
+import { findProbe } from './evidence.ts';
 import { AUTOPILOT } from './limits.ts';
 import { leaderCutOff, leaderMovesOff, leaderSlow, tookTooLong, waitsFor } from './reasons.ts';
 
@@ -42,7 +43,7 @@ const wouldLeadWell = (member: ObservedMember, voters: ObservedMember[], assessm
   isServing(member) &&
   !member.witness &&
   !member.drain &&
-  !hasSlowDisk(member) &&
+  !findSlowDisk(member) &&
   voters.every((other) => other === member || isLinkSound(member, other, assessment));
 
 function checkMayMove(
@@ -65,7 +66,7 @@ export function foreseeLeaderMove(assessment: Assessment): Intention[] {
   const leader = voters.find(({ id }) => id === assessment.leader);
   if (!leader || openActs(cluster, 'move-leader').length > 0) return [];
   const cutOff = voters.filter((it) => it !== leader && isLinkBroken(leader, it, assessment));
-  if (cutOff.length === 0 && !hasSlowDisk(leader)) return [];
+  if (cutOff.length === 0 && !findSlowDisk(leader)) return [];
   const target = voters.find((it) => it !== leader && wouldLeadWell(it, voters, assessment));
   const memberId = target?.id;
   if (!target || memberId === undefined) return [];

@@ -1,7 +1,7 @@
 import { readdirSync, readlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { errnoCode, type Reason } from '../../../../shared/contracts/errors.ts';
-import { readProcFile } from '../../../../shared/runtime/processes.ts';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
+import { ignoreGoneOrForbidden, readProcFile } from '../../../../shared/runtime/processes.ts';
 import { shellQuote } from '../../../../shared/terminal/print.ts';
 import type { ProcessSample } from '../../ports.ts';
 import { findCgroups, findCounter, readCgroupFile } from './cgroups.ts';
@@ -24,9 +24,6 @@ interface Thread {
   state: string;
 }
 
-const isGoneOrHidden = (error: unknown): boolean =>
-  ['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes(errnoCode(error) ?? '');
-
 /** Returns no threads where there is no /proc, and for a process that is gone or hidden. */
 function listThreads(pid: number): Thread[] {
   try {
@@ -36,8 +33,7 @@ function listThreads(pid: number): Thread[] {
       return { path, state: stat.charAt(stat.lastIndexOf(')') + 2) };
     });
   } catch (error) {
-    if (isGoneOrHidden(error)) return [];
-    throw error;
+    return ignoreGoneOrForbidden(error) ?? [];
   }
 }
 
@@ -85,8 +81,7 @@ function isFile(path: string, descriptor: number): boolean {
   try {
     return /^\/(?!dev\/(pts|tty|console))/.test(readlinkSync(`/proc/${path}/fd/${descriptor}`));
   } catch (error) {
-    if (isGoneOrHidden(error)) return false;
-    throw error;
+    return ignoreGoneOrForbidden(error) ?? false;
   }
 }
 
