@@ -3,6 +3,7 @@ import { mkdir } from 'node:fs/promises';
 import { expect, type TestContext } from 'vitest';
 import { allReasons, followCommand, followHint, runShell } from '../support/diagnosis.ts';
 import { findWarning, formWhole, isWhole, memberOn } from '../support/health.ts';
+import { openMountNamespace } from '../support/mount-namespace.ts';
 import type { Site } from '../support/site.ts';
 import { delayFsyncs } from '../support/strace.ts';
 import { test } from '../support/test.ts';
@@ -14,16 +15,7 @@ const HOSTS = ['a', 'b', 'c'];
 async function formOnOwnDisk(site: Site, skip: TestContext['skip']) {
   if (process.getuid() !== 0 || !existsSync('/dev/loop-control'))
     skip('a file system in a file needs root and loop devices');
-  const holder = site.spawn([
-    'unshare',
-    '--mount',
-    '--propagation=private',
-    'sh',
-    '-c',
-    'echo ready; exec sleep 600',
-  ]);
-  await Promise.all([holder.printed('ready'), site.startServer()]);
-  const wrapper = ['nsenter', `--target=${holder.pid}`, '--mount'];
+  const [{ wrapper }] = await Promise.all([openMountNamespace(site), site.startServer()]);
   const disk = site.agentDir('a');
   const run = (...lines: string[]) => runShell(site, wrapper, `cd '${disk}'`, ...lines);
   await mkdir(disk, { recursive: true });

@@ -2,8 +2,23 @@ import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { mkdir, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { runShell } from './diagnosis.ts';
 import type { Site } from './site.ts';
 import { test as base } from './test.ts';
+
+/** Makes a mount namespace that lasts as long as the site. `wrapper` runs a command inside it. */
+export async function openMountNamespace(site: Site) {
+  const holder = site.spawn([
+    'unshare',
+    '--mount',
+    '--propagation=private',
+    'sh',
+    '-c',
+    'echo ready; exec sleep 600',
+  ]);
+  await holder.printed('ready');
+  return { pid: holder.pid, wrapper: ['nsenter', `--target=${holder.pid}`, '--mount'] };
+}
 
 function whyNoMounts() {
   if (process.platform !== 'linux') return 'mount namespaces need Linux';
@@ -22,23 +37,14 @@ class Mounts {
   readonly root: string;
   readonly #site: Site;
 
-  private constructor(site: Site, pid: number) {
+  private constructor(site: Site, { pid, wrapper }: { pid: number; wrapper: string[] }) {
     this.#site = site;
     this.root = `/proc/${pid}/root`;
-    this.wrapper = ['nsenter', `--target=${pid}`, '--mount'];
+    this.wrapper = wrapper;
   }
 
   static async create(site: Site) {
-    const holder = site.spawn([
-      'unshare',
-      '--mount',
-      '--propagation=private',
-      'sh',
-      '-c',
-      'echo ready; exec sleep 600',
-    ]);
-    await holder.printed('ready');
-    const mounts = new Mounts(site, holder.pid);
+    const mounts = new Mounts(site, await openMountNamespace(site));
     await mkdir(join(site.dir, 'system'));
     await mounts.setFstab('');
     await mounts.run(
@@ -54,11 +60,8 @@ class Mounts {
   }
 
   /** Runs shell lines inside the namespace, in the site's folder. */
-  async run(...lines: string[]) {
-    const script = [`cd '${this.#site.dir}'`, ...lines].join('\n');
-    const { code, stdout, stderr } = await this.#site.spawn([...this.wrapper, 'sh', '-ec', script]).exited;
-    if (code !== 0) throw new Error(`${lines.join('; ')} failed: ${stderr}`);
-    return stdout;
+  run(...lines: string[]) {
+    return runShell(this.#site, this.wrapper, `cd '${this.#site.dir}'`, ...lines);
   }
 
   setFstab(text: string) {
