@@ -34,6 +34,9 @@ const TARGETS = {
         'reflect-metadata',
         'yaml',
         'cockatiel',
+        '@aws-sdk/*',
+        'age-encryption',
+        '@scure/base',
       ],
       banner: {
         js: "#!/usr/bin/env node\n'use strict';\nconst moduleUrl = require('node:url').pathToFileURL(__filename).href;",

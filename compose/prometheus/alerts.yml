@@ -73,6 +73,27 @@ groups:
           summary: "The scheduled snapshots of {{ $labels.cluster }} are not being taken"
           description: "For the cause: quorate status {{ $labels.cluster }}"
 
+      # A snapshot is verified each day, so the newest proven one is at most a day and one interval old.
+      - alert: QuorateBackupUnproven
+        expr: |
+          max without (instance) (quorate_snapshot_interval_seconds)
+          unless max without (instance) (quorate_snapshot_proven_age_seconds - quorate_snapshot_interval_seconds) < 2 * 86400
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: "No recent snapshot of {{ $labels.cluster }} has been proven to restore"
+          description: "For the cause: quorate snapshot verify {{ $labels.cluster }}"
+
+      - alert: QuorateChangesNotSaved
+        expr: max without (instance) (quorate_changes_saved) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The changes of {{ $labels.cluster }} are not being saved between snapshots"
+          description: "For the cause: quorate status {{ $labels.cluster }}"
+
       # Nothing will restore the cluster's tolerance until a person acts. To be woken for that, make it critical.
       - alert: QuorateReplacementHeld
         expr: max without (instance, code) (quorate_cluster_warnings{code=~"no-spare|fleet-brake|replacements-limited"}) > 0
@@ -125,7 +146,7 @@ groups:
       - alert: QuorateClusterWarning
         expr: |
           max without (instance) (quorate_cluster_warnings{
-            code!~"certificate-expir(ing|ed)|snapshots-(overdue|failing|unknown)|agent-silent|even-size|paused",
+            code!~"certificate-expir(ing|ed)|snapshots-(overdue|failing|unknown)|changes-not-saved|agent-silent|even-size|paused",
             code!~"server-disk-full|log-unwritable|no-spare|fleet-brake|replacements-limited|zone-holds-quorum"
           }) > 0
         for: 15m

@@ -19,6 +19,8 @@ import { StartQueue } from './member/start-queue.ts';
 import { MemberStore } from './member/store.ts';
 import { Reporter } from './reporter.ts';
 import { serveSnapshots } from './snapshots/serve.ts';
+import { serveChanges } from './snapshots/serve-changes.ts';
+import { serveVerifications } from './snapshots/serve-verify.ts';
 import { type MessageProblem, readAssignment, requestProblem, UnreadableMessages } from './unknown-fields.ts';
 
 /** How many retired members keep their records, so that a late assignment cannot start them again. */
@@ -126,9 +128,14 @@ export class Agent {
           return assignment && machine.restorer.salvage(assignment, signal);
         },
       }),
+      serveChanges(this.#deps, boot, (member) => {
+        const { endpoint, store } = this.#findActive(member) ?? {};
+        return endpoint && store && { endpoint, incarnation: store.record.assignment.incarnation };
+      }),
+      serveVerifications(this.#deps, boot),
     ];
     await this.#reporter.run();
-    for (const unsubscribe of subscriptions) unsubscribe();
+    await Promise.all(subscriptions.map((unsubscribe) => unsubscribe()));
     await this.#mutex.idle();
     await Promise.all(this.#loops);
   }

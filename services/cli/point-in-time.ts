@@ -1,6 +1,7 @@
-import { InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parseDuration } from '../../shared/contracts/duration.ts';
 import { At } from '../../shared/contracts/queries.ts';
+import { wholeNumber } from './flags.ts';
 
 const TIME = /^(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d:\d\d)(:\d\d(?:\.\d+)?)? ?(Z|UTC|[+-]\d\d:?\d\d)?$/i;
 
@@ -26,3 +27,28 @@ export function parsePointInTime(text: string, now: Date): At {
     'Give a sequence from "quorate events", a time such as 2026-03-01T14:05Z or 14:05, or "10m ago".',
   );
 }
+
+function parseTime(text: string): string {
+  const time = At.safeParse(parseTimeText(text.trim(), new Date())?.toJSON()).data;
+  if (typeof time === 'string') return time;
+  throw new InvalidArgumentError('Give a time such as 2026-03-01T14:05:30Z or 14:05, or "10m ago".');
+}
+
+const parseRevision = (text: string) => (text === 'latest' ? text : wholeNumber(1)(text));
+
+/** Adds the flags that name a point in a cluster's saved changes. */
+export const withPointOptions = (command: Command): Command =>
+  command
+    .addOption(
+      new Option(
+        '--to-revision <number|latest>',
+        'the data as it was at this revision, or at the last that was saved',
+      )
+        .argParser(parseRevision)
+        .conflicts('toTime'),
+    )
+    .option(
+      '--to-time <time>',
+      'the data as it was at a time such as 2026-03-01T14:05:30Z, 14:05 or "10m ago"',
+      parseTime,
+    );

@@ -1,4 +1,5 @@
 import { refuse } from '../../shared/contracts/errors.ts';
+import type { Snapshot } from '../../shared/contracts/snapshots.ts';
 import { decide } from '../../shared/domain/engine/decide.ts';
 import type { CommandOrigin } from '../../shared/domain/engine/open-operation.ts';
 import { newestAuthorities } from '../../shared/domain/model/pki.ts';
@@ -15,6 +16,7 @@ import { restoreDrains } from './host-commands.ts';
 import { surveyForImport } from './import.ts';
 import { prepareLogin } from './login.ts';
 import { dryRunReply, type Reply, retryOnConflict, settle } from './settle.ts';
+import { buildPoint } from './snapshots/build-point.ts';
 import { preflight } from './snapshots/preflight.ts';
 import { surveyNewHosts } from './survey.ts';
 
@@ -61,14 +63,15 @@ export async function runClusterCommand(
   const cas =
     choice &&
     writer.signer.admitCas(command.target, choice, writer.state.input().wall, pki && newestAuthorities(pki));
-  const snapshotId = definition.snapshotId?.(command.body);
+  const point = definition.point?.(command.body);
+  const snapshotId = point ? undefined : definition.snapshotId?.(command.body);
   const reports = definition.needsFreshReports ? await probeHolders(command.target, writer) : undefined;
-  const [snapshot, survey, imported] = await Promise.all([
+  const [stored, survey, imported] = await Promise.all([
     snapshotId === undefined ? undefined : writer.snapshots.find(command.target, snapshotId),
     surveyNewHosts(writer, command),
     command.verb === 'import' ? surveyForImport(writer, command, cas) : undefined,
   ]);
-  const decideNow = () => {
+  const decideFrom = (snapshot: Snapshot | undefined) => {
     const context = writer.context(reports);
     return decide(command, origin, {
       ...context,
@@ -78,14 +81,28 @@ export async function runClusterCommand(
       cas,
     });
   };
+  // A point takes long to build, so a command that would be refused anyway, or is a repeat, is answered without it.
+  // Only the point's own snapshot shows whether a command repeats the restore that is open.
+  const early = point && decideFrom(undefined);
+  const needsPoint = early?.ok
+    ? early.decision
+    : early && writer.state.fleet.clusters.get(command.target)?.successor;
+  const built = point && needsPoint ? await buildPoint(writer, command, point, origin.by) : undefined;
+  const snapshot = built?.snapshot ?? stored;
+  const decideNow = () => (early && !built ? early : decideFrom(snapshot));
+
   const { input } = writer.context(reports);
   const objection = await preflight(writer.snapshots, { command, snapshot, input, decideNow });
   if (objection) return refuse(objection);
+  const withWarnings = (reply: Reply) =>
+    reply.ok && built ? { ...reply, warnings: [...reply.warnings, ...built.warnings] } : reply;
   if (command.body.dryRun) {
     const outcome = decideNow();
-    return outcome.ok ? dryRunReply([outcome], writer.state.fleet.seq, survey.problems) : outcome;
+    return withWarnings(
+      outcome.ok ? dryRunReply([outcome], writer.state.fleet.seq, survey.problems) : outcome,
+    );
   }
   const reply = await settle(writer, command.target, origin, decideNow);
   if (reply.ok && command.verb === 'adopt') await restoreDrains(writer, command.target, origin);
-  return reply;
+  return withWarnings(reply);
 }

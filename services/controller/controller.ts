@@ -43,9 +43,9 @@ export function startController(
     onReport,
     onSnapshotStatus,
   });
-  const writer = new DecisionWriter(bus, state, runtime.random, signer, store);
-  const reconciler = new Reconciler(writer, new Dispatcher(bus), planner, log);
   const scheduler = new SnapshotScheduler({ ...runtime, bus, state, store });
+  const writer = new DecisionWriter(bus, state, runtime.random, signer, store, scheduler.submit);
+  const reconciler = new Reconciler(writer, new Dispatcher(bus), planner, log);
   const mutex = new KeyedMutex();
   const queued = new Map<string, () => Promise<void>>();
 
@@ -81,7 +81,9 @@ export function startController(
       ? undefined
       : StoredName.safeParse(subject.split('.')[3]).data;
     if (cluster) wake(cluster);
-    if (cluster && state.fleet.clusters.get(cluster)?.orders.length) scheduler.wake();
+    const { orders, open } = state.fleet.clusters.get(cluster ?? '') ?? {};
+    // The end of an operation may call for a base snapshot, and a change of health for another source of changes.
+    if (orders?.length || open?.length === 0) scheduler.wake();
     if (change.kind !== 'junk') return;
     const message = `entry ${seq} of the event log is ignored: ${change.why}`;
     log.warn({ subject }, message);

@@ -20,12 +20,14 @@ import { agentSilent } from '../../shared/reasons/hosts.ts';
 import type { Random } from '../../shared/runtime/random.ts';
 import type { StateCache } from '../../shared/state/state-cache.ts';
 import type { SnapshotStore } from './snapshots/store.ts';
+import type { Task } from './snapshots/tasks.ts';
 
 /** Gives the controller the state to decide from, makes all its appends to the log, and asks agents for checks. */
 export class DecisionWriter {
   readonly state: StateCache;
   readonly signer: Signer;
   readonly snapshots: SnapshotStore;
+  readonly submitTask: (task: Task) => Promise<unknown>;
   readonly #bus: Bus;
   readonly #random: Random;
   /**
@@ -34,7 +36,15 @@ export class DecisionWriter {
    */
   readonly #pendingPlacements = new Set<Placement>();
 
-  constructor(bus: Bus, state: StateCache, random: Random, signer: Signer, snapshots: SnapshotStore) {
+  constructor(
+    bus: Bus,
+    state: StateCache,
+    random: Random,
+    signer: Signer,
+    snapshots: SnapshotStore,
+    submitTask: DecisionWriter['submitTask'],
+  ) {
+    this.submitTask = submitTask;
     this.snapshots = snapshots;
     this.signer = signer;
     this.state = state;

@@ -14,7 +14,10 @@ import type { StateCache } from '../../shared/state/state-cache.ts';
 export function recordAccess(
   { bus, state, random }: { bus: Bus; state: Pick<StateCache, 'input'>; random: Runtime['random'] },
   name: string,
-  event: Extract<ClusterEvent, { type: 'snapshot.downloaded' | 'set-aside.deletion-ordered' }>,
+  event: Extract<
+    ClusterEvent,
+    { type: 'snapshot.downloaded' | 'snapshot.deleted' | 'set-aside.deletion-ordered' }
+  >,
   by: string,
 ): Promise<number | 'conflict'> {
   const input = state.input();

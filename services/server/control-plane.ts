@@ -9,13 +9,14 @@ import { createSigner } from '../../shared/pki/signer.ts';
 import { sleep, systemClock } from '../../shared/runtime/clock.ts';
 import { isDiskFull, makeFolder } from '../../shared/runtime/files.ts';
 import { lockFolder } from '../../shared/runtime/lock.ts';
-import type { Service } from '../../shared/runtime/runtime.ts';
+import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import { type LocalServer, registerLocalServer } from '../../shared/sdk/local-servers.ts';
 import { ServiceGroup } from '../../shared/service/service-group.ts';
 import { refuseAccessRequests } from '../access/requests.ts';
 import { type OwnBus, startNatsServer, stopOrphanedNatsServer } from '../bus/nats-server.ts';
 import { startController } from '../controller/controller.ts';
-import { FileStore } from '../controller/snapshots/stores/files.ts';
+import type { SnapshotStore } from '../controller/snapshots/store.ts';
+import { FileStore, type FileStoreOptions } from '../controller/snapshots/stores/files.ts';
 import type { GrantSource } from '../projector/http/people.ts';
 import { startProjector } from '../projector/projector.ts';
 import { CheckpointFile } from './checkpoint-file.ts';
@@ -102,15 +103,21 @@ export class ControlPlane extends ServiceGroup {
     dir: string,
     locate: () => Promise<Destination>,
     secret: () => Secret,
-    snapshots: { dir: string; hook?: string | undefined },
+    {
+      withBucket,
+      ...folder
+    }: FileStoreOptions & {
+      withBucket?: ((local: FileStore, runtime: Runtime) => SnapshotStore) | undefined;
+    },
     replicas?: number,
   ): Promise<Service> {
     const bus = this.openBus(locate, 'controller', replicas);
-    return this.start({ service: 'controller' }, async (runtime) =>
-      startController(bus, runtime, createSigner(secret), new FileStore(snapshots, runtime), {
+    return this.start({ service: 'controller' }, async (runtime) => {
+      const local = new FileStore(folder, runtime);
+      return startController(bus, runtime, createSigner(secret), withBucket?.(local, runtime) ?? local, {
         checkpoints: await CheckpointFile.forService(dir, 'controller'),
-      }),
-    );
+      });
+    });
   }
 
   /** Refuses access requests, for a bus that does not use Quorate's accounts. */

@@ -4,6 +4,7 @@ import { canRun } from '../../shared/binaries/locate.ts';
 import { type Destination, withoutSecrets } from '../../shared/bus/nats/login.ts';
 import type { Grant } from '../../shared/contracts/access.ts';
 import { isWildcard } from '../../shared/contracts/address.ts';
+import type { BucketUrl } from '../../shared/contracts/bucket.ts';
 import { UsageError } from '../../shared/contracts/errors.ts';
 import type { Grants } from '../../shared/domain/access/grants.ts';
 import { interruption } from '../../shared/runtime/signals.ts';
@@ -21,6 +22,8 @@ interface Flags extends BusFlags, HttpFlags {
   dir: string;
   snapshotDir?: string;
   snapshotHook?: string;
+  snapshotStore?: BucketUrl;
+  backupRecipient?: string[];
   only?: 'controller' | 'projector';
   replicas?: string;
   json?: boolean;
@@ -54,6 +57,15 @@ export async function runServer(flags: Flags): Promise<void> {
     );
   if (flags.only === 'controller' && typeof flags.http === 'object')
     throw new UsageError('HTTP comes from a projector, and --only controller runs none', 'Leave out --http.');
+  const { snapshotStore: location, backupRecipient: recipients = [] } = flags;
+  if (!location && recipients.length > 0)
+    throw new UsageError(
+      '--backup-recipient is for a bucket, and a folder is not encrypted',
+      'Add --snapshot-store s3://BUCKET/PREFIX.',
+    );
+  // The libraries for S3 and age are large, so only a server that has a bucket loads them.
+  const bucketModule = location && (await import('./bucket.ts'));
+  bucketModule?.checkRecipients(recipients);
   const http = await chooseHttp(flags.only === 'controller' ? { http: 'off' } : flags);
   const logger = createLogger(flags);
   const dir = resolve(flags.dir);
@@ -93,16 +105,20 @@ export async function runServer(flags: Flags): Promise<void> {
     const accessService = access && (await startAccess(services, dir, { locate, secrets, access }));
     // The server's own bus started with the folder's grants, which may lack a revocation that the log has.
     if (own && accessService) await services.unlessEnded(accessService.ready);
+    // A server that has joined another server's bus has no `control-plane.json` in its folder.
+    const keepsFiles = access && access.enforcer !== 'another server';
+    const backsUp = keepsFiles ?? true;
+    const withBucket =
+      location &&
+      (await bucketModule?.startBucket(services, { location, recipients, dir, secrets, locate, backsUp }));
     const controller =
       flags.only === 'projector'
         ? undefined
-        : await services.startController(dir, locate, secrets.active, snapshots, replicas);
+        : await services.startController(dir, locate, secrets.active, { ...snapshots, withBucket }, replicas);
     await services.unlessEnded(Promise.all([controller?.ready, projector?.ready]));
     if (accessService) await services.unlessEnded(accessService.ready);
     else services.refuseGrants(locate);
     currentGrants = accessService?.grants;
-    // A server that has joined another server's bus has no `control-plane.json` in its folder.
-    const keepsFiles = access && access.enforcer !== 'another server';
     await services.registerLocally(url, keepsFiles ? { dir, urls: access.site.urls ?? [] } : undefined);
     if (keepsFiles && existsSync(join(dir, CREDENTIALS_FILES.operator)))
       logger.info(

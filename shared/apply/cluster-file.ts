@@ -127,6 +127,7 @@ const PolicyKeys = z.strictObject({
   ),
   autoDefrag: optionalKey(Switch, 'Whether to defragment when it is worth it, and to clear NOSPACE'),
   autoMoveLeader: optionalKey(Switch, 'Whether to move leadership off a slow disk or a broken link'),
+  continuousBackup: optionalKey(Switch, 'Whether to save the changes between snapshots'),
 });
 
 const FilePolicy = PolicyKeys.transform(({ replaceAfter, ...switches }) => ({

@@ -81,6 +81,7 @@ const diffPolicy = (has: Policy | undefined, wants: WantedCluster['policy']): Di
   ...diffValue('policy.replaceAfter', has?.replaceAfterMs, wants?.replaceAfterMs, formatDuration),
   ...diffValue('policy.autoDefrag', has?.autoDefrag, wants?.autoDefrag, onOff),
   ...diffValue('policy.autoMoveLeader', has?.autoMoveLeader, wants?.autoMoveLeader, onOff),
+  ...diffValue('policy.continuousBackup', has?.continuousBackup, wants?.continuousBackup, onOff),
 ];
 
 /** A version without its patch number is met by any patch, so a file that says "3.5" never moves a 3.5 cluster. */

@@ -19,6 +19,7 @@ export function toSpec(view: ClusterView) {
       replaceAfter: formatDuration(policy.replaceAfterMs),
       autoDefrag: policy.autoDefrag,
       autoMoveLeader: policy.autoMoveLeader,
+      continuousBackup: policy.continuousBackup,
     },
     metricsPort: view.metricsPort ?? 'off',
     tls: view.tls,

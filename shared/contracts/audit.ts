@@ -16,6 +16,8 @@ export const AuditEvent = z.discriminatedUnion('type', [
   z.object({ ...common, type: z.literal('credentials.readmitted'), role: Role }),
   /** `by` began to read a snapshot that is stored under `name`, and no cluster of that name could record it. */
   z.object({ ...common, type: z.literal('snapshot.downloaded'), snapshot: Id }),
+  /** `by` has asked for the deletion of such a snapshot. */
+  z.object({ ...common, type: z.literal('snapshot.deleted'), snapshot: Id }),
   /** `by` has had the server's secret replaced by the one with the id `secret`. `name` is `quorate`. */
   z.object({ ...common, type: z.literal('secret.replaced'), secret: Id }),
   /** `by` has asked for the deletion of the folder that `member` of the cluster `name` left on `host`. */

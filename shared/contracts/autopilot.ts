@@ -5,7 +5,7 @@ import { Count, Id, StoredName, Timestamp } from './names.ts';
 const SHORTEST_WAIT_MS = 10_000;
 const LONGEST_WAIT_MS = 30 * 24 * 60 * 60_000;
 
-/** What the autopilot may do to a cluster. */
+/** What Quorate does to a cluster without being asked. */
 export const Policy = z.object({
   /** How long a member must be down before a spare replaces it. 0 means never. */
   replaceAfterMs: Count,
@@ -13,10 +13,17 @@ export const Policy = z.object({
   autoDefrag: z.boolean(),
   /** Whether to move leadership off a member with a slow disk, or one that cannot reach all its peers. */
   autoMoveLeader: z.boolean(),
+  /** Whether to save the changes between snapshots. */
+  continuousBackup: z.boolean().default(true),
 });
 export type Policy = z.infer<typeof Policy>;
 
-export const DEFAULT_POLICY: Policy = { replaceAfterMs: 10 * 60_000, autoDefrag: true, autoMoveLeader: true };
+export const DEFAULT_POLICY: Policy = {
+  replaceAfterMs: 10 * 60_000,
+  autoDefrag: true,
+  autoMoveLeader: true,
+  continuousBackup: true,
+};
 
 /** A field that is left out keeps its value. */
 export const PolicyChange = z.strictObject({
@@ -27,6 +34,7 @@ export const PolicyChange = z.strictObject({
     .optional(),
   autoDefrag: z.boolean().optional(),
   autoMoveLeader: z.boolean().optional(),
+  continuousBackup: z.boolean().optional(),
 });
 export type PolicyChange = z.infer<typeof PolicyChange>;
 
@@ -34,6 +42,7 @@ export const changePolicy = (policy = DEFAULT_POLICY, change: PolicyChange = {})
   replaceAfterMs: change.replaceAfterMs ?? policy.replaceAfterMs,
   autoDefrag: change.autoDefrag ?? policy.autoDefrag,
   autoMoveLeader: change.autoMoveLeader ?? policy.autoMoveLeader,
+  continuousBackup: change.continuousBackup ?? policy.continuousBackup,
 });
 
 /** Something that the autopilot has done, and why. */

@@ -18,6 +18,8 @@ export const CAPABILITIES = {
   import: 'observe or take over an etcd that it did not start',
   'read-log': "send etcd's log",
   'manage-set-aside': 'list or delete set-aside data',
+  'give-changes': 'give the changes between snapshots',
+  'verify-snapshot': 'restore a snapshot into a scratch etcd',
 } as const;
 export type Capability = keyof typeof CAPABILITIES;
 

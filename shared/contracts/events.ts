@@ -227,6 +227,8 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('snapshot.called-off', { snapshot: Id }),
   /** The caller that the decision names has begun to read a stored snapshot. */
   event('snapshot.downloaded', { snapshot: Id }),
+  /** A person has asked for its deletion. Retention appends nothing. */
+  event('snapshot.deleted', { snapshot: Id }),
   /** The caller that the decision names has asked for the deletion of the folder that a member left on its host. */
   event('set-aside.deletion-ordered', { ...member, bytes: Count }),
 

@@ -12,10 +12,29 @@ export const SnapshotCause = z.enum([
   'upload',
   'repair',
   'import',
+  'point',
 ]);
 export type SnapshotCause = z.infer<typeof SnapshotCause>;
 
-/** A snapshot that is stored and has been verified. */
+/** etcd's hash of the keys and their history up to `revision`. Two are comparable only if both revisions are the same. */
+export const KeysHash = z.object({ revision: Count, compactRevision: z.int(), hash: z.string().max(16) });
+export type KeysHash = z.infer<typeof KeysHash>;
+
+/** The outcome of restoring a snapshot into a scratch etcd. The snapshot is *proven* if there is no `failure`. */
+export const Verification = z.object({
+  at: Timestamp,
+  host: StoredName,
+  /** The version, the revision and the hash of the scratch etcd, if it started. */
+  etcdVersion: z.string().optional(),
+  revision: Count.optional(),
+  hash: z.string().optional(),
+  /** Whether `hash` could be compared with that of the member that gave the snapshot. */
+  compared: z.boolean().optional(),
+  failure: Reason.optional(),
+});
+export type Verification = z.infer<typeof Verification>;
+
+/** A stored snapshot. Its SHA-256 was checked when it arrived. */
 export const Snapshot = z.object({
   id: Id,
   cause: SnapshotCause,
@@ -36,8 +55,29 @@ export const Snapshot = z.object({
   etcdVersion: z.string().optional(),
   /** The snapshot holds at least this revision. */
   revision: Count.optional(),
+  /** The exact revision, as read from the file. Only a snapshot that has it can be the base of saved changes. */
+  lastRevision: Count.optional(),
+  /** The member's hash and the revision of its users and roles, just before it gave the snapshot. */
+  hashed: KeysHash.optional(),
+  authRevision: Count.optional(),
+  /** With the cause `point`: the cluster and the base snapshot that it was made from. */
+  point: z.object({ cluster: StoredName, base: Id }).optional(),
+  /** The latest test restore. */
+  verification: Verification.optional(),
+  /** The snapshot is on a server's disk, and has yet to reach the bucket. */
+  pending: z.literal(true).optional(),
 });
 export type Snapshot = z.infer<typeof Snapshot>;
+
+export const isProven = ({ verification }: Snapshot): boolean =>
+  verification !== undefined && verification.failure === undefined;
+
+/** The newest snapshot of a cluster's current incarnation that has been proven to restore. */
+export const ProvenSnapshot = z.object({ id: Id, takenAt: Timestamp, verifiedAt: Timestamp });
+
+/** `starting` lasts until there is a base snapshot and a member gives its changes. */
+export const ChangesState = z.enum(['off', 'starting', 'saving', 'interrupted']);
+export type ChangesState = z.infer<typeof ChangesState>;
 
 /** When scheduled snapshots are taken, and how many are kept. If `everyMs` is 0, none is taken. */
 export const Schedule = z.object({ everyMs: Count, keep: Count, keepDaily: Count });
@@ -87,6 +127,8 @@ export const SnapshotStatus = z.object({
   ageMs: Count.optional(),
   /** Whether a scheduled snapshot is late enough for a warning. */
   overdue: z.boolean().optional(),
+  proven: ProvenSnapshot.optional(),
+  changes: ChangesState.optional(),
   /** The stored snapshots that fill open orders. */
   filled: z.array(Snapshot),
   /** `progress` describes the snapshot that is being taken, and `trouble` says why the last attempt failed. */
@@ -116,5 +158,5 @@ export const unknownSnapshot = (cluster: string, id: string | undefined): Reason
   code: 'unknown-snapshot',
   message:
     id === undefined ? `no snapshot of ${cluster} is stored` : `${cluster} has no stored snapshot ${id}`,
-  hint: `See what there is with "quorate snapshot list ${cluster}". Several servers must share one --snapshot-dir.`,
+  hint: `See what there is with "quorate snapshot list ${cluster}". Several servers must share one --snapshot-store or --snapshot-dir.`,
 });

@@ -2,6 +2,9 @@ import type { Stage } from './events.ts';
 
 export const STREAM = 'QUORATE';
 
+export const SNAPSHOT_VERBS = ['list', 'ranges', 'read', 'upload', 'build', 'verify', 'delete'] as const;
+export type SnapshotVerb = (typeof SNAPSHOT_VERBS)[number];
+
 /** Every NATS subject. Pass `*` for a part to get a pattern to subscribe to. */
 export const subjects = {
   command: (cluster: string, verb: string) => `quorate.cmd.${cluster}.${verb}`,
@@ -42,11 +45,13 @@ export const subjects = {
   queryClusterEvents: (cluster: string) => `quorate.query.events.${cluster}`,
   queries: 'quorate.query.>',
 
-  snapshotRequest: (cluster: string, verb: 'list' | 'read' | 'upload' | '*') =>
-    `quorate.snapshot.${cluster}.${verb}`,
+  snapshotRequest: (cluster: string, verb: SnapshotVerb | '*') => `quorate.snapshot.${cluster}.${verb}`,
   /** The parts of an upload go to the server that began it. */
   snapshotParts: (cluster: string, scheduler: string, upload: string) =>
     `quorate.snapshot.${cluster}.part.${scheduler}.${upload}`,
+  /** A host reads the snapshot that it is verifying from the server that asked it to. */
+  snapshotToVerify: (cluster: string, scheduler: string, job: string) =>
+    `quorate.snapshot.${cluster}.scratch.${scheduler}.${job}`,
   snapshotRequests: 'quorate.snapshot.>',
 
   logs: (cluster: string, host: string) => `quorate.logs.${cluster}.${host}`,
@@ -73,6 +78,8 @@ export const subjects = {
   pace: (host: string, boot: string) => `quorate.agent.${host}.${boot}.pace`,
   surveyEtcd: (host: string, boot: string) => `quorate.agent.${host}.${boot}.survey-etcd`,
   takeSnapshot: (host: string, boot: string) => `quorate.agent.${host}.${boot}.snapshot`,
+  readChanges: (host: string, boot: string) => `quorate.agent.${host}.${boot}.changes`,
+  verifySnapshot: (host: string, boot: string) => `quorate.agent.${host}.${boot}.verify-snapshot`,
   readLog: (host: string, boot: string) => `quorate.agent.${host}.${boot}.read-log`,
   listFolders: (host: string, boot: string) => `quorate.agent.${host}.${boot}.list-set-aside`,
   deleteFolder: (host: string, boot: string) => `quorate.agent.${host}.${boot}.delete-set-aside`,
@@ -80,6 +87,8 @@ export const subjects = {
     `quorate.agent.${host}.${boot}.check-login-${member}`,
   rollCall: 'quorate.roll-call',
   snapshotStatuses: 'quorate.shelves',
+  /** One snapshot scheduler asks another here. */
+  toScheduler: (scheduler: string) => `quorate.schedulers.${scheduler}`,
   /** The server that drives a rotation of the secret tells the others of it here, and is asked by them. */
   amongServers: (topic: 'rotation' | 'applied' | `request.${string}`) => `quorate.servers.${topic}`,
   /** Servers that share an HTTP token tell each other here which browsers have signed out. */

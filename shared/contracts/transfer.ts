@@ -1,6 +1,8 @@
 import * as z from 'zod';
-import { Count, Id } from './names.ts';
-import { Snapshot } from './snapshots.ts';
+import { namesOnePointAtMost, namesPoint, ONE_POINT, pointFields, RestorableRange } from './changes.ts';
+import { Reason } from './errors.ts';
+import { Count, Id, Name, StoredName } from './names.ts';
+import { KeysHash, Snapshot } from './snapshots.ts';
 
 /** A snapshot is transferred in numbered chunks, each of which is requested again until it arrives. */
 export const TRANSFER = {
@@ -30,7 +32,34 @@ export const Done = z.object({ ok: z.literal(true) });
 
 /** Requests one page of a cluster's snapshots, newest first. */
 export const ListRequest = z.strictObject({ after: Id.optional() });
-export const Listed = Done.extend({ data: z.array(Snapshot), more: z.boolean() });
+/** A warning says that the list may be incomplete, since the bucket does not answer. */
+export const Listed = Done.extend({
+  data: z.array(Snapshot),
+  more: z.boolean(),
+  warnings: z.array(Reason).optional(),
+});
+
+export const RangesRequest = z.strictObject({});
+
+/** `id` defaults to the newest snapshot, and `host` to one of the cluster's that has room. */
+export const VerifyRequest = z.strictObject({ id: Id.optional(), host: Name.optional() });
+export type VerifyRequest = z.infer<typeof VerifyRequest>;
+
+export const DeleteRequest = z.strictObject({ id: Id, dryRun: z.boolean().optional() });
+export type DeleteRequest = z.infer<typeof DeleteRequest>;
+
+/** Asks for a snapshot of a point in time. `base` names the snapshot to start from, which the server otherwise picks. */
+export const BuildRequest = z
+  .strictObject({ ...pointFields, base: Id.optional(), dryRun: z.boolean().optional() })
+  .refine(namesOnePointAtMost, ONE_POINT)
+  .refine(namesPoint, { path: ['toRevision'], error: 'expected a revision or a time' });
+export type BuildRequest = z.infer<typeof BuildRequest>;
+
+/** The answer to a request that may take long. While it has no `data`, the same request must be sent again. */
+const jobAnswer = <S extends z.ZodType>(data: S) =>
+  Done.extend({ data: data.optional(), warnings: z.array(Reason), progress: Reason.optional() });
+export const RangesAnswer = jobAnswer(z.array(RestorableRange));
+export const SnapshotAnswer = jobAnswer(Snapshot);
 
 export const ReadRequest = z.strictObject({ id: Id, chunk: Count.max(2 ** 32) });
 
@@ -45,7 +74,14 @@ export const UploadEnded = Done.extend({ data: Snapshot });
 
 /** What a snapshot scheduler asks of an agent. */
 export const TakeRequest = z.discriminatedUnion('do', [
-  z.object({ do: z.literal('open'), transfer: Id, member: Id, salvage: z.boolean() }),
+  /** With `describe`, the agent also gives the member's hash and the revision of its auth. */
+  z.object({
+    do: z.literal('open'),
+    transfer: Id,
+    member: Id,
+    salvage: z.boolean(),
+    describe: z.boolean().optional(),
+  }),
   /** `from` acknowledges all chunks before it. */
   z.object({ do: z.literal('read'), transfer: Id, chunk: Count, from: Count }),
   z.object({ do: z.literal('close'), transfer: Id }),
@@ -58,8 +94,26 @@ export const SnapshotEstimate = z.object({
   bytes: Count.optional(),
   revision: Count.optional(),
   etcdVersion: z.string().max(64).optional(),
+  hashed: KeysHash.optional(),
+  authRevision: Count.optional(),
 });
 export type SnapshotEstimate = z.infer<typeof SnapshotEstimate>;
 
 /** If `outlook` is absent, the agent is still preparing and must be asked again. */
 export const TakeOpened = Done.extend({ outlook: SnapshotEstimate.optional() });
+
+/** Asks an agent to restore a snapshot, which it reads from the subject `from`, into a scratch etcd. */
+export const ScratchRequest = z.object({
+  job: Id,
+  cluster: StoredName,
+  snapshot: Snapshot,
+  from: z.string(),
+});
+export type ScratchRequest = z.infer<typeof ScratchRequest>;
+
+/** `revision` is the scratch etcd's newest, whichever was hashed. */
+export const ScratchResult = KeysHash.extend({ etcdVersion: z.string().max(64) });
+export type ScratchResult = z.infer<typeof ScratchResult>;
+
+/** If `result` is absent, the agent is still working and must be asked again. */
+export const ScratchAnswer = Done.extend({ result: ScratchResult.optional() });

@@ -8,7 +8,7 @@ import { ImportPhase } from './import.ts';
 import { Count, Timestamp } from './names.ts';
 import { RotationPhase } from './pki.ts';
 import { Settings } from './settings.ts';
-import { RestoreTool, Schedule, Snapshot } from './snapshots.ts';
+import { ChangesState, ProvenSnapshot, RestoreTool, Schedule, Snapshot } from './snapshots.ts';
 
 export const MemberHealth = z.enum(['up', 'down', 'unknown']);
 export type MemberHealth = z.infer<typeof MemberHealth>;
@@ -150,6 +150,10 @@ export const ClusterView = z.object({
     latest: Snapshot.nullable(),
     /** When `latest` was taken, by the current clock. Its `takenAt` differs if the clock was wrong then. */
     latestAt: Timestamp.nullable().default(null),
+    /** Absent if no snapshot of the cluster as it runs now has been proven to restore. */
+    proven: ProvenSnapshot.optional(),
+    /** Whether the changes between snapshots are being saved. Absent until a server has said. */
+    changes: ChangesState.optional(),
   }),
   /** Absent in an app's view, and in a view of the past. */
   autopilot: AutopilotView.optional(),

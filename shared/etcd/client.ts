@@ -22,6 +22,9 @@ export class EtcdError extends Error {
 export const isDenied = (error: unknown): error is EtcdError & { kind: 'denied' } =>
   error instanceof EtcdError && error.kind === 'denied';
 
+export const isCompacted = (error: unknown): boolean =>
+  error instanceof EtcdError && error.message.includes('has been compacted');
+
 /** What the agent holds for one of its members at the moment of a call. */
 export type LoginSource = () => { assignment: Assignment; login?: HeldLogin | undefined };
 
@@ -42,6 +45,16 @@ export interface Hash {
   revision: number;
   /** Two hashes can be compared only if this is the same. */
   compactRevision: number;
+}
+
+/** One revision, as a watch on all keys gives it. */
+export interface Watched {
+  revision: number;
+  /** etcd already had a later revision when it sent this one. */
+  late: boolean;
+  /** The events in etcd's own encoding, and the leases that they attach keys to. */
+  events: Uint8Array[];
+  leases: string[];
 }
 
 /** Minor numbers. One that etcd has not decided yet, or does not have, is absent. */
@@ -105,6 +118,12 @@ export interface Etcd {
   cancelDowngrade(through: Endpoint): Promise<void>;
   /** The member's database and its SHA-256. */
   snapshot(of: Endpoint, signal: AbortSignal): AsyncIterable<Uint8Array>;
+  /** Yields every revision from `revision` on. It ends as soon as the member begins to stop, which it would delay. */
+  watch(of: Endpoint, revision: number, signal: AbortSignal): AsyncIterable<Watched[]>;
+  /** The seconds for which a lease was granted, or undefined if it has ended. */
+  leaseTtl(through: Endpoint, id: string): Promise<number | undefined>;
+  /** A number that rises with each change of a user or a role. It needs no login, and early releases of 3.4 lack it. */
+  authRevision(of: Endpoint): Promise<number | undefined>;
   /** Drops all history before `revision`. It is no error if that has been done. */
   compact(through: Endpoint, revision: number, signal: AbortSignal): Promise<void>;
   /** Rewrites this one member's database. It serves no client meanwhile, and goes on if `signal` aborts. */

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { Point } from '../contracts/changes.ts';
 import type { Refusal } from '../contracts/errors.ts';
 import type { CaChoice } from '../contracts/pki.ts';
 import type { DecisionContext, OperationRequest } from '../domain/engine/request.ts';
@@ -56,6 +57,8 @@ export interface OperationDefinition<Body = unknown, Input = unknown>
   cas?(body: Body): CaChoice;
   /** Returns the id of the stored snapshot that the command starts from. */
   snapshotId?(body: Body): string | undefined;
+  /** Returns the point in time that it starts from instead. The server first makes a snapshot of that. */
+  point?(body: Body): (Point & { cluster?: string | undefined; base?: string | undefined }) | undefined;
 }
 
 /** This exists only so that TypeScript infers the type of the body for the definition's functions. */

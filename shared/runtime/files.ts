@@ -41,11 +41,9 @@ export async function makeFolder(path: string): Promise<void> {
   }
 }
 
-async function writeDraft(
-  draft: string,
-  text: string | Uint8Array | Iterable<string>,
-  mode?: number,
-): Promise<void> {
+type Content = string | Uint8Array | Iterable<string> | AsyncIterable<Uint8Array>;
+
+async function writeDraft(draft: string, text: Content, mode?: number): Promise<void> {
   const file = await open(draft, 'w', 0o600);
   try {
     if (mode !== undefined) await file.chmod(mode);
@@ -66,7 +64,7 @@ async function writeDraft(
  */
 export async function replaceFile(
   path: string,
-  text: string | Uint8Array | Iterable<string>,
+  text: Content,
   { mode, draft = 'draft' }: { mode?: number; draft?: string } = {},
 ): Promise<void> {
   await writeDraft(`${path}.${draft}`, text, mode);

@@ -1,5 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { writeFile } from 'node:fs/promises';
+import { constants, setPriority } from 'node:os';
 import { createInterface } from 'node:readline';
 import { onAbort } from './abort.ts';
 import { type Clock, sleep, systemClock } from './clock.ts';
@@ -21,6 +23,8 @@ interface Options {
   ownGroup?: boolean;
   /** Its children may outlive it and keep its pipes open, so stdout is discarded, and the run ends at its exit. */
   mayLeaveChildren?: boolean;
+  /** Other processes get the CPU first, and the kernel kills this one first when memory runs out. */
+  background?: boolean;
   /** Receives each line of either stream, and a function that sends the program SIGTERM, once at most. */
   onLine?(line: string, stop: () => void): void;
 }
@@ -36,6 +40,11 @@ export interface ProgramResult {
   killError?: unknown;
 }
 
+async function lowerPriority(pid: number): Promise<void> {
+  setPriority(pid, constants.priority.PRIORITY_BELOW_NORMAL);
+  await writeFile(`/proc/${pid}/oom_score_adj`, '1000');
+}
+
 /** Runs a program with no shell and no input until it has ended. Each caller words the failures in its own way. */
 export async function runProgram(
   path: string,
@@ -48,6 +57,7 @@ export async function runProgram(
     clock = systemClock,
     ownGroup,
     mayLeaveChildren,
+    background,
     onLine,
   }: Options,
 ): Promise<ProgramResult> {
@@ -57,6 +67,8 @@ export async function runProgram(
   const closed = new Promise((resolve) => child.once('close', resolve));
   const result: ProgramResult = { stdout: '', stderr: '' };
   let isStopping = false;
+  // The program may have exited already, and only Linux has the second setting.
+  if (background && child.pid !== undefined) lowerPriority(child.pid).catch(Boolean);
 
   function send(name: NodeJS.Signals): boolean {
     if (child.pid === undefined) return false;

@@ -23,6 +23,7 @@ export interface ChannelRequestOptions {
   /** How long to keep retrying while nobody answers. */
   patienceMs?: number;
   onOutage?: ((reason: Reason) => void) | undefined;
+  onWork?: ((progress: Reason) => void) | undefined;
 }
 
 export function orThrow<T>(parsed: Parsed<T>): T {
@@ -55,9 +56,9 @@ export class Channel {
     schema: S,
     options: ChannelRequestOptions,
   ): Promise<z.output<S>> {
-    const { signal, holdMs = 0, patienceMs = TIMING.commandPatienceMs, onOutage } = options;
+    const { signal, holdMs = 0, patienceMs = TIMING.commandPatienceMs, onOutage, onWork } = options;
     orThrow(parseJson(JSON.stringify(body()), LIMITS.requestBytes));
-    const deadline = this.clock.now() + patienceMs;
+    let deadline = this.clock.now() + patienceMs;
     let limitedAttempts = 0;
     for (let failures = 1; ; failures++) {
       signal?.throwIfAborted();
@@ -73,6 +74,13 @@ export class Channel {
         if (!parsed.ok) throw new QuorateError(unreadableAnswer(service, parsed.error));
         const { error: refusal, details } = Refused.safeParse(parsed.value).data ?? {};
         if (!refusal) return parsed.value as z.output<S>;
+        // The server is working on the request, for as long as that takes.
+        if (refusal.code === 'snapshot-building') {
+          onWork?.(refusal);
+          await sleep(this.clock, RETRY_BACKOFF.firstMs, signal);
+          deadline = this.clock.now() + patienceMs;
+          continue;
+        }
         if (!TRANSIENT_CODES.includes(refusal.code))
           throw details ? new DetailedError(refusal, details) : new QuorateError(refusal);
         if (LIMIT_CODES.includes(refusal.code)) limit = refusal;

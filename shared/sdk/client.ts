@@ -28,6 +28,7 @@ import type {
   ProgressOptions,
   Receipt,
   WaitOptions,
+  WorkOptions,
 } from './options.ts';
 import { ServerSecret } from './secret.ts';
 import { SetAside } from './set-aside.ts';
@@ -39,6 +40,8 @@ const HOLD_MS = 1000;
 const COMMAND_HOLD_MS: Partial<Record<ClusterVerb, number>> = {
   'login-set': TIMING.callTimeoutMs,
   import: TIMING.checkUpMs,
+  restore: TIMING.requestTimeoutMs,
+  form: TIMING.requestTimeoutMs,
 };
 
 const answerSchema = <S extends z.ZodType>(data: S) =>
@@ -83,7 +86,7 @@ export class Quorate {
     cluster: string,
     verb: V,
     body: CommandBody<V>,
-    options: CallOptions = {},
+    options: Omit<WorkOptions, 'onWarning'> = {},
   ): Promise<Receipt> {
     const subject = subjects.command(requireName('cluster', cluster), requireName('verb', verb));
     return this.#command(subject, body, { ...options, holdMs: COMMAND_HOLD_MS[verb] });

@@ -1,5 +1,6 @@
 export type { AccessChanged, Credentials, Grant, Readmitted, Role } from '../contracts/access.ts';
 export type { TrackedCertificate } from '../contracts/certificates.ts';
+export type { RestorableRange } from '../contracts/changes.ts';
 export type { Accepted, PlannedStep } from '../contracts/commands.ts';
 export { QuorateError, type Reason } from '../contracts/errors.ts';
 export type { LogPage } from '../contracts/etcd-log.ts';
@@ -9,7 +10,7 @@ export type { LoggedEvent } from '../contracts/log.ts';
 export type { PastClusterView } from '../contracts/queries.ts';
 export type { SecretStatus } from '../contracts/secret-rotation.ts';
 export type { SetAsideDeleted, SetAsideFolder } from '../contracts/set-aside.ts';
-export type { Schedule, Snapshot } from '../contracts/snapshots.ts';
+export type { Schedule, Snapshot, Verification } from '../contracts/snapshots.ts';
 export type {
   CaView,
   ClusterView,
@@ -35,6 +36,7 @@ export type {
   ProgressOptions,
   Receipt,
   WaitOptions,
+  WorkOptions,
 } from './options.ts';
 export type { RotateSecretOptions, ServerSecret } from './secret.ts';
 export type { SetAside, SetAsideDeleteOptions, SetAsideList, SetAsideListOptions } from './set-aside.ts';

@@ -9,6 +9,12 @@ export interface CallOptions {
   signal?: AbortSignal | undefined;
 }
 
+export interface WorkOptions extends CallOptions {
+  /** Called about once a second while the server works on a long request, such as a snapshot of a point in time. */
+  onWork?: ((progress: Reason) => void) | undefined;
+  onWarning?: ((warning: Reason) => void) | undefined;
+}
+
 export interface FollowOptions extends CallOptions {
   /** Called repeatedly while the control plane does not answer. The call keeps trying. */
   onOutage?: ((reason: Reason) => void) | undefined;

@@ -1,15 +1,30 @@
-import { hasCode, QuorateError } from '../contracts/errors.ts';
+import type * as z from 'zod';
+import type { RestorableRange } from '../contracts/changes.ts';
+import { hasCode, QuorateError, type Reason } from '../contracts/errors.ts';
 import { Id } from '../contracts/names.ts';
 import { parseValue } from '../contracts/parse.ts';
 import { type Snapshot, unknownSnapshot } from '../contracts/snapshots.ts';
-import { subjects } from '../contracts/subjects.ts';
-import { Done, Listed, TRANSFER, UploadBegun, UploadEnded } from '../contracts/transfer.ts';
+import { type SnapshotVerb, subjects } from '../contracts/subjects.ts';
+import { TIMING } from '../contracts/timing.ts';
+import {
+  type BuildRequest,
+  Done,
+  Listed,
+  RangesAnswer,
+  SnapshotAnswer,
+  TRANSFER,
+  UploadBegun,
+  UploadEnded,
+  type VerifyRequest,
+} from '../contracts/transfer.ts';
 import type { OperationView } from '../contracts/views.ts';
+import { chooseSnapshot } from '../domain/model/snapshot-order.ts';
 import { childController } from '../runtime/abort.ts';
+import { sleep } from '../runtime/clock.ts';
 import { ask, type TransferContext, windowed } from '../transfer/chunks.ts';
 import { download, serverSilent } from '../transfer/download.ts';
 import { type Channel, orThrow, requireName } from './channel.ts';
-import type { CallOptions, CommandBody, ProgressOptions, Receipt, Send } from './options.ts';
+import type { CallOptions, CommandBody, ProgressOptions, Receipt, Send, WorkOptions } from './options.ts';
 import { withSnapshotFile, writeSnapshotFile } from './snapshot-files.ts';
 
 export interface TransferOptions extends CallOptions {
@@ -32,7 +47,7 @@ export function requireSavedSnapshot(operation: OperationView | undefined): Snap
   );
 }
 
-/** The snapshots that the servers store. Viewers may list them; everything else needs an operator's credentials. */
+/** The snapshots that the servers store. Viewers may list them and their ranges; everything else needs an operator's credentials. */
 export class Snapshots {
   readonly #channel: Channel;
   readonly #client: { send: Send };
@@ -42,7 +57,7 @@ export class Snapshots {
     this.#client = client;
   }
 
-  /** Takes a snapshot with every write acknowledged before the call, and resolves once it is stored and verified. */
+  /** Takes a snapshot with every write acknowledged before the call, and resolves once it is stored, also in any bucket. */
   async save(cluster: string, options: ProgressOptions = {}): Promise<Snapshot> {
     const receipt = await this.#client.send(cluster, 'snapshot-save', {}, options);
     return requireSavedSnapshot(await receipt.wait(options));
@@ -58,16 +73,22 @@ export class Snapshots {
   }
 
   /** Lists the snapshots stored under this name, newest first, even if the cluster is gone. */
-  async list(cluster: string, { signal }: CallOptions = {}): Promise<Snapshot[]> {
+  async list(cluster: string, { signal, onWarning }: Omit<WorkOptions, 'onWork'> = {}): Promise<Snapshot[]> {
     const subject = subjects.snapshotRequest(requireName('cluster', cluster), 'list');
     const all: Snapshot[] = [];
     for (;;) {
       const after = all.at(-1)?.id;
       try {
-        const { data, more } = await this.#channel.request('server', subject, () => ({ after }), Listed, {
+        const {
+          data,
+          more,
+          warnings = [],
+        } = await this.#channel.request('server', subject, () => ({ after }), Listed, {
           signal,
+          holdMs: TIMING.requestTimeoutMs,
         });
         all.push(...data);
+        for (const warning of warnings) onWarning?.(warning);
         if (!more) return all;
       } catch (error) {
         if (after === undefined || !hasCode(error, 'unknown-snapshot')) throw error;
@@ -80,13 +101,62 @@ export class Snapshots {
   /** Returns the snapshot with this id or, without an id, the newest that was taken from the cluster. */
   async find(cluster: string, id?: string, options: CallOptions = {}): Promise<Snapshot> {
     orThrow(parseValue(Id.optional(), id, 'snapshot'));
-    const all = await this.list(cluster, options);
-    const found =
-      id === undefined
-        ? (all.find(({ cause }) => cause !== 'upload') ?? all[0])
-        : all.find((one) => one.id === id);
+    let outage: Reason | undefined;
+    const onWarning = (warning: Reason) => {
+      outage = warning;
+    };
+    const found = chooseSnapshot(await this.list(cluster, { ...options, onWarning }), id);
     if (found) return found;
-    throw new QuorateError(unknownSnapshot(requireName('cluster', cluster), id));
+    throw new QuorateError(outage ?? unknownSnapshot(requireName('cluster', cluster), id));
+  }
+
+  /** Lists the ranges of revisions and times that can be restored, newest first. */
+  ranges(cluster: string, options: WorkOptions = {}): Promise<RestorableRange[]> {
+    return this.#work(cluster, 'ranges', {}, RangesAnswer, options);
+  }
+
+  /** Stores a snapshot of the cluster as it was at a revision or a time, made from the saved changes. */
+  build(cluster: string, point: BuildRequest, options: WorkOptions = {}): Promise<Snapshot> {
+    return this.#work(cluster, 'build', point, SnapshotAnswer, options);
+  }
+
+  /** Restores a snapshot, by default the newest, into a scratch etcd. It throws unless that proves the snapshot. */
+  verify(cluster: string, { id, host, ...options }: VerifyRequest & WorkOptions = {}): Promise<Snapshot> {
+    return this.#work(cluster, 'verify', { id, host }, SnapshotAnswer, options);
+  }
+
+  /** Deletes a snapshot, and the saved changes that no other snapshot leads to. */
+  delete(
+    cluster: string,
+    id: string,
+    { dryRun, ...options }: { dryRun?: boolean | undefined } & WorkOptions = {},
+  ): Promise<Snapshot> {
+    return this.#work(cluster, 'delete', { id, dryRun }, SnapshotAnswer, options);
+  }
+
+  /** Repeats a request until the server has finished its work on it. */
+  async #work<T>(
+    cluster: string,
+    verb: SnapshotVerb,
+    request: object,
+    schema: z.ZodType<{ data?: T | undefined; warnings: Reason[]; progress?: Reason | undefined }>,
+    { signal, onWork, onWarning }: WorkOptions,
+  ): Promise<T> {
+    const subject = subjects.snapshotRequest(requireName('cluster', cluster), verb);
+    const options = { signal, holdMs: TIMING.requestTimeoutMs };
+    for (;;) {
+      const { data, warnings, progress } = await this.#channel.request(
+        'server',
+        subject,
+        () => request,
+        schema,
+        options,
+      );
+      for (const warning of warnings) onWarning?.(warning);
+      if (data !== undefined) return data;
+      if (progress) onWork?.(progress);
+      await sleep(this.#channel.clock, TIMING.outageBackoff.firstMs, signal);
+    }
   }
 
   /** Downloads a snapshot to a private file that etcd's own tools can restore. The file appears only once verified. */

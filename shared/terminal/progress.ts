@@ -183,18 +183,31 @@ export const createProgress = (sinceSeq: number): Progress =>
     ? liveProgress(sinceSeq)
     : plainProgress(sinceSeq);
 
-/** Shows the progress of a file transfer on stderr. A pipe gets no line for a short transfer. */
-export function transferProgress(what: string): { show(done: number, total: number): void; end(): void } {
+/** Shows one changing line on a terminal, and otherwise a line every few seconds. A short wait prints nothing there. */
+export function lineProgress(): { show(line: () => string): void; end(): void } {
   const live = isLive(process.stderr);
   let dueAt = performance.now() + (live ? 0 : LINE_DELAY_MS);
   const wipe = '\r\u001b[K';
   return {
-    show(done, total) {
+    show(line) {
       if (performance.now() < dueAt) return;
       dueAt = performance.now() + (live ? REDRAW_MS : REPEAT_MS);
-      const line = `${escapeControls(what)}: ${bytes(done)} of ${bytes(total)}`;
-      process.stderr.write(live ? `${wipe}${line}` : `${line}\n`);
+      const text = escapeControls(line());
+      process.stderr.write(
+        live ? `${wipe}${text.slice(0, process.stderr.columns - 1 || undefined)}` : `${text}\n`,
+      );
     },
     end: () => void (live && process.stderr.write(wipe)),
   };
+}
+
+export function transferProgress(what: string): { show(done: number, total: number): void; end(): void } {
+  const { show, end } = lineProgress();
+  return { show: (done, total) => show(() => `${what}: ${bytes(done)} of ${bytes(total)}`), end };
+}
+
+/** Runs a request that the server may work on for long, and shows what it is doing meanwhile. */
+export function withWorkProgress<T>(request: (onWork: (progress: Reason) => void) => Promise<T>): Promise<T> {
+  const { show, end } = lineProgress();
+  return request(({ message }) => show(() => message)).finally(end);
 }

@@ -27,7 +27,7 @@ export interface TransferTarget {
 }
 
 /** The codes of temporary refusals, which are retried. */
-const TEMPORARY_REFUSALS = ['busy', 'log-unavailable'];
+const TEMPORARY_REFUSALS = ['busy', 'log-unavailable', 'snapshot-fetching'];
 
 export const frameChunk = (chunk: Uint8Array): Uint8Array =>
   Buffer.concat([Uint8Array.of(CHUNK_MARK), chunk]);
@@ -48,7 +48,8 @@ async function requestWithRetry(
   body: unknown,
 ): Promise<Uint8Array> {
   const { bus, clock, random, signal } = context;
-  const deadline = clock.now() + (target.patienceMs ?? TRANSFER.patienceMs);
+  const patienceMs = target.patienceMs ?? TRANSFER.patienceMs;
+  let deadline = clock.now() + patienceMs;
   for (let failures = 1; ; failures++) {
     signal.throwIfAborted();
     let failure: string;
@@ -57,6 +58,8 @@ async function requestWithRetry(
       const refusal = answer[0] === CHUNK_MARK ? undefined : parseBody(Refused, decodeText(answer), Infinity);
       if (!refusal?.ok) return answer;
       if (!TEMPORARY_REFUSALS.includes(refusal.value.error.code)) throw new QuorateError(refusal.value.error);
+      // A server that is fetching a large snapshot from its bucket is slow, and not silent.
+      if (refusal.value.error.code === 'snapshot-fetching') deadline = clock.now() + patienceMs;
       failure = refusal.value.error.message;
     } catch (error) {
       if (!(error instanceof BusError)) throw error;

@@ -3,6 +3,7 @@ import { QuorateError, type Reason } from '../contracts/errors.ts';
 import type { Snapshot } from '../contracts/snapshots.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TRANSFER } from '../contracts/transfer.ts';
+import { snapshotDamaged } from '../reasons/snapshots.ts';
 import { pull, type TransferContext } from './chunks.ts';
 
 export const serverSilent = (why: string): Reason => ({
@@ -19,9 +20,10 @@ export async function* download(
   context: TransferContext,
   cluster: string,
   snapshot: Snapshot,
+  subject = subjects.snapshotRequest(cluster, 'read'),
 ): AsyncGenerator<Uint8Array, void> {
   const { id } = snapshot;
-  const server = { subject: subjects.snapshotRequest(cluster, 'read'), silent: serverSilent };
+  const server = { subject, silent: serverSilent };
   const count = Math.ceil(snapshot.bytes / TRANSFER.chunkBytes);
   const hash = createHash('sha256');
   let bytes = 0;
@@ -33,9 +35,5 @@ export async function* download(
   if (hash.digest('hex') === snapshot.sha256) return;
   const how =
     bytes === snapshot.bytes ? 'its SHA-256 has changed' : `it has ${bytes} bytes, and had ${snapshot.bytes}`;
-  throw new QuorateError({
-    code: 'snapshot-damaged',
-    message: `snapshot ${id} of ${cluster} has been damaged since it was stored: ${how}`,
-    hint: `Check the disk under the server's --snapshot-dir, and choose another from "quorate snapshot list ${cluster}". A restore from this one has to be called off first: quorate cancel ${cluster}`,
-  });
+  throw new QuorateError(snapshotDamaged(cluster, id, how));
 }

@@ -16,6 +16,9 @@ const OPTIONS: ChannelOptions = {
   'grpc-node.flow_control_window': 4 * 1024 ** 2,
 };
 
+/** A watch carries values of any size that etcd accepts, so a channel for streams has no limit on messages. */
+export type ChannelUse = 'calls' | 'streams';
+
 /**
  * Wraps credentials so that their sockets are destroyed when a signal aborts. gRPC never gives up a handshake, not even
  * when its channel is closed, so each attempt to reach a frozen etcd would leak a socket.
@@ -56,7 +59,12 @@ class AbortableCredentials extends ChannelCredentials {
  * Until etcd has had a quorum, it accepts connections and leaves them unread. gRPC writes no call before etcd has
  * answered the HTTP/2 handshake, so a call that is given up meanwhile cannot take effect later.
  */
-export function openChannel(url: string, tls: SecureContext | undefined, signal: AbortSignal): Channel {
+export function openChannel(
+  url: string,
+  tls: SecureContext | undefined,
+  signal: AbortSignal,
+  use: ChannelUse = 'calls',
+): Channel {
   const { host, port } = parseHostPort(url);
   const family = isIP(host);
   const target = family === 6 ? `ipv6:[${host}]:${port}` : `${family === 4 ? 'ipv4' : 'dns'}:${host}:${port}`;
@@ -65,6 +73,7 @@ export function openChannel(url: string, tls: SecureContext | undefined, signal:
     : ChannelCredentials.createInsecure();
   const channel = new Channel(target, new AbortableCredentials(credentials, signal), {
     ...OPTIONS,
+    ...(use === 'streams' && { 'grpc.max_receive_message_length': -1 }),
     ...(tls && { 'grpc.ssl_target_name_override': MEMBER_NAME }),
   });
   signal.addEventListener('abort', () => channel.close());

@@ -1,6 +1,7 @@
 import type { SecureContext } from 'node:tls';
 import { errnoCode, errorMessage } from '../../../shared/contracts/errors.ts';
 import { type Endpoint, EtcdError } from '../../../shared/etcd/client.ts';
+import type { ChannelUse } from './channel.ts';
 import { type Call, Connection } from './connection.ts';
 import type { CallOptions } from './etcd3.ts';
 import { fetchText } from './https.ts';
@@ -47,8 +48,8 @@ export class ClientPorts {
   }
 
   /** Opens a connection that no other call shares. The caller closes it. */
-  open(to: Endpoint): Connection {
-    return new Connection(this.#route(to.clientUrl), this.#getTls(to));
+  open(to: Endpoint, use?: ChannelUse): Connection {
+    return new Connection(this.#route(to.clientUrl), this.#getTls(to), use);
   }
 
   #getConnection(to: Endpoint): Connection {

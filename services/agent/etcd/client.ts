@@ -15,8 +15,9 @@ import {
   type Versions,
 } from '../../../shared/etcd/client.ts';
 import { toDecimalId, toHexId } from '../../../shared/etcd/ids.ts';
+import { onAbort } from '../../../shared/runtime/abort.ts';
 import { ClientPorts, strangerError, toEtcdError } from './client-port.ts';
-import type { Call } from './connection.ts';
+import type { Call, Connection } from './connection.ts';
 import type { Credentials } from './credentials.ts';
 import { isSecure } from './https.ts';
 import { Logins } from './logins.ts';
@@ -33,6 +34,8 @@ const HASH_TIMEOUT_MS = 2 * 60_000;
 const ALARM_TYPES = { NOSPACE: 'Nospace', CORRUPT: 'Corrupt' } as const;
 
 const ACTIVE_PEER = /^etcd_network_active_peers\{Local="(\w+)",Remote="(\w+)"\} [1-9]/gm;
+
+const AUTH_REVISION = /^etcd_debugging_auth_revision (\S+)$/m;
 
 interface Options {
   timeoutMs?: number;
@@ -223,31 +226,52 @@ export class EtcdClient implements Etcd {
   cancelDowngrade = (through: Endpoint) =>
     this.#downgrade(through, { action: 'Cancel' }).catch(ignoreRefusal('no inflight downgrade job'));
 
-  /** A snapshot has a connection of its own, because probes would queue behind it on the shared one. */
-  async *snapshot(member: Endpoint, signal: AbortSignal): AsyncIterable<Uint8Array> {
-    const connection = this.#clientPorts.open(member);
-    // A refusal by etcd's auth shows only when the first chunk is read.
+  /** A stream has a connection of its own, because probes would queue behind it on the shared one. */
+  async *#stream<T>(
+    member: Endpoint,
+    signal: AbortSignal,
+    open: (connection: Connection, token: string | undefined) => AsyncGenerator<T, void>,
+  ): AsyncGenerator<T, void> {
+    const connection = this.#clientPorts.open(member, 'streams');
+    // A refusal by etcd's auth shows only when the first item is read.
     const begin = async (token: string | undefined) => {
-      const chunks = connection.snapshot({ token });
-      const first = await chunks.next().catch((error) => Promise.reject(toEtcdError(error, member)));
-      return { first, chunks };
+      const rest = open(connection, token);
+      const first = await rest.next().catch((error) => Promise.reject(toEtcdError(error, member)));
+      return { first, rest };
     };
-    const close = () => connection.close();
-    signal.addEventListener('abort', close);
+    const stopListening = onAbort(signal, () => connection.close());
     try {
       signal.throwIfAborted();
-      const { first, chunks } = await this.#logins.withToken(member, TIMING.callTimeoutMs, begin, begin);
-      for (let chunk = first; !chunk.done; chunk = await chunks.next()) {
-        // An etcd that cannot read its database reports no error, and sends empty chunks without end.
-        if (chunk.value.length === 0) throw new Error('etcd cannot read its own database file');
-        yield chunk.value;
-      }
+      const { first, rest } = await this.#logins.withToken(member, TIMING.callTimeoutMs, begin, begin);
+      if (!first.done) yield first.value;
+      yield* rest;
     } catch (error) {
       throw toEtcdError(error, member);
     } finally {
-      signal.removeEventListener('abort', close);
-      close();
+      stopListening();
+      connection.close();
     }
+  }
+
+  snapshot = (member: Endpoint, signal: AbortSignal) =>
+    this.#stream(member, signal, (connection, token) => connection.snapshot({ token }));
+
+  watch = (member: Endpoint, revision: number, signal: AbortSignal) =>
+    this.#stream(member, signal, (connection, token) => connection.watchAllKeys(revision, token));
+
+  async leaseTtl(through: Endpoint, id: string): Promise<number | undefined> {
+    const limits = { timeoutMs: TIMING.probeTimeoutMs };
+    const { grantedTTL } = await this.#call(
+      through,
+      ({ leaseClient }, options) => leaseClient.leaseTimeToLive({ ID: id }, options),
+      limits,
+    );
+    return Number(grantedTTL) || undefined;
+  }
+
+  async authRevision(member: Endpoint): Promise<number | undefined> {
+    const found = AUTH_REVISION.exec(await this.#clientPorts.fetchMetrics(member));
+    return found ? Number(found[1]) : undefined;
   }
 
   async compact(through: Endpoint, revision: number, signal: AbortSignal): Promise<void> {

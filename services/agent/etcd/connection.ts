@@ -8,8 +8,10 @@ import {
   type ServiceError,
 } from '@grpc/grpc-js';
 import type { ISnapshotResponse, IWatchRequest, IWatchResponse } from 'etcd3';
-import { openChannel } from './channel.ts';
+import type { Watched } from '../../../shared/etcd/client.ts';
+import { type ChannelUse, openChannel } from './channel.ts';
 import { type CallOptions, describeFailure, Etcd3Client } from './etcd3.ts';
+import { watchAllKeys } from './watch.ts';
 
 /** One call to etcd, which is made with the client and the options that it is given. */
 export type Call<T> = (client: Etcd3Client, options: CallOptions) => Promise<T>;
@@ -24,14 +26,15 @@ export class Connection {
   /** When the connection was opened, or last answered a call. */
   lastAnswerAt = performance.now();
   readonly #closing = new AbortController();
+  readonly #channel: Channel;
   readonly #client: Etcd3Client;
   #openCalls = 0;
   #isDraining = false;
 
-  constructor(url: string, tls: SecureContext | undefined) {
-    const channel = openChannel(url, tls, this.#closing.signal);
-    this.#client = new Etcd3Client(channel);
-    void this.#drainWhenLost(channel);
+  constructor(url: string, tls: SecureContext | undefined, use?: ChannelUse) {
+    this.#channel = openChannel(url, tls, this.#closing.signal, use);
+    this.#client = new Etcd3Client(this.#channel);
+    void this.#drainWhenLost(this.#channel);
   }
 
   get isUsable(): boolean {
@@ -66,11 +69,27 @@ export class Connection {
       const stream = (await this.#client.maintenance.snapshot(
         options,
       )) as ClientReadableStream<ISnapshotResponse>;
-      for await (const { blob } of stream as AsyncIterable<ISnapshotResponse>) yield blob;
+      for await (const { blob } of stream as AsyncIterable<ISnapshotResponse>) {
+        // An etcd that cannot read its database reports no error, and sends empty chunks without end.
+        if (blob.length === 0) throw new Error('etcd cannot read its own database file');
+        yield blob;
+      }
     } catch (error) {
       throw isServiceError(error) ? new Error(describeFailure(error)) : error;
     } finally {
       this.#endCall();
+    }
+  }
+
+  /**
+   * This does not count as an open call, so the connection closes as soon as a stopping etcd sends its clients away.
+   * etcd would otherwise wait 7 seconds for the watch to end.
+   */
+  async *watchAllKeys(revision: number, token: string | undefined): AsyncGenerator<Watched[], void> {
+    try {
+      yield* watchAllKeys(this.#channel, revision, token);
+    } catch (error) {
+      throw isServiceError(error) ? new Error(describeFailure(error)) : error;
     }
   }
 

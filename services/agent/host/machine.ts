@@ -133,6 +133,7 @@ export function systemMachine(
       log,
       claimVolume: ensureVolume,
       binaryFor: (it) => chooseBinary(context, it),
+      programs: () => context.binaryStore.programs(),
     }),
 
     async survey(held) {

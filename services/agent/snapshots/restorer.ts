@@ -2,6 +2,7 @@ import type { Assignment, JoinedAssignment } from '../../../shared/contracts/ass
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import type { RestoreTool, Seed } from '../../../shared/contracts/snapshots.ts';
+import type { ScratchRequest, ScratchResult } from '../../../shared/contracts/transfer.ts';
 
 export type Position = NonNullable<Observation['position']>;
 
@@ -23,6 +24,12 @@ export interface Restorer {
    * must throw if its bytes fail verification. Nothing is written after the promise settles.
    */
   restore(assignment: Seeded, snapshot: AsyncIterable<Uint8Array>, signal: AbortSignal): Promise<void>;
+  /** Restores a snapshot into a scratch etcd, and deletes that again. It fails with a `QuorateError`. */
+  verify(
+    request: ScratchRequest,
+    snapshot: AsyncIterable<Uint8Array>,
+    signal: AbortSignal,
+  ): Promise<ScratchResult>;
 
   /**
    * Streams a snapshot, in etcd's format, of everything that a stopped member has on disk, and leaves that unchanged.

@@ -4,11 +4,11 @@ import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type SnapshotEstimate, TakeRequest, TRANSFER } from '../../../shared/contracts/transfer.ts';
-import { type Endpoint, type Etcd, EtcdError } from '../../../shared/etcd/client.ts';
+import { type Endpoint, type Etcd, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { childController } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
+import { Spool } from '../../../shared/transfer/spool.ts';
 import type { AgentDeps } from '../deps.ts';
-import { Spool } from './spool.ts';
 
 /**
  * The sources of this host's snapshots, by member incarnation. Each returns undefined if the member is not in the right
@@ -33,6 +33,19 @@ async function readOutlook(etcd: Etcd, own: Endpoint): Promise<SnapshotEstimate>
   return { bytes: dbBytes, revision, etcdVersion: version };
 }
 
+/** Reads what a test restore is later compared with, and what shows that users or roles have changed since. */
+async function describeData(etcd: Etcd, own: Endpoint, signal: AbortSignal): Promise<SnapshotEstimate> {
+  const ifAnswered = async <T>(call: Promise<T>) => {
+    const answer = await orError(call);
+    return answer instanceof EtcdError ? undefined : answer;
+  };
+  const [hashed, authRevision] = await Promise.all([
+    ifAnswered(etcd.hash(own, 0, signal)),
+    ifAnswered(etcd.authRevision(own)),
+  ]);
+  return { hashed, authRevision };
+}
+
 /** Lets the control plane pull snapshots from this run of the agent. Returns a function that stops serving. */
 export function serveSnapshots(deps: AgentDeps, boot: string, sources: Sources): () => void {
   const { bus, clock, etcd, log, machine } = deps;
@@ -50,10 +63,14 @@ export function serveSnapshots(deps: AgentDeps, boot: string, sources: Sources):
     return error instanceof QuorateError ? { ...error.toJSON(), host } : failed(errorMessage(error));
   };
 
-  async function open(member: string, salvage: boolean, signal: AbortSignal): Transfer['opened'] {
+  async function open(
+    { member, salvage, describe }: TakeRequest & { do: 'open' },
+    signal: AbortSignal,
+  ): Transfer['opened'] {
     try {
       const own = salvage ? undefined : sources.running(member);
       const outlook = own ? await readOutlook(etcd, own) : {};
+      if (own && describe) Object.assign(outlook, await describeData(etcd, own, signal));
       const stream = salvage ? sources.salvage(member, signal) : own && etcd.snapshot(own, signal);
       if (!stream) return failed(salvage ? 'it does not know the member' : 'its member is not running');
       const spool = new Spool(stream);
@@ -82,7 +99,7 @@ export function serveSnapshots(deps: AgentDeps, boot: string, sources: Sources):
       const ending = childController(deps.signal);
       transfers.set(id, {
         ending,
-        opened: open(request.member, request.salvage, ending.signal),
+        opened: open(request, ending.signal),
       });
     }
     const transfer = transfers.get(id);

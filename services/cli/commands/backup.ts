@@ -1,5 +1,8 @@
 import type { Command } from 'commander';
-import { natsBinOption, path } from '../flags.ts';
+import { BucketUrl, isBucketUrl } from '../../../shared/contracts/bucket.ts';
+import { natsBinOption, parsedBy, path } from '../flags.ts';
+
+const fileOrBucket = (text: string) => (isBucketUrl(text) ? parsedBy(BucketUrl)(text) : path(text));
 
 // These flags ignore QUORATE_NATS and QUORATE_CREDENTIALS, which may point at the bus of another server.
 const withBusOptions = (command: Command): Command =>
@@ -27,10 +30,19 @@ export function backup(program: Command): void {
       .description(
         'fill an empty folder from a backup, for "quorate server" to start in; if interrupted, run it again',
       )
-      .argument('<file>', 'what "backup save" wrote', path)
+      .argument(
+        '<file|s3://bucket/prefix>',
+        'what "backup save" wrote, or the --snapshot-store of the lost server',
+        fileOrBucket,
+      )
       .requiredOption('--dir <folder>', "the new server's folder", path)
       .option('--secret-file <file>', 'where to put the secret (default: secret in --dir)', path)
       .option('--passphrase-file <file>', 'the passphrase of an encrypted backup', path)
+      .option(
+        '--key <file>',
+        'the backup.key, or another key of age, that opens the backups in a bucket',
+        path,
+      )
       .addOption(natsBinOption()),
   ).action(async (file, flags) =>
     (await import('../../server/backup/restore.ts')).restoreBackup(file, flags),

@@ -94,6 +94,7 @@ function formatEventDetail(event: LoggedEvent): string | undefined {
     case 'credentials.readmitted':
       return `${event.role} ${event.name}, by ${event.by}`;
     case 'snapshot.downloaded':
+    case 'snapshot.deleted':
       return `${event.snapshot}${'name' in event ? ` of ${event.name}` : ''}, by ${event.by}`;
     case 'set-aside.deletion-ordered':
       return `member ${event.member}${'name' in event ? ` of ${event.name}` : ''}, ${bytes(event.bytes)}, by ${event.by}`;

@@ -1,8 +1,11 @@
 import { type Command, Option } from 'commander';
 import { doubtsAboutSet } from '../../../shared/apply/doubtful-settings.ts';
+import { namesPoint, type Point } from '../../../shared/contracts/changes.ts';
 import { UsageError } from '../../../shared/contracts/errors.ts';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
+import { Name } from '../../../shared/contracts/names.ts';
 import type { CommandBody } from '../../../shared/sdk/options.ts';
+import { withWorkProgress } from '../../../shared/terminal/progress.ts';
 import { type CaFlags, readCaFiles, withCaOptions } from '../ca-files.ts';
 import { runChange } from '../change.ts';
 import {
@@ -18,9 +21,10 @@ import {
   repeated,
   wholeNumber,
 } from '../flags.ts';
+import { withPointOptions } from '../point-in-time.ts';
 import { resolveSnapshotSource, sendWithSnapshot } from '../snapshot-source.ts';
 
-interface Flags extends ChangeFlags, CaFlags {
+interface Flags extends ChangeFlags, CaFlags, Point {
   hosts?: string[];
   size?: number;
   witness?: string[];
@@ -63,7 +67,7 @@ function buildFormBody(flags: Flags): CommandBody<'form'> {
 
 export const form = (program: Command) =>
   withCaOptions(
-    changeCommand(program, 'form <cluster>')
+    withPointOptions(changeCommand(program, 'form <cluster>'))
       .description('form a cluster, and wait until every member votes')
       .option('--hosts <a,b,c>', 'the hosts of its members', commaList)
       .addOption(
@@ -100,8 +104,8 @@ export const form = (program: Command) =>
         wholeNumber(0, 1000),
       )
       .option(
-        '--from-snapshot <id|file>',
-        'start with the data of a stored snapshot, or of a file from "etcdctl snapshot save"',
+        '--from-snapshot <id|file|cluster>',
+        'start with the data of a stored snapshot, or of a file from "etcdctl snapshot save", or of a cluster at --to-revision or --to-time',
         path,
       )
       .addOption(acceptRewindOption()),
@@ -112,16 +116,26 @@ export const form = (program: Command) =>
         'Name the hosts with --hosts a,b,c, or let Quorate choose them with --size 3.',
       );
     const cas = await readCaFiles(flags);
-    const source =
-      flags.fromSnapshot === undefined ? undefined : await resolveSnapshotSource(flags.fromSnapshot);
+    const { fromSnapshot: from, toRevision, toTime } = flags;
+    const copy = namesPoint(flags)
+      ? { fromCluster: Name.safeParse(from).data, toRevision, toTime }
+      : undefined;
+    if (copy && copy.fromCluster === undefined)
+      throw new UsageError(
+        'a copy at a point in time needs the name of the cluster to copy',
+        'Give it as --from-snapshot CLUSTER.',
+      );
+    const source = copy || from === undefined ? undefined : await resolveSnapshotSource(from);
     return runChange(flags, {
       cluster,
       warnings: doubtsAboutSet(flags.set ?? []),
       showEndpoints: true,
       send(quorate, common, { signal }) {
-        const body = { ...common, ...buildFormBody(flags), ...cas };
+        const body = { ...common, ...buildFormBody(flags), ...cas, ...copy };
         const send = (fromSnapshot: string | undefined, dryRun: boolean) =>
-          quorate.send(cluster, 'form', { ...body, fromSnapshot, dryRun }, { signal });
+          withWorkProgress((onWork) =>
+            quorate.send(cluster, 'form', { ...body, fromSnapshot, dryRun }, { signal, onWork }),
+          );
         const { dryRun } = common;
         return source
           ? sendWithSnapshot(quorate, source, { cluster, dryRun, signal, send })

@@ -11,6 +11,7 @@ interface Flags extends ChangeFlags {
   replaceAfter?: number;
   autoDefrag?: 'on' | 'off';
   autoMoveLeader?: 'on' | 'off';
+  continuousBackup?: 'on' | 'off';
 }
 
 const switchOption = (flag: string, description: string) =>
@@ -37,6 +38,7 @@ async function showOrChange(cluster: string, flags: Flags): Promise<void> {
     replaceAfterMs: flags.replaceAfter,
     autoDefrag: flags.autoDefrag && flags.autoDefrag === 'on',
     autoMoveLeader: flags.autoMoveLeader && flags.autoMoveLeader === 'on',
+    continuousBackup: flags.continuousBackup && flags.continuousBackup === 'on',
   };
   const isChange = Object.values(change).some((value) => value !== undefined);
   if (isChange && flags.dryRun) return changeCluster(flags, cluster, 'policy', change);
@@ -72,4 +74,5 @@ export const policy = (program: Command) =>
     .addOption(
       switchOption('--auto-move-leader', 'move leadership off a slow disk or a broken link (at first: on)'),
     )
+    .addOption(switchOption('--continuous-backup', 'save the changes between snapshots (at first: on)'))
     .action(showOrChange);

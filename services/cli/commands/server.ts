@@ -1,4 +1,5 @@
 import { type Command, Option } from 'commander';
+import { BucketUrl } from '../../../shared/contracts/bucket.ts';
 import { ListenAddress } from '../../../shared/contracts/listen.ts';
 import {
   addresses,
@@ -7,6 +8,7 @@ import {
   natsOption,
   parsedBy,
   path,
+  repeated,
   withHttpOptions,
 } from '../flags.ts';
 
@@ -58,8 +60,18 @@ export const server = (program: Command) =>
     )
     .option(
       '--snapshot-dir <folder>',
-      'where snapshots are kept; several servers share one (default: snapshots in --dir)',
+      'where snapshots are kept, or wait for the --snapshot-store; without that, servers share one (default: snapshots in --dir)',
       path,
+    )
+    .option(
+      '--snapshot-store <s3://bucket/prefix>',
+      "keep snapshots, changes and the server's own backups in this bucket, encrypted; see the AWS_ variables",
+      parsedBy(BucketUrl),
+    )
+    .option(
+      '--backup-recipient <age1...>',
+      'also encrypt to this public key of age; may be repeated',
+      repeated,
     )
     .option('--snapshot-hook <program>', 'a program to run on each stored snapshot, given its path', path)
     .addOption(natsBinOption())

@@ -1,7 +1,8 @@
 import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
-import { UsageError } from '../../../shared/contracts/errors.ts';
-import { Name } from '../../../shared/contracts/names.ts';
+import { namesPoint, type Point } from '../../../shared/contracts/changes.ts';
+import { type Reason, UsageError } from '../../../shared/contracts/errors.ts';
+import { Id, Name } from '../../../shared/contracts/names.ts';
 import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
 import { bytes } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
@@ -9,8 +10,8 @@ import { checkDestination } from '../../../shared/sdk/snapshot-files.ts';
 import type { SnapshotGetOptions } from '../../../shared/sdk/snapshots.ts';
 import { requireSavedSnapshot } from '../../../shared/sdk/snapshots.ts';
 import { follow } from '../../../shared/terminal/follow.ts';
-import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
-import { transferProgress } from '../../../shared/terminal/progress.ts';
+import { escapeControls, print, printJson, printWarnings } from '../../../shared/terminal/print.ts';
+import { transferProgress, withWorkProgress } from '../../../shared/terminal/progress.ts';
 import { changeCluster, UNCHANGED } from '../change.ts';
 import {
   type ChangeFlags,
@@ -22,7 +23,9 @@ import {
   wholeNumber,
 } from '../flags.ts';
 import { scheduleText } from '../output/wording.ts';
+import { withPointOptions } from '../point-in-time.ts';
 import { whoAmI, withClient } from '../session.ts';
+import { snapshotList } from './snapshot-list.ts';
 
 interface OutFlags {
   out?: string;
@@ -75,9 +78,16 @@ async function save(cluster: string, flags: ChangeFlags & OutFlags): Promise<voi
   });
 }
 
-const get = (cluster: string, id: string | undefined, flags: ClientFlags & OutFlags): Promise<void> =>
+const get = (cluster: string, id: string | undefined, flags: ClientFlags & OutFlags & Point): Promise<void> =>
   withClient(flags, async (quorate, signal) => {
-    const snapshot = await quorate.snapshots.find(cluster, id, { signal });
+    const { toRevision, toTime } = flags;
+    if (flags.out) await checkDestination(flags.out, flags.force ?? false);
+    const onWarning = (warning: Reason) => printWarnings([warning]);
+    const snapshot = namesPoint(flags)
+      ? await withWorkProgress((onWork) =>
+          quorate.snapshots.build(cluster, { toRevision, toTime, base: id }, { signal, onWork, onWarning }),
+        )
+      : await quorate.snapshots.find(cluster, id, { signal });
     const out = flags.out ?? `${cluster}-${snapshot.id}.db`;
     await download(quorate, cluster, out, { id: snapshot.id, overwrite: flags.force, signal });
     if (flags.json) printJson({ ok: true, snapshot, file: resolve(out) });
@@ -85,23 +95,41 @@ const get = (cluster: string, id: string | undefined, flags: ClientFlags & OutFl
       print(`Wrote ${snapshotText(snapshot, cluster)}, of ${snapshot.takenAt}, to ${escapeControls(out)}.`);
   });
 
-const snapshotRow = (snapshot: Snapshot): string[] => [
-  snapshot.id,
-  snapshot.takenAt.replace(/\.\d+Z$/, 'Z'),
-  snapshot.cause,
-  bytes(snapshot.bytes),
-  ...[snapshot.revision, snapshot.host, snapshot.etcdVersion, snapshot.incarnation].map((fact) =>
-    escapeControls(`${fact ?? '-'}`),
-  ),
-];
+const verify = (
+  cluster: string,
+  id: string | undefined,
+  flags: ClientFlags & { host?: string },
+): Promise<void> =>
+  withClient(flags, async ({ snapshots }, signal) => {
+    const snapshot = await withWorkProgress((onWork) =>
+      snapshots.verify(cluster, { id, host: flags.host, signal, onWork }),
+    );
+    if (flags.json) return printJson({ ok: true, snapshot });
+    const { host, etcdVersion, revision, hash, compared } = snapshot.verification ?? {};
+    const comparison = compared
+      ? "which is the member's own"
+      : 'for which there is no comparable hash of a member';
+    print(
+      `Snapshot ${snapshot.id} of ${cluster} restores.`,
+      escapeControls(
+        `It matches its SHA-256. A scratch etcd ${etcdVersion} on ${host} served revision ${revision}, with the hash ${hash}, ${comparison}.`,
+      ),
+    );
+  });
 
-async function list(cluster: string, flags: ClientFlags): Promise<void> {
-  const snapshots = await withClient(flags, (quorate, signal) => quorate.snapshots.list(cluster, { signal }));
-  const heading = ['ID', 'TAKEN', 'CAUSE', 'SIZE', 'REVISION', 'FROM', 'ETCD', 'INCARNATION'];
-  if (flags.json) printJson(snapshots);
-  else if (snapshots.length === 0) print(`No snapshot is stored under the name ${cluster}.`);
-  else print(...table([heading, ...snapshots.map(snapshotRow)]));
-}
+const remove = (cluster: string, id: string, flags: ClientFlags & { dryRun?: boolean }): Promise<void> =>
+  withClient(flags, async ({ snapshots }, signal) => {
+    const { dryRun = false } = flags;
+    const warnings: Reason[] = [];
+    const snapshot = await snapshots.delete(cluster, id, {
+      dryRun,
+      signal,
+      onWarning: (it) => warnings.push(it),
+    });
+    printWarnings(warnings);
+    if (flags.json) printJson({ ok: true, changed: !dryRun, snapshot, warnings });
+    else print(`${dryRun ? 'This would delete' : 'Deleted'} ${snapshotText(snapshot, cluster)}.`);
+  });
 
 async function schedule(cluster: string, flags: ScheduleFlags): Promise<void> {
   const change = { everyMs: flags.every, keep: flags.keep, keepDaily: flags.keepDaily };
@@ -122,24 +150,36 @@ async function schedule(cluster: string, flags: ScheduleFlags): Promise<void> {
 export function snapshot(program: Command): void {
   const parent = program
     .command('snapshot')
-    .description("save, list and download snapshots of a cluster's data");
+    .description("save, list, download, verify and delete snapshots of a cluster's data");
   const withClusterArgument = (command: Command) =>
     command.argument('<cluster>', "the cluster's name", parsedBy(Name));
   const force = ['--force', 'replace the file if it exists'] as const;
   withClusterArgument(changeCommand(parent, 'save'))
-    .description('store a verified snapshot on the server, with every write acknowledged so far')
+    .description('store a snapshot on the server or in its bucket, with every write acknowledged so far')
     .option('--out <file>', 'also download it to this file', outputFile)
     .option(...force)
     .action(save);
-  withClusterArgument(clientCommand(parent, 'list'))
-    .description('list the stored snapshots, newest first, also of a cluster that is gone')
-    .action(list);
-  withClusterArgument(clientCommand(parent, 'get'))
+  withClusterArgument(snapshotList(parent));
+  withClusterArgument(withPointOptions(clientCommand(parent, 'get')))
     .description('download a snapshot, as a file that stock etcd tools restore')
     .argument('[id]', 'which one (default: the newest that was taken from the cluster)')
     .option('--out <file>', 'where to write it (default: CLUSTER-ID.db)', outputFile)
     .option(...force)
     .action(get);
+  withClusterArgument(clientCommand(parent, 'verify'))
+    .description('restore a snapshot into a scratch etcd, and check its revision and its hash')
+    .argument('[id]', 'which one (default: the newest that was taken from the cluster)', parsedBy(Id))
+    .option(
+      '--host <name>',
+      "where to do that (default: a spare, or one of the cluster's hosts that has room)",
+      parsedBy(Name),
+    )
+    .action(verify);
+  withClusterArgument(clientCommand(parent, 'delete'))
+    .description('delete a snapshot for good, with the saved changes that no other snapshot leads to')
+    .argument('<id>', 'one from "snapshot list"', parsedBy(Id))
+    .option('--dry-run', 'check that it could be deleted, and change nothing')
+    .action(remove);
   withClusterArgument(changeCommand(parent, 'schedule'))
     .description('show or change how often snapshots are taken, and how many of those are kept')
     .option('--every <duration|off>', 'how often to take one, such as 30m or 6h', interval)

@@ -4,6 +4,7 @@ import { UsageError } from '../../../shared/contracts/errors.ts';
 import type { At, PastClusterView } from '../../../shared/contracts/queries.ts';
 import { settingsText } from '../../../shared/contracts/settings.ts';
 import type { ClusterView, MemberView } from '../../../shared/contracts/views.ts';
+import { CHANGES_TEXT } from '../../../shared/reasons/changes.ts';
 import { bytes, list } from '../../../shared/runtime/words.ts';
 import {
   type Colors,
@@ -28,16 +29,25 @@ const rolesText = ({ host, witness, leaving, drained }: MemberView, leader: stri
     .flatMap(([role, has]) => (has ? role : []))
     .join(', ');
 
+const ago = (time: string): string =>
+  `${ms(Math.max(1000, Date.now() - Date.parse(time)), { long: true })} ago`;
+
 function snapshotLine({ snapshots: { schedule, count, latest, latestAt } }: ClusterView): string {
   const plan = scheduleText(schedule);
   if (count === null) return `Snapshots: ${plan}.`;
   if (count === 0) return `Snapshots: ${plan}. None is stored.`;
   if (!latest)
     return `Snapshots: ${plan}. None has been taken since the cluster was formed or restored, and ${count} older or uploaded ${count === 1 ? 'one is' : 'ones are'} stored.`;
-  const when = latestAt
-    ? `${ms(Math.max(1000, Date.now() - Date.parse(latestAt)), { long: true })} ago`
-    : 'at an unknown time, since its date lies in the future';
+  const when = latestAt ? ago(latestAt) : 'at an unknown time, since its date lies in the future';
   return `Snapshots: ${plan}. The latest of ${count} is ${latest.id}, taken ${when} (${bytes(latest.bytes)}).`;
+}
+
+function backupLines({ snapshots: { count, proven, changes } }: ClusterView): string[] {
+  if (count === null || changes === undefined) return [];
+  const proof = proven
+    ? `the newest proven to restore is ${proven.id}, taken ${ago(proven.takenAt)}`
+    : 'none is proven to restore yet';
+  return [`Backups: changes ${CHANGES_TEXT[changes]}, and ${proof}.`];
 }
 
 function versionLines({ members, etcdVersion }: ClusterView): string[] {
@@ -65,6 +75,7 @@ const factLines = (view: ClusterView): string[] =>
     ...versionLines(view),
     ...(Object.keys(view.settings).length > 0 ? [`Settings: ${settingsText(view.settings)}`] : []),
     snapshotLine(view),
+    ...backupLines(view),
     ...zoneLines(view),
     ...(view.autopilot ? [sparesLine(view.autopilot)] : []),
     ...(view.ca?.rotation || view.ca?.supplied ? [caLine(view.ca)] : []),

@@ -18,10 +18,16 @@ export const actText = (act: Pick<NextAct, 'act' | 'host' | 'to' | 'reason'>): s
   `${ACT_TEXT[act.act](act)}: ${act.reason.message}`;
 
 /** Returns a policy as the flags of `policy` would set it. */
-export const policyPairs = ({ replaceAfterMs, autoDefrag, autoMoveLeader }: Policy): string[][] => [
+export const policyPairs = ({
+  replaceAfterMs,
+  autoDefrag,
+  autoMoveLeader,
+  continuousBackup,
+}: Policy): string[][] => [
   ['replace-after', formatDuration(replaceAfterMs)],
   ['auto-defrag', autoDefrag ? 'on' : 'off'],
   ['auto-move-leader', autoMoveLeader ? 'on' : 'off'],
+  ['continuous-backup', continuousBackup ? 'on' : 'off'],
 ];
 
 export function sparesLine({ policy, spares }: AutopilotView): string {

@@ -1,44 +1,38 @@
-import type { Bus } from '../../../shared/bus/bus.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Snapshot, SnapshotOrder, SnapshotStatus } from '../../../shared/contracts/snapshots.ts';
-import { seedsInUse } from '../../../shared/domain/access/seeds.ts';
 import { newestFirst, nextSerial } from '../../../shared/domain/model/snapshot-order.ts';
-import {
-  selectExpired,
-  snapshotId,
-  snapshotSchedule,
-} from '../../../shared/domain/model/snapshot-schedule.ts';
+import { snapshotId, snapshotSchedule } from '../../../shared/domain/model/snapshot-schedule.ts';
 import type { Cluster } from '../../../shared/domain/model/state.ts';
+import { sendingSnapshot } from '../../../shared/reasons/bucket.ts';
 import { childController } from '../../../shared/runtime/abort.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
-import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { bytes } from '../../../shared/runtime/words.ts';
-import type { StateCache } from '../../../shared/state/state-cache.ts';
+import { ContinuousBackup } from './changes/continuous-backup.ts';
+import type { SnapshotDeps } from './deps.ts';
+import { HookQueue } from './hook-queue.ts';
+import { applyRetention } from './retention.ts';
 import { RetryState } from './retry-state.ts';
 import { ScheduleClock } from './schedule-clock.ts';
-import { type SnapshotStore, toReason } from './store.ts';
-import { chooseSource, isInterrupted, pullSnapshot } from './take.ts';
+import { chooseSource, isInterrupted } from './sources.ts';
+import { toReason } from './store.ts';
+import { pullSnapshot } from './take.ts';
+import { VerifySchedule } from './verify-schedule.ts';
 
 const MINUTE_MS = 60_000;
 const BACKOFF = {
   ordered: { firstMs: 250, maxMs: 15_000 },
   scheduled: { firstMs: 1000, maxMs: 5 * MINUTE_MS },
-  hook: { firstMs: 5000, maxMs: 15 * MINUTE_MS },
 };
 /** The longest that a scheduled snapshot waits for an open operation. A stuck one must not stop snapshots for good. */
 const MAX_DEFERRAL_MS = 5 * MINUTE_MS;
-
-export interface SnapshotDeps extends Runtime {
-  bus: Bus;
-  state: StateCache;
-  store: SnapshotStore;
-}
 
 /** A snapshot that is due. If it has no order, it is a scheduled one. */
 interface DueSnapshot {
   order: SnapshotOrder | undefined;
   /** The most overdue snapshot is taken first. */
   lateMs: number;
+  /** It is taken ahead of the schedule, as a base for saved changes. */
+  isBase?: boolean;
 }
 
 /** One attempt to take a snapshot. */
@@ -57,35 +51,41 @@ interface Attempt {
 const hasProgressed = ({ order, progress }: Attempt): boolean =>
   progress?.code === 'snapshot-receiving' || (progress !== undefined && order.salvage !== undefined);
 
-/** One cluster's stored snapshots, and the work on them: taking, pruning and running the hook. */
+/** One cluster's stored snapshots, and the work on them: taking, pruning, verifying, and running the hook. */
 export class ClusterSnapshots {
   readonly name: string;
   /** Goes up whenever the snapshot status may have changed. */
   version = 0;
   listedAt = -Infinity;
   taking: Attempt | undefined;
-  /** The id of the snapshot on which the hook is running. */
-  hooking: string | undefined;
+  readonly hook: HookQueue;
+  readonly continuous: ContinuousBackup;
+  readonly verifications: VerifySchedule;
+  /** The ids of the snapshots that tasks are working on, which retention must keep. */
+  readonly inUse = new Set<string>();
   readonly #deps: SnapshotDeps;
   readonly #listings = new KeyedMutex();
   readonly #scheduleClock: ScheduleClock;
   /** The stored snapshots, newest first. */
   #snapshots: Snapshot[] = [];
-  #overdue: boolean | undefined;
-  #awaitingHook: Snapshot[] = [];
+  #lastScheduled: Snapshot | undefined;
+  /** The parts of the status that change with time alone, as they were at the last review. */
+  #timedStatus = '';
   #listFailure: Reason | undefined;
   readonly #takeRetry: RetryState;
   /** The id of the order that `#takeRetry` is about, or undefined for the schedule. */
   #failedOrder: string | undefined;
-  readonly #hookRetry: RetryState;
   #pruneFailure: Reason | undefined;
 
-  constructor(name: string, deps: SnapshotDeps) {
+  /** `wake` has the scheduler review this cluster at once. */
+  constructor(name: string, deps: SnapshotDeps, wake: () => void) {
     this.name = name;
     this.#deps = deps;
     this.#scheduleClock = new ScheduleClock(deps.clock);
     this.#takeRetry = new RetryState(name, deps);
-    this.#hookRetry = new RetryState(name, deps);
+    this.hook = new HookQueue(name, deps);
+    this.continuous = new ContinuousBackup(deps, wake);
+    this.verifications = new VerifySchedule(name, deps);
   }
 
   /** Reads the store. Listings run one at a time, so that an earlier one cannot hide a newly stored snapshot. */
@@ -93,10 +93,10 @@ export class ClusterSnapshots {
     const { store, clock, log } = this.#deps;
     return this.#listings.run('', async () => {
       try {
-        const snapshots = newestFirst(await store.list(this.name));
-        const owed = (await store.hook?.pending(this.name)) ?? [];
+        const snapshots = newestFirst(await store.list(this.name, { mayBeStale: this.listedAt > -Infinity }));
+        await this.hook.noteSnapshots(snapshots);
         this.#snapshots = snapshots;
-        this.#awaitingHook = snapshots.filter(({ id }) => owed.includes(id));
+        this.continuous.noteSnapshots(snapshots);
         this.#listFailure = undefined;
       } catch (error) {
         this.#listFailure = toReason(error, log);
@@ -128,14 +128,23 @@ export class ClusterSnapshots {
     const lateMs = this.#scheduleClock.lateByMs(cluster, this.#snapshots);
     const changing = cluster.open.length > 0;
     const delayMs = changing ? Math.min(MAX_DEFERRAL_MS, snapshotSchedule(cluster).everyMs / 2) : 0;
-    return lateMs >= delayMs ? { order: undefined, lateMs } : undefined;
+    if (lateMs >= delayMs) return { order: undefined, lateMs };
+    return this.continuous.isBaseDue(cluster)
+      ? { order: undefined, lateMs: Number.MAX_SAFE_INTEGER, isBase: true }
+      : undefined;
   }
 
   /** Aborts an attempt that is no longer wanted, and returns the snapshot that could be started, if any. */
   review(cluster: Cluster): DueSnapshot | undefined {
+    if (this.listedAt > -Infinity) this.continuous.review(cluster);
     const { overdue } = this.#scheduleClock.freshness(cluster, this.#snapshots);
-    if (overdue !== this.#overdue) this.version++;
-    this.#overdue = overdue;
+    const timedStatus = [
+      overdue,
+      this.continuous.state(cluster),
+      ...this.#passingWarnings(cluster).map(({ code }) => code),
+    ].join();
+    if (timedStatus !== this.#timedStatus) this.version++;
+    this.#timedStatus = timedStatus;
     if (this.taking) {
       const { order, member = '', ending } = this.taking;
       const wanted = order.cause === 'schedule' || cluster.orders.some(({ id }) => id === order.id);
@@ -178,9 +187,10 @@ export class ClusterSnapshots {
         `stored snapshot ${snapshot.id} from ${source.host}, ${bytes(snapshot.bytes)}`,
       );
       this.#takeRetry.clear();
-      this.#hookRetry.retryNow();
-      if (!want.order) await this.#prune(snapshot);
-      await this.list();
+      this.hook.retryNow();
+      if (want.isBase) this.continuous.noteBaseTaken();
+      if (!want.order) this.#lastScheduled = snapshot;
+      await (want.order ? this.list() : this.prune());
       if (!this.#listFailure) this.#scheduleClock.forgetAllBut(this.#snapshots);
     } catch (error) {
       if (!ending.signal.aborted) {
@@ -194,51 +204,34 @@ export class ClusterSnapshots {
     }
   }
 
-  /** Deletes expired snapshots. It runs only after a new one has been verified, since older ones may be corrupt. */
-  async #prune(fresh: Snapshot): Promise<void> {
-    const { state, store, log } = this.#deps;
+  /** Applies retention, once this server has taken a scheduled snapshot, and lists the store again. */
+  async prune(): Promise<void> {
+    const fresh = this.#lastScheduled;
+    if (!fresh) return this.list();
     try {
-      const snapshots = await store.list(this.name);
-      // Another controller may just have begun a restore, or have been told to keep more snapshots.
-      await state.catchUp();
-      const cluster = state.fleet.clusters.get(this.name);
-      if (!cluster || cluster.destroyed || cluster.incarnation !== fresh.incarnation) return;
-      const needed = [fresh.id, this.hooking ?? '', ...seedsInUse(cluster).map(({ id }) => id)];
-      const present = { incarnation: cluster.incarnation, needed };
-      for (const { id } of selectExpired(snapshots, snapshotSchedule(cluster), present))
-        await store.remove(this.name, id);
+      const inUse = [...this.inUse, ...[this.hook.running ?? [], this.verifications.running ?? []].flat()];
+      await this.#listings.run('prune', () => applyRetention(this.#deps, this.name, fresh, inUse));
       this.#pruneFailure = undefined;
     } catch (error) {
-      const reason = toReason(error, log);
-      // If the log is unavailable, pruning after the next snapshot makes up for it.
-      if (reason.code !== 'log-unavailable') this.#pruneFailure = reason;
+      const reason = toReason(error, this.#deps.log);
+      // These have warnings of their own, and pruning after the next snapshot makes up for them.
+      if (reason.code !== 'log-unavailable' && reason.code !== 'snapshot-store-unavailable')
+        this.#pruneFailure = reason;
     }
+    await this.list();
   }
 
   get isHookDue(): boolean {
-    return (
-      this.#hookRetry.mayRetry &&
-      this.#awaitingHook.length > 0 &&
-      this.hooking === undefined &&
-      !this.#listFailure
-    );
+    return this.hook.isDue && !this.#listFailure;
   }
 
-  /** Runs the hook on the newest snapshot that still needs it, since a copy of that one is worth the most. */
-  async runHook(): Promise<void> {
-    const { store, signal } = this.#deps;
-    const [snapshot] = this.#awaitingHook;
-    if (!snapshot) return;
-    this.hooking = snapshot.id;
-    try {
-      await store.hook?.run(this.name, snapshot, signal);
-      this.#hookRetry.clear();
-    } catch (error) {
-      if (!signal.aborted) this.#hookRetry.recordFailure(error, BACKOFF.hook);
-    }
-    await this.list();
-    this.hooking = undefined;
-  }
+  runHook = (): Promise<void> => this.hook.run(() => this.list());
+
+  findVerificationDue = (cluster: Cluster): Snapshot | undefined =>
+    this.#listFailure ? undefined : this.verifications.findDue(cluster, this.#snapshots);
+
+  verify = (snapshot: Snapshot, scheduler: string): Promise<void> =>
+    this.verifications.run(snapshot, scheduler, () => this.list());
 
   /** Why attempts fail. One failure of a scheduled snapshot may be just an election, and is retried within a second. */
   get #lastingFailure(): Reason | undefined {
@@ -253,18 +246,36 @@ export class ClusterSnapshots {
     return !trouble || (shown && hasProgressed(shown)) ? { progress: shown?.progress } : { trouble };
   }
 
+  #passingWarnings = (cluster: Cluster): Reason[] => [
+    ...(this.#deps.store.remote?.warnings(this.name) ?? []),
+    ...this.continuous.warnings(cluster),
+  ];
+
   status(cluster: Cluster, more: Reason[]): SnapshotStatus {
-    const { progress, trouble } = this.#progressOrFailure(cluster);
-    const hookFailure = this.#awaitingHook.length > 0 ? this.#hookRetry.reason : undefined;
+    const stored = cluster.orders.flatMap(({ id }) => this.#find(id) ?? []);
+    // A person's snapshot is saved once it has left the machine. Nothing else waits for the bucket.
+    const unsent = stored.filter(({ cause, pending }) => pending && cause === 'manual');
+    const sending =
+      unsent[0] && (this.#deps.store.remote?.outage(this.name) ?? sendingSnapshot(unsent[0].id));
+    const { progress = sending, trouble } = this.#progressOrFailure(cluster);
+    const { proven, warnings } = this.verifications.status(cluster, this.#snapshots);
     return {
       v: 1,
       cluster: this.name,
       count: this.#snapshots.length,
       ...this.#scheduleClock.freshness(cluster, this.#snapshots),
-      filled: cluster.orders.flatMap(({ id }) => this.#find(id) ?? []),
+      proven,
+      changes: this.continuous.state(cluster),
+      filled: stored
+        .filter((it) => !unsent.includes(it))
+        .map(({ pending: _, verification: __, ...snapshot }) => snapshot),
       progress,
       trouble: this.#listFailure ?? trouble,
-      warnings: [hookFailure ?? [], this.#pruneFailure ?? [], this.#snapshots.length > 0 ? more : []].flat(),
+      warnings: [
+        ...this.#passingWarnings(cluster),
+        ...warnings,
+        ...[this.hook.failure ?? [], this.#pruneFailure ?? [], this.#snapshots.length > 0 ? more : []].flat(),
+      ],
     };
   }
 }

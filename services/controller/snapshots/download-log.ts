@@ -5,7 +5,7 @@ import { seedsInUse } from '../../../shared/domain/access/seeds.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { recordAccess } from '../record-access.ts';
 import { retryOnConflict } from '../settle.ts';
-import type { SnapshotDeps } from './cluster-snapshots.ts';
+import type { SnapshotDeps } from './deps.ts';
 
 /** Records each person's download of a snapshot before any of its bytes is sent. */
 export class DownloadLog {
@@ -28,7 +28,7 @@ export class DownloadLog {
       const message = `the download of snapshot ${id} of ${cluster} cannot be recorded (${error.message})`;
       // With no caller, the bus is open or this is the control plane itself, so a refusal would protect nothing.
       if (!caller) return this.#deps.log.warn(message);
-      const hint = `Nothing was sent. On the server's machine, copy the file from --snapshot-dir, or pass control-plane.json as --credentials.`;
+      const hint = `Nothing was sent. On the server's machine, copy the file from --snapshot-dir or the bucket, or pass control-plane.json as --credentials.`;
       throw new QuorateError({ code: error.refusal?.code ?? 'log-unavailable', message, hint });
     }
   }

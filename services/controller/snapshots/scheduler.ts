@@ -6,13 +6,16 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Cluster } from '../../../shared/domain/model/state.ts';
 import { childController } from '../../../shared/runtime/abort.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
-import { ClusterSnapshots, type SnapshotDeps } from './cluster-snapshots.ts';
+import { ClusterSnapshots } from './cluster-snapshots.ts';
+import type { SnapshotDeps } from './deps.ts';
+import { OtherSchedulers } from './other-schedulers.ts';
 import { serveSnapshotRequests } from './serve-requests.ts';
 import { ShardOwnership } from './shard-ownership.ts';
 import { toReason } from './store.ts';
+import { type Task, Tasks } from './tasks.ts';
 
 /** How much work one scheduler runs at a time. `all` is higher, so that scheduled snapshots never block orders. */
-const AT_ONCE = { scheduled: 2, all: 4, hooks: 2 };
+const AT_ONCE = { scheduled: 2, all: 4, hooks: 2, verifications: 1 };
 /** How often the store is listed. That finds files deleted by hand or uploaded elsewhere, and resends a lost status. */
 const REFRESH_MS = 30_000;
 const PROGRESS_MS = 250;
@@ -25,7 +28,7 @@ const Heartbeat = SchedulerHeartbeat.omit({ shelves: true });
 const DIRS_DIFFER: Reason = {
   code: 'snapshot-dirs-differ',
   message: 'the servers keep snapshots in different folders, so each sees only a part of them',
-  hint: 'Give all servers one --snapshot-dir on shared storage, and copy what they hold into it. Until then a restore may not find its snapshot.',
+  hint: 'Give all servers one --snapshot-store, or one --snapshot-dir on shared storage with a copy of what they hold. Until then a restore may not find its snapshot.',
 };
 
 interface OwnedCluster {
@@ -43,6 +46,8 @@ export class SnapshotScheduler {
   readonly #deps: SnapshotDeps;
   readonly #id: string;
   readonly #ownership: ShardOwnership;
+  readonly #tasks: Tasks;
+  readonly #others: OtherSchedulers;
   readonly #owned = new Map<string, OwnedCluster>();
   readonly #work = new Set<Promise<void>>();
   readonly #workNotifier: Notifier;
@@ -56,6 +61,8 @@ export class SnapshotScheduler {
     this.#deps = deps;
     this.#id = deps.random.id();
     this.#ownership = new ShardOwnership(this.#id);
+    this.#tasks = new Tasks(deps, this.#id, (cluster) => this.#owned.get(cluster)?.snapshots);
+    this.#others = new OtherSchedulers(deps, this.#ownership, this.#tasks);
     this.#workNotifier = new Notifier(deps.clock);
     this.#listNotifier = new Notifier(deps.clock);
   }
@@ -65,12 +72,19 @@ export class SnapshotScheduler {
     this.#workNotifier.notify();
   }
 
+  /** Has a task carried out by the scheduler of its cluster, and returns the answer so far. */
+  submit = (task: Task): Promise<unknown> => this.#others.submit(task);
+
   async run(): Promise<void> {
-    const { bus, clock } = this.#deps;
-    const stopServing = serveSnapshotRequests(this.#deps, this.#id, (cluster) =>
-      this.#owned.get(cluster)?.snapshots.list(),
-    );
+    const { bus, clock, store } = this.#deps;
+    const onUpload = (cluster: string) => this.#owned.get(cluster)?.snapshots.list();
+    const onSent = (cluster: string) => {
+      const { snapshots } = this.#owned.get(cluster) ?? {};
+      if (snapshots) this.#start(snapshots.list().then(() => snapshots.prune()));
+    };
+    const stopServing = serveSnapshotRequests(this.#deps, { id: this.#id, submit: this.submit, onUpload });
     const subscriptions = [
+      this.#others.serve(),
       bus.subscribe(subjects.snapshotStatuses, ({ body }) => {
         const heartbeat = parseBody(Heartbeat, body, Infinity);
         if (heartbeat.ok && this.#ownership.recordHeartbeat(heartbeat.value, clock.now())) this.#resendAll();
@@ -79,11 +93,12 @@ export class SnapshotScheduler {
     ];
     try {
       await this.#inspectStore();
-      await Promise.all([this.#workLoop(), this.#listLoop()]);
+      await Promise.all([this.#workLoop(), this.#listLoop(), store.remote?.run(this.#others, onSent)]);
     } finally {
       for (const unsubscribe of subscriptions) unsubscribe();
       this.#publish([], true);
-      await Promise.all([stopServing(), ...this.#work]);
+      const recorders = [...this.#owned.values()].map(({ snapshots }) => snapshots.continuous.stopped);
+      await Promise.all([stopServing(), this.#tasks.close(), ...this.#work, ...recorders]);
     }
   }
 
@@ -125,7 +140,9 @@ export class SnapshotScheduler {
         const ending = childController(signal);
         owned = {
           ending,
-          snapshots: new ClusterSnapshots(cluster.name, { ...this.#deps, signal: ending.signal }),
+          snapshots: new ClusterSnapshots(cluster.name, { ...this.#deps, signal: ending.signal }, () =>
+            this.wake(),
+          ),
         };
         this.#owned.set(cluster.name, owned);
         this.#listNotifier.notify();
@@ -144,9 +161,14 @@ export class SnapshotScheduler {
       if (taking++ >= (want.order ? AT_ONCE.all : AT_ONCE.scheduled)) break;
       this.#start(snapshots.take(cluster, want));
     }
-    let hooking = share.filter(({ snapshots }) => snapshots.hooking !== undefined).length;
+    let hooking = share.filter(({ snapshots }) => snapshots.hook.running !== undefined).length;
     for (const { snapshots } of share)
       if (snapshots.isHookDue && hooking++ < AT_ONCE.hooks) this.#start(snapshots.runHook());
+    let verifying = share.filter(({ snapshots }) => snapshots.verifications.running !== undefined).length;
+    for (const { snapshots, cluster } of share) {
+      const due = snapshots.findVerificationDue(cluster);
+      if (due && verifying++ < AT_ONCE.verifications) this.#start(snapshots.verify(due, this.#id));
+    }
   }
 
   #start(work: Promise<void>): void {
@@ -207,8 +229,9 @@ export class SnapshotScheduler {
           clock.now() - snapshots.listedAt < (snapshots.listFailed ? TIMING.sweepMs : REFRESH_MS)
         )
           continue;
+        const isFirst = snapshots.listedAt === -Infinity;
         await snapshots.list();
-        if (state.fleet.clusters.get(snapshots.name)?.orders.length) this.wake();
+        if (isFirst || state.fleet.clusters.get(snapshots.name)?.orders.length) this.wake();
       }
       await next(TIMING.sweepMs, signal);
     }

@@ -4,14 +4,24 @@ import { QuorateError, refuse } from '../../../shared/contracts/errors.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import { parseBody, parseValue, quote } from '../../../shared/contracts/parse.ts';
 import { unknownSnapshot } from '../../../shared/contracts/snapshots.ts';
-import { subjects } from '../../../shared/contracts/subjects.ts';
-import { ListRequest, ReadRequest, TRANSFER, UploadRequest } from '../../../shared/contracts/transfer.ts';
+import { SNAPSHOT_VERBS, subjects } from '../../../shared/contracts/subjects.ts';
+import {
+  BuildRequest,
+  DeleteRequest,
+  ListRequest,
+  RangesRequest,
+  ReadRequest,
+  TRANSFER,
+  UploadRequest,
+  VerifyRequest,
+} from '../../../shared/contracts/transfer.ts';
 import { authorize } from '../../../shared/domain/access/authorize.ts';
 import { newestFirst } from '../../../shared/domain/model/snapshot-order.ts';
 import { frameChunk } from '../../../shared/transfer/chunks.ts';
-import type { SnapshotDeps } from './cluster-snapshots.ts';
+import type { SnapshotDeps } from './deps.ts';
 import { DownloadLog } from './download-log.ts';
 import { toReason } from './store.ts';
+import { Task } from './tasks.ts';
 import { Uploads } from './uploads.ts';
 
 const QUEUE = 'keepers';
@@ -19,11 +29,23 @@ const PAGE = 1000;
 /** Each request may hold a chunk, so this bounds the memory that readers can tie up. */
 const REQUEST_QUOTA = { person: 64, host: 32, all: 128, reserved: 2 };
 
-/** Serves lists, chunks and uploads of snapshots. Any server can, for any cluster. Returns a function that stops it. */
+interface Scheduler {
+  id: string;
+  submit(task: Task): Promise<unknown>;
+  onUpload(cluster: string): Promise<void> | undefined;
+}
+
+const TASK_REQUESTS = {
+  ranges: RangesRequest,
+  build: BuildRequest,
+  verify: VerifyRequest,
+  delete: DeleteRequest,
+};
+
+/** Serves the requests on snapshots. Any server can, for any cluster. Returns a function that stops it. */
 export function serveSnapshotRequests(
   deps: SnapshotDeps,
-  schedulerId: string,
-  onUpload: (cluster: string) => Promise<void> | undefined,
+  { id: schedulerId, submit, onUpload }: Scheduler,
 ): () => Promise<void> {
   const { bus, state, store, log } = deps;
   const downloads = new DownloadLog(deps);
@@ -46,7 +68,13 @@ export function serveSnapshotRequests(
     }
     const all = newestFirst(stored);
     const start = all.findIndex(({ id }) => id === after) + 1;
-    return { ok: true, data: all.slice(start, start + PAGE), more: all.length > start + PAGE };
+    const outage = store.remote?.outage(cluster);
+    return {
+      ok: true,
+      data: all.slice(start, start + PAGE),
+      more: all.length > start + PAGE,
+      warnings: outage && [outage],
+    };
   }
 
   async function read(cluster: string, { body, caller }: Message) {
@@ -73,15 +101,24 @@ export function serveSnapshotRequests(
     return { ok: true, subject: subjects.snapshotParts(cluster, schedulerId, id) };
   }
 
+  async function runTask(verb: keyof typeof TASK_REQUESTS, cluster: string, { body, caller }: Message) {
+    const request = parseBody(TASK_REQUESTS[verb], body);
+    return request.ok
+      ? submit(Task.parse({ verb, cluster, request: request.value, by: caller?.name ?? 'anonymous' }))
+      : request;
+  }
+
   function onRequest(cluster: string, message: Message): Promise<unknown> {
     const verb = message.subject.split('.')[3] ?? '';
     if (verb === 'list') return list(cluster, message);
     if (verb === 'read') return read(cluster, message);
     if (verb === 'upload') return upload(cluster, message);
+    if (verb === 'ranges' || verb === 'build' || verb === 'verify' || verb === 'delete')
+      return runTask(verb, cluster, message);
     throw new QuorateError({
       code: 'unknown-verb',
       message: `verb: ${quote(verb)} is not a request on snapshots`,
-      hint: 'End the subject with one of: list, read, upload.',
+      hint: `End the subject with one of: ${SNAPSHOT_VERBS.join(', ')}.`,
     });
   }
 

@@ -7,14 +7,14 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
  * While two disagree, a snapshot may be taken twice, and the store keeps one copy.
  */
 export class ShardOwnership {
-  readonly #self: string;
+  readonly self: string;
   readonly #others = new Map<string, { heardAt: number; store: string | undefined }>();
   #eligible: string[] = [];
   #ownStore: string | undefined;
-  #owned = new Map<string, boolean>();
+  #owners = new Map<string, string>();
 
   constructor(self: string) {
-    this.#self = self;
+    this.self = self;
   }
 
   /** Records a heartbeat. Returns whether it is from a new scheduler, which has yet to hear of this one. */
@@ -22,7 +22,7 @@ export class ShardOwnership {
     { keeper: scheduler, store, leaving }: Omit<SchedulerHeartbeat, 'shelves'>,
     now: number,
   ): boolean {
-    if (scheduler === this.#self) return false;
+    if (scheduler === this.self) return false;
     const known = this.#others.has(scheduler);
     if (leaving) this.#others.delete(scheduler);
     else this.#others.set(scheduler, { heardAt: now, store });
@@ -33,10 +33,10 @@ export class ShardOwnership {
   review(ownStore: string | undefined, now: number): void {
     for (const [scheduler, { heardAt }] of this.#others)
       if (now - heardAt > TIMING.silenceMs) this.#others.delete(scheduler);
-    const all = [[this.#self, { store: ownStore }] as const, ...this.#others];
+    const all = [[this.self, { store: ownStore }] as const, ...this.#others];
     const withStore = all.filter(([, { store }]) => store !== undefined);
     const eligible = (withStore.length > 0 ? withStore : all).map(([scheduler]) => scheduler).sort();
-    if (eligible.join() !== this.#eligible.join()) this.#owned = new Map();
+    if (eligible.join() !== this.#eligible.join()) this.#owners = new Map();
     this.#eligible = eligible;
     this.#ownStore = ownStore;
   }
@@ -46,17 +46,22 @@ export class ShardOwnership {
     return [...this.#others.values()].some(({ store }) => store !== undefined && store !== this.#ownStore);
   }
 
+  get others(): string[] {
+    return [...this.#others.keys()];
+  }
+
   /** Uses rendezvous hashing, so that a scheduler that comes or goes moves only its own share. */
+  ownerOf(cluster: string): string {
+    const rank = (scheduler: string) => createHash('sha256').update(`${scheduler} ${cluster}`).digest('hex');
+    return this.#eligible.reduce(
+      (best, it) => (rank(it) > rank(best) ? it : best),
+      this.#eligible[0] ?? this.self,
+    );
+  }
+
   owns(cluster: string): boolean {
-    let owned = this.#owned.get(cluster);
-    if (owned === undefined) {
-      const rank = (scheduler: string) =>
-        createHash('sha256').update(`${scheduler} ${cluster}`).digest('hex');
-      const own = rank(this.#self);
-      owned =
-        this.#eligible.includes(this.#self) && this.#eligible.every((scheduler) => rank(scheduler) <= own);
-      this.#owned.set(cluster, owned);
-    }
-    return owned;
+    const owner = this.#owners.get(cluster) ?? this.ownerOf(cluster);
+    this.#owners.set(cluster, owner);
+    return owner === this.self;
   }
 }

@@ -1,80 +1,13 @@
-import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Snapshot, SnapshotOrder } from '../../../shared/contracts/snapshots.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type SnapshotEstimate, TakeOpened, type TakeRequest } from '../../../shared/contracts/transfer.ts';
-import { assess } from '../../../shared/domain/health/assess.ts';
-import type { ObservedMember } from '../../../shared/domain/health/assessment.ts';
-import { findMismatches, hasCorruptAlarm } from '../../../shared/domain/health/integrity.ts';
-import type { PlannerInput } from '../../../shared/domain/model/planner-input.ts';
-import { type Cluster, isWanted } from '../../../shared/domain/model/state.ts';
-import { interrupts } from '../../../shared/operations/steps.ts';
+import type { Cluster } from '../../../shared/domain/model/state.ts';
 import { bytes } from '../../../shared/runtime/words.ts';
 import { ask, pull, type TransferContext, type TransferTarget } from '../../../shared/transfer/chunks.ts';
+import { agentSilent, type Source } from './sources.ts';
 import type { SnapshotStore } from './store.ts';
-
-/** The agent process that is asked for a snapshot, and the member that it takes it from. */
-interface Source {
-  host: string;
-  boot: string;
-  member: string;
-}
-
-const agentSilent = (host: string, why: string): Reason => ({
-  code: 'snapshot-failed',
-  host,
-  message: `the agent on ${host} does not answer for the snapshot (${why})`,
-  hint: `It is tried again. Check that "quorate agent" runs on ${host}, and its link to the bus.`,
-});
-
-/** Whether an open step is about to stop or defragment this member. A snapshot in progress would delay that step. */
-export const isInterrupted = ({ step }: Cluster, member: string): boolean =>
-  step?.action.member === member && interrupts(step.action);
-
-/** Lists the voters that can give a snapshot, best first. The leader ranks low, since it is the busiest. */
-function votersToAsk(cluster: Cluster, input: PlannerInput, { cause }: SnapshotOrder): ObservedMember[] {
-  const assessment = assess(cluster, input);
-  const { members, leader } = assessment;
-  // If no majority agrees on the data, scheduled snapshots stop, since retention would delete the good ones. A
-  // person may still want a snapshot before deciding what to do.
-  const suspect = findMismatches(assessment)
-    .filter(({ majority }) => majority.length > 0 || cause === 'schedule')
-    .map(({ member }) => member);
-  const unchecked = cause === 'schedule' && hasCorruptAlarm(assessment);
-  const burden = (member: ObservedMember) =>
-    (member.drain || !isWanted(member) ? 3 : 0) + (member.id === leader ? 2 : member.witness ? 1 : 0);
-  return members
-    .filter(({ role, health, own }) => role === 'voter' && health === 'up' && own?.quorum)
-    .filter(
-      ({ id, own }) =>
-        !own?.status?.alarms.some(({ kind, memberId }) => kind === 'CORRUPT' && memberId === id),
-    )
-    .filter((member) => !unchecked && !suspect.includes(member))
-    .filter(({ incarnation }) => !isInterrupted(cluster, incarnation))
-    .sort((a, b) => burden(a) - burden(b));
-}
-
-/** Chooses the member to take a snapshot from. Each failure moves on to the next voter. */
-export function chooseSource(
-  order: SnapshotOrder,
-  cluster: Cluster,
-  input: PlannerInput,
-  failures: number,
-): Source {
-  const voters = order.salvage ? [] : votersToAsk(cluster, input, order);
-  const voter = voters[failures % voters.length];
-  const chosen = order.salvage ?? (voter && { host: voter.host, member: voter.incarnation });
-  if (!chosen) {
-    throw new QuorateError({
-      code: 'snapshot-no-source',
-      message: `no voter of ${cluster.name} has a quorum, an agent that answers, and data that is not in doubt`,
-      hint: `It is tried again. See what is wrong with: quorate status ${cluster.name}`,
-    });
-  }
-  const agentStatus = input.host(chosen.host);
-  if (agentStatus.presence !== 'online') throw new QuorateError(agentSilent(chosen.host, 'it is silent'));
-  return { ...chosen, boot: agentStatus.report.boot };
-}
 
 interface TakeOptions {
   cluster: Cluster;
@@ -94,7 +27,7 @@ export async function pullSnapshot(
   const { cluster, order, place, source } = options;
   const { host, member } = source;
   const transfer = context.random.id();
-  const takenAt = context.clock.wall().toISOString();
+  const urgent = order.salvage !== undefined || order.cause === 'repair';
   const agent: TransferTarget = {
     subject: subjects.takeSnapshot(host, source.boot),
     silent: (why) => agentSilent(host, why),
@@ -111,12 +44,19 @@ export async function pullSnapshot(
         ? `${host} is making a snapshot from its member's data`
         : `asking ${host} for a snapshot`,
     });
-    const open: TakeRequest = { do: 'open', transfer, member, salvage: order.salvage !== undefined };
+    const open: TakeRequest = {
+      do: 'open',
+      transfer,
+      member,
+      salvage: order.salvage !== undefined,
+      describe: !urgent,
+    };
     let estimate: SnapshotEstimate | undefined;
     while (!estimate) ({ outlook: estimate } = await ask(context, agent, open, TakeOpened));
     const { bytes: expected = 0, ...origin } = estimate;
+    // etcd has begun the snapshot by now, so it holds nothing that was written after this time.
+    const takenAt = context.clock.wall().toISOString();
 
-    const urgent = order.salvage !== undefined || order.cause === 'repair';
     const draft = await store.begin(cluster.name, expected, `the snapshot from ${host}`, { urgent });
     try {
       let received = 0;

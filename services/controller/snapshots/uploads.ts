@@ -6,7 +6,7 @@ import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
 import { TRANSFER } from '../../../shared/contracts/transfer.ts';
 import { nextSerial } from '../../../shared/domain/model/snapshot-order.ts';
 import { deriveUploadId } from '../../../shared/etcd/snapshot-file.ts';
-import type { SnapshotDeps } from './cluster-snapshots.ts';
+import type { SnapshotDeps } from './deps.ts';
 import type { Draft } from './store.ts';
 
 interface Upload {

@@ -62,6 +62,14 @@ export const GAUGES = {
   ],
   quorate_snapshots: [['cluster'], 'How many snapshots are kept. Absent while no server has said.'],
   quorate_snapshot_age_seconds: [['cluster'], 'Age of the newest snapshot. Absent if none is known.'],
+  quorate_snapshot_proven_age_seconds: [
+    ['cluster'],
+    'Age of the newest snapshot that is proven to restore. Absent if none is.',
+  ],
+  quorate_changes_saved: [
+    ['cluster'],
+    'Whether the changes between snapshots are being saved. Absent if that is off.',
+  ],
   quorate_snapshot_interval_seconds: [
     ['cluster'],
     'Time between scheduled snapshots. Absent if they are off.',
@@ -142,10 +150,13 @@ function putCluster(put: Put, view: ClusterView, wall: Date): void {
       epochSeconds(expiresAt),
     );
 
-  const ageMs =
-    snapshots.latestAt === null ? null : Math.max(0, wall.getTime() - Date.parse(snapshots.latestAt));
+  const ageSeconds = (time?: string | null) =>
+    time ? Math.max(0, wall.getTime() - Date.parse(time)) / 1000 : null;
+  const { changes = 'off' } = snapshots;
   put('quorate_snapshots', { cluster }, snapshots.count);
-  put('quorate_snapshot_age_seconds', { cluster }, ageMs === null ? null : ageMs / 1000);
+  put('quorate_snapshot_age_seconds', { cluster }, ageSeconds(snapshots.latestAt));
+  put('quorate_snapshot_proven_age_seconds', { cluster }, ageSeconds(snapshots.proven?.takenAt));
+  put('quorate_changes_saved', { cluster }, changes === 'off' ? null : changes === 'saving');
   put('quorate_snapshot_interval_seconds', { cluster }, snapshots.schedule.everyMs / 1000 || null);
 }
 

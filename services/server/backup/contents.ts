@@ -1,10 +1,11 @@
+import { randomUUID } from 'node:crypto';
 import * as z from 'zod';
 import { errnoCode, UsageError } from '../../../shared/contracts/errors.ts';
 import type { Entry } from '../../../shared/contracts/log.ts';
 import { Count, Timestamp } from '../../../shared/contracts/names.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
-import { readText } from '../../../shared/runtime/files.ts';
+import { readText, replaceFile } from '../../../shared/runtime/files.ts';
 import { CREDENTIALS_FILES } from '../../../shared/sdk/locate-bus.ts';
 import { ROTATION_FILE } from '../../access/secret/store.ts';
 import { seal, unreadable, unseal } from './envelope.ts';
@@ -55,23 +56,21 @@ export async function readPassphrase(path: string | undefined): Promise<string |
   return passphrase;
 }
 
-export function writeBackup(
-  path: string,
+export function encodeBackup(
   manifest: Manifest,
   entries: AsyncIterable<Entry>,
   passphrase?: string,
-): Promise<void> {
+): AsyncIterable<Uint8Array> {
   async function* lines() {
     yield `${JSON.stringify(manifest)}\n`;
     for await (const entry of entries) yield `${JSON.stringify(entry)}\n`;
   }
-  return seal(
-    path,
-    { secret: new Secret(manifest.secret).id, lastSeq: manifest.lastSeq },
-    lines(),
-    passphrase,
-  );
+  return seal({ secret: new Secret(manifest.secret).id, lastSeq: manifest.lastSeq }, lines(), passphrase);
 }
+
+/** Writes a private backup file atomically, so that a failed save leaves the previous backup intact. */
+export const writeBackup = (path: string, ...backup: Parameters<typeof encodeBackup>): Promise<void> =>
+  replaceFile(path, encodeBackup(...backup), { draft: `${randomUUID()}.draft` });
 
 /** Opens a backup after validating all of it, so that nobody acts on the first half of a damaged file. */
 export async function openBackup(path: string, passphrase?: string): Promise<Backup> {

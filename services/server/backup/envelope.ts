@@ -1,13 +1,5 @@
-import {
-  createCipheriv,
-  createDecipheriv,
-  createHash,
-  randomBytes,
-  randomUUID,
-  scryptSync,
-} from 'node:crypto';
-import { type FileHandle, open, rename, rm } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { createCipheriv, createDecipheriv, createHash, randomBytes, scryptSync } from 'node:crypto';
+import { type FileHandle, open } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
 import { PassThrough, Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
@@ -15,7 +7,7 @@ import { createGunzip, createGzip } from 'node:zlib';
 import * as z from 'zod';
 import { errnoCode, errorMessage, QuorateError } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
-import { bytesAt, syncFolder } from '../../../shared/runtime/files.ts';
+import { bytesAt } from '../../../shared/runtime/files.ts';
 
 // A backup file has three parts: a JSON header line, the gzipped contents, and the SHA-256 of both. With a passphrase,
 // the contents are encrypted with AES-256-GCM and followed by its tag. The checksum needs no passphrase, so damage is
@@ -53,13 +45,12 @@ function deriveKeys(passphrase: string, salt: string) {
   return { key: bytes.subarray(0, 32), nonce: bytes.subarray(32, 44), check: bytes.toString('hex', 44) };
 }
 
-/** Writes a private backup file atomically, so that a failed save leaves the previous backup intact. */
-export async function seal(
-  path: string,
+/** Yields the bytes of a backup file. */
+export async function* seal(
   label: Label,
   lines: AsyncIterable<string>,
   passphrase?: string,
-): Promise<void> {
+): AsyncGenerator<Uint8Array> {
   const salt = randomBytes(16).toString('hex');
   const keys = passphrase === undefined ? undefined : deriveKeys(passphrase, salt);
   const header = {
@@ -69,28 +60,18 @@ export async function seal(
     encryption: keys && { salt, check: keys.check },
   };
   const cipher = keys && createCipheriv('aes-256-gcm', keys.key, keys.nonce);
-
-  const draft = `${path}.${randomUUID()}.draft`;
-  const file = await open(draft, 'wx', 0o600);
   const hash = createHash('sha256');
-  const write = (bytes: Buffer) => {
+  const hashed = (bytes: Buffer) => {
     hash.update(bytes);
-    return file.appendFile(bytes);
+    return bytes;
   };
-  try {
-    await write(Buffer.from(`${JSON.stringify(header)}\n`));
-    await pipeline(Readable.from(lines), createGzip(), cipher ?? new PassThrough(), async (chunks) => {
-      for await (const chunk of chunks) await write(chunk);
-    });
-    if (cipher) await write(cipher.getAuthTag());
-    await file.appendFile(hash.digest());
-    await file.sync();
-    await rename(draft, path);
-  } finally {
-    await file.close();
-    await rm(draft, { force: true });
-  }
-  await syncFolder(dirname(path));
+  yield hashed(Buffer.from(`${JSON.stringify(header)}\n`));
+  const contents = cipher ?? new PassThrough();
+  // A failure also destroys `contents`, and so is thrown by the loop.
+  pipeline(Readable.from(lines), createGzip(), contents).catch(Boolean);
+  for await (const chunk of contents) yield hashed(chunk);
+  if (cipher) yield hashed(cipher.getAuthTag());
+  yield hash.digest();
 }
 
 /** Reads a file's header. Returns undefined unless it is a backup that this version could have written. */

@@ -7,7 +7,8 @@ import { provide } from '../../../shared/binaries/index.ts';
 import { BusError } from '../../../shared/bus/bus.ts';
 import { NatsBus } from '../../../shared/bus/nats/bus.ts';
 import { Credentials } from '../../../shared/contracts/access.ts';
-import { hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
+import type { BucketUrl } from '../../../shared/contracts/bucket.ts';
+import { hasCode, QuorateError, type Reason, UsageError } from '../../../shared/contracts/errors.ts';
 import { DEFAULT_LISTEN } from '../../../shared/contracts/listen.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { heldNames } from '../../../shared/domain/access/holds.ts';
@@ -40,12 +41,13 @@ interface RestoreFlags extends BusChoice {
   dir: string;
   secretFile?: string;
   passphraseFile?: string;
+  key?: string;
   natsBin?: string;
   json?: boolean;
 }
 
 /** A folder counts as empty despite these: a volume's own files, old snapshots, and leftovers of a killed restore. */
-const IGNORED_FILES = /^(lost\+found$|snapshots$|lock($|\.)|restoring\.json\.draft$)/;
+const IGNORED_FILES = /^(lost\+found$|snapshots$|backup\.key$|lock($|\.)|restoring\.json\.draft$)/;
 
 /** Throws if the folder holds anything but an unfinished restore of this backup, or the backup's secret. */
 async function checkFolder(dir: string, secretFile: string, backup: Backup): Promise<void> {
@@ -196,14 +198,42 @@ function restoredAsOfWarning(at: string, held: string[]): Reason {
   };
 }
 
-export async function restoreBackup(file: string, flags: RestoreFlags): Promise<void> {
-  const [path, dir] = [resolve(file), resolve(flags.dir)];
-  const backup = await openBackup(path, await readPassphrase(flags.passphraseFile));
-  const services = new ControlPlane(pino({ level: 'silent' }), interruption());
+async function openSource(
+  source: string | BucketUrl,
+  { key, passphraseFile }: RestoreFlags,
+  signal: AbortSignal,
+) {
+  if (typeof source === 'string') {
+    if (key !== undefined)
+      throw new UsageError(
+        '--key is for a backup in a bucket',
+        'Decrypt a downloaded file first: age -d -i KEY -o FILE FILE.age',
+      );
+    const path = resolve(source);
+    return {
+      path,
+      backup: await openBackup(path, await readPassphrase(passphraseFile)),
+      restoreKeys: undefined,
+    };
+  }
+  if (key === undefined || passphraseFile !== undefined)
+    throw new UsageError(
+      'a backup in a bucket needs --key, and no --passphrase-file',
+      "Name the lost server's backup.key.",
+    );
+  const { openFromBucket } = await import('./from-bucket.ts');
+  return { path: source.url, ...(await openFromBucket(source, key, signal)) };
+}
+
+export async function restoreBackup(source: string | BucketUrl, flags: RestoreFlags): Promise<void> {
+  const [dir, signal] = [resolve(flags.dir), interruption()];
+  const { path, backup, restoreKeys } = await openSource(source, flags, signal);
+  const services = new ControlPlane(pino({ level: 'silent' }), signal);
   // nats-server flushes its store as it stops, so the marker is removed only after that.
   const { seq, outlived, held } = await restore(services, path, backup, dir, flags)
     .catch((error) => Promise.reject(explainRestoreError(error)))
     .finally(() => Promise.all([services.stop(), backup.close()]));
+  await restoreKeys?.(dir);
   await giveToOwner(dir, flags.secretFile);
   await rm(join(dir, MARKER));
   await syncFolder(dir);
@@ -215,7 +245,7 @@ export async function restoreBackup(file: string, flags: RestoreFlags): Promise<
     const log = seq > backup.lastSeq ? 'the newer log that the bus has' : `${entries(seq)} of its log`;
     print(
       escapeControls(
-        `Restored the server into ${dir}, with ${log}. Start "quorate server" there, at its old address.`,
+        `Restored the server into ${dir}, with ${log}. Start "quorate server${restoreKeys ? ` --snapshot-store ${path}` : ''}" there, at its old address${restoreKeys ? ' if any host is left' : ''}.`,
       ),
     );
   }

@@ -92,7 +92,7 @@ const needsPlaceholder = (entry: Entry): boolean =>
   readEntry(entry).kind === 'junk';
 
 /** Yields the log up to `lastSeq`, and waits out a short outage. */
-async function* readLogEntries(bus: Bus, lastSeq: number, signal: AbortSignal): AsyncGenerator<Entry> {
+export async function* readLogEntries(bus: Bus, lastSeq: number, signal: AbortSignal): AsyncGenerator<Entry> {
   const clock = systemClock;
   let [seq, movedAt] = [0, clock.now()];
   for await (const item of lastSeq > 0 ? tail(bus, { clock, random: systemRandom, signal }) : []) {
@@ -110,7 +110,7 @@ async function* readLogEntries(bus: Bus, lastSeq: number, signal: AbortSignal): 
   signal.throwIfAborted();
 }
 
-async function readServerFiles(dir: string): Promise<Manifest['files']> {
+export async function readServerFiles(dir: string): Promise<Manifest['files']> {
   return Object.fromEntries(
     await Promise.all(FILES.map(async (name) => [name, await readText(join(dir, name))])),
   );

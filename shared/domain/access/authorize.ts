@@ -100,7 +100,13 @@ function maySend(caller: Caller, subject: string): boolean {
       return mayQuery(caller, first, rest);
     case 'snapshot': {
       const verb = rest.join('.');
-      const hasVerb = { operator: true, viewer: verb === 'list', host: verb === 'read', app: false }[role];
+      // The server answers on a `scratch` subject only to the host that it has asked to verify a snapshot.
+      const hasVerb = {
+        operator: true,
+        viewer: verb === 'list' || verb === 'ranges',
+        host: verb === 'read' || rest[0] === 'scratch',
+        app: false,
+      }[role];
       return hasVerb && isOwnCluster(caller, first);
     }
     case 'logs':

@@ -11,7 +11,7 @@ import { findFlag, stripExperimental } from '../../etcd/flag-table.ts';
 import { parseGoInteger } from '../../etcd/go-values.ts';
 import { forbidden } from '../../reasons/rights.ts';
 import type { Cluster } from '../model/state.ts';
-import { isConfined } from './scope.ts';
+import { isConfined, isInScope } from './scope.ts';
 
 /** The fields of command bodies on which rights depend. */
 interface Body {
@@ -23,6 +23,7 @@ interface Body {
   caCert?: string | undefined;
   trustCa?: string | undefined;
   snapshots?: ScheduleChange | undefined;
+  fromCluster?: string | undefined;
 }
 
 export interface CommandRequest {
@@ -88,6 +89,8 @@ function checkSharedResources(
 ): Reason | undefined {
   if (verb === 'import')
     return forbidden(caller, 'import a cluster, since any etcd on a shared host may be another’s', ASK);
+  if (body.fromCluster !== undefined && !isInScope(caller, body.fromCluster))
+    return forbidden(caller, `read snapshots of ${body.fromCluster}`, ASK);
   const spec = cluster && !cluster.destroyed ? cluster.spec : undefined;
   const reaching = Object.entries(body.set ?? {}).find(
     ([name, value]) => spec?.settings[name] !== value && !staysWithinMember(name, value),

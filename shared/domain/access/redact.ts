@@ -28,6 +28,8 @@ const REWRITES = new Map<Reason['code'], Rewrite>([
   ['known-bad-release', hideAfter(/(?<=has no better for )[\w-]+/)],
   ['port-busy', hideAfter(/(?<=is also a port of )[\w-]+/)],
   ['port-forbidden', ({ hint }, hide) => ({ hint: hint.replace(/(?<=quorate restart )[\w-]+/, hide) })],
+  // This quotes another reason, whose code is lost.
+  ['spare-failed', ({ host }) => ({ message: `the spare ${host} cannot join`, hint: ASK })],
   ['name-taken', aboutHost('has a name that a second agent claims')],
   ['not-understood', aboutHost('does not understand all that the server sends, and needs an upgrade')],
   ['file-unreadable', aboutHost('cannot read one of its files')],

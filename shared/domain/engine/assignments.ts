@@ -125,12 +125,12 @@ function adoptionNotes(
 }
 
 /**
- * An agent of the first release cannot parse the causes `repair` and `import`. No agent acts on a seed's cause, so it is
+ * An agent of the first release cannot parse the causes `repair`, `import` and `point`. No agent acts on a seed's cause, so it is
  * replaced.
  */
 function forAgents(bootstrap: Bootstrap): Bootstrap {
   const { seed } = bootstrap;
-  if (!seed || !['repair', 'import'].includes(seed.snapshot.cause)) return bootstrap;
+  if (!seed || !['repair', 'import', 'point'].includes(seed.snapshot.cause)) return bootstrap;
   return { ...bootstrap, seed: { ...seed, snapshot: { ...seed.snapshot, cause: 'manual' } } };
 }
 

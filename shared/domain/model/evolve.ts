@@ -40,6 +40,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
     case 'cluster.requested':
     case 'cluster.adopted':
     case 'set-aside.deletion-ordered':
+    case 'snapshot.deleted':
     case 'endpoints.changed':
     case 'autopilot.acted':
       return cluster;
@@ -230,6 +231,7 @@ const isRecordOnly = ({ type }: ClusterEvent): boolean =>
     'cluster.health-changed',
     'cluster.exported',
     'snapshot.downloaded',
+    'snapshot.deleted',
     'set-aside.deletion-ordered',
   ].includes(type) ||
   (type.startsWith('certificate.') && type !== 'certificate.revoked');

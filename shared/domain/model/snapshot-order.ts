@@ -48,3 +48,9 @@ export const newestFirst = (snapshots: Snapshot[]): Snapshot[] => [
 /** Returns the snapshots that were taken from this incarnation of a cluster, newest first. */
 export const takenFrom = (incarnation: string, snapshots: Snapshot[]): Snapshot[] =>
   newestFirst(snapshots.filter((one) => one.incarnation === incarnation));
+
+/** Returns the snapshot with this id, or else the first that was taken from the cluster. They must be newest first. */
+export const chooseSnapshot = (snapshots: Snapshot[], id: string | undefined): Snapshot | undefined =>
+  id === undefined
+    ? (snapshots.find(({ cause }) => cause !== 'upload' && cause !== 'point') ?? snapshots[0])
+    : snapshots.find((one) => one.id === id);

@@ -22,7 +22,19 @@ export function snapshotsView({ cluster, input }: Subject): ClusterView['snapsho
   const latest = status?.latest?.incarnation === cluster.incarnation ? status.latest : null;
   const latestAt =
     latest && status?.ageMs !== undefined ? displayDate(latest.takenAt, status.ageMs, input.wall) : null;
-  return { schedule: snapshotSchedule(cluster), count: status?.count ?? null, latest, latestAt };
+  // Just after a restore, the status may still be that of the incarnation before.
+  const isOutdated = status?.latest !== undefined && !latest;
+  const { proven, changes } = isOutdated
+    ? { proven: undefined, changes: 'starting' as const }
+    : (status ?? {});
+  return {
+    schedule: snapshotSchedule(cluster),
+    count: status?.count ?? null,
+    latest,
+    latestAt,
+    proven,
+    changes,
+  };
 }
 
 /** Returns at most one warning about the schedule, the one nearest to the cause, and any warnings from the servers. */

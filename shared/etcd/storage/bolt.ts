@@ -1,77 +1,114 @@
 // This file reads etcd's bbolt database, which is a tree of pages. The newer of its first two pages names the root.
 
 import type { FileHandle } from 'node:fs/promises';
-import { bytesAt, withFile } from '../../runtime/files.ts';
-import { parseMinor } from '../version.ts';
+import { bytesAt } from '../../runtime/files.ts';
+import { mapInOrder } from '../../runtime/map-in-order.ts';
 
-const MAGIC = 0xed0cdaed;
-const PAGE_HEADER_BYTES = 16;
-const ELEMENT_BYTES = 16;
-const BUCKET_HEADER_BYTES = 16;
-const META_BYTES = PAGE_HEADER_BYTES + 64;
-const BRANCH_PAGE = 1;
-/** The pages that are read here are small and near the root. These limits end a walk through a damaged file. */
-const MAX_PAGE_BYTES = 2 ** 20;
+export const BOLT = {
+  magic: 0xed0cdaed,
+  version: 2,
+  pageHeaderBytes: 16,
+  elementBytes: 16,
+  bucketHeaderBytes: 16,
+  metaBytes: 80,
+  pageFlags: { branch: 1, leaf: 2, meta: 4 },
+} as const;
+
+/** No real tree is deeper, so this ends a walk through a damaged file. */
 const MAX_DEPTH = 16;
+const PAGES_AT_ONCE = 8;
 
-async function readMeta(file: FileHandle) {
-  const at = async (position: number) => {
-    const page = await bytesAt(file, position, META_BYTES);
-    if (page.length < META_BYTES || page.readUInt32LE(16) !== MAGIC)
-      throw new Error('it is not an etcd database');
-    const number = (offset: number) => Number(page.readBigUInt64LE(offset));
-    return { pageBytes: page.readUInt32LE(24), root: number(32), pages: number(56), transaction: number(64) };
-  };
-  const first = await at(0);
-  const second = await at(first.pageBytes);
-  return second.transaction > first.transaction ? second : first;
+/** A key with its value. In a branch page, the value is the id of the page that begins with that key. */
+export interface Item {
+  key: Buffer;
+  value: Uint8Array;
 }
 
-/** Reads how much of a closed database file is in use. The rest is room to grow, which a snapshot leaves out. */
-export const readUsedBytes = (path: string): Promise<number> =>
-  withFile(path, readMeta).then(({ pages, pageBytes }) => pages * pageBytes);
+interface Page {
+  isBranch: boolean;
+  items: { key: Buffer; value: Buffer }[];
+}
 
-/** Reads the text under a key in one of the database's buckets. */
-const readValue = (path: string, bucketName: string, name: string): Promise<string | undefined> =>
-  withFile(path, async (file) => {
-    const { pageBytes, root } = await readMeta(file);
-    const readPage = async (id: number) => {
-      const overflow = (await bytesAt(file, id * pageBytes, PAGE_HEADER_BYTES)).readUInt32LE(12);
-      return bytesAt(file, id * pageBytes, Math.min(MAX_PAGE_BYTES, (1 + overflow) * pageBytes));
-    };
-    const find = async (page: Buffer, key: string, depth = 0): Promise<Buffer | undefined> => {
-      const isBranch = page.readUInt16LE(8) === BRANCH_PAGE;
-      let child: number | undefined;
-      for (let index = 0; index < page.readUInt16LE(10); index++) {
-        const element = page.subarray(PAGE_HEADER_BYTES + index * ELEMENT_BYTES);
-        const start = element.readUInt32LE(isBranch ? 0 : 4);
-        const end = start + element.readUInt32LE(isBranch ? 4 : 8);
-        const order = element.subarray(start, end).compare(Buffer.from(key));
-        if (isBranch && order <= 0) child = Number(element.readBigUInt64LE(8));
-        if (!isBranch && order === 0) return element.subarray(end, end + element.readUInt32LE(12));
-      }
-      return child === undefined || depth > MAX_DEPTH
-        ? undefined
-        : find(await readPage(child), key, depth + 1);
-    };
-    const bucket = await find(await readPage(root), bucketName);
-    if (!bucket) return undefined;
-    // A small bucket has no page of its own, and follows its header.
-    const id = Number(bucket.readBigUInt64LE(0));
-    const page = id === 0 ? bucket.subarray(BUCKET_HEADER_BYTES) : await readPage(id);
-    return (await find(page, name))?.toString();
+function parsePage(bytes: Buffer): Page {
+  const isBranch = bytes.readUInt16LE(8) === BOLT.pageFlags.branch;
+  const items = Array.from({ length: bytes.readUInt16LE(10) }, (_, index) => {
+    const at = BOLT.pageHeaderBytes + index * BOLT.elementBytes;
+    const start = at + bytes.readUInt32LE(at + (isBranch ? 0 : 4));
+    const end = start + bytes.readUInt32LE(at + (isBranch ? 4 : 8));
+    const value = isBranch
+      ? bytes.subarray(at + 8, at + 16)
+      : bytes.subarray(end, end + bytes.readUInt32LE(at + 12));
+    return { key: bytes.subarray(start, end), value };
   });
+  return { isBranch, items };
+}
 
-/**
- * Reads the minor version of etcd, such as `3.6`, that a snapshot belongs to, if the snapshot records one. The storage
- * version follows the cluster version by some seconds, also in a downgrade, and etcd refuses the file if either is
- * newer than itself. So this returns the newer of the two.
- */
-export async function readDataVersion(path: string): Promise<string | undefined> {
-  const found = [
-    await readValue(path, 'cluster', 'clusterVersion'),
-    await readValue(path, 'meta', 'storageVersion'),
-  ];
-  const minors = found.flatMap((version) => parseMinor(version) ?? []);
-  return minors.length > 0 ? `3.${Math.max(...minors)}` : undefined;
+async function readMeta(file: FileHandle, position: number) {
+  const page = await bytesAt(file, position, BOLT.metaBytes);
+  if (page.length < BOLT.metaBytes || page.readUInt32LE(16) !== BOLT.magic)
+    throw new Error('it is not an etcd database');
+  return {
+    pageBytes: page.readUInt32LE(24),
+    root: page.subarray(32, 48),
+    pages: Number(page.readBigUInt64LE(56)),
+    transaction: page.readBigUInt64LE(64),
+  };
+}
+
+/** A database that nothing writes to. A bucket is given by its value in the root bucket. */
+export class BoltReader {
+  readonly pageBytes: number;
+  /** How much of the file is in use. The rest is room to grow, which a snapshot leaves out. */
+  readonly usedBytes: number;
+  /** The bucket that holds all the others. */
+  readonly root: Buffer;
+  readonly #file: FileHandle;
+
+  private constructor(file: FileHandle, { pageBytes, pages, root }: Awaited<ReturnType<typeof readMeta>>) {
+    this.#file = file;
+    this.pageBytes = pageBytes;
+    this.usedBytes = pages * pageBytes;
+    this.root = root;
+  }
+
+  static async open(file: FileHandle): Promise<BoltReader> {
+    const first = await readMeta(file, 0);
+    const second = await readMeta(file, first.pageBytes);
+    return new BoltReader(file, second.transaction > first.transaction ? second : first);
+  }
+
+  /** Reads the page that a bucket or a branch item points to. A small bucket has none, and follows its own header. */
+  async #readPage(pointer: Buffer, depth: number): Promise<Page> {
+    const position = Number(pointer.readBigUInt64LE(0)) * this.pageBytes;
+    if (position === 0) return parsePage(pointer.subarray(BOLT.bucketHeaderBytes));
+    const first = await bytesAt(this.#file, position, this.pageBytes);
+    const length = (1 + first.readUInt32LE(12)) * this.pageBytes;
+    if (depth > MAX_DEPTH || position + length > this.usedBytes) throw new Error('its pages form no tree');
+    return parsePage(length > first.length ? await bytesAt(this.#file, position, length) : first);
+  }
+
+  /** Returns the last item of a bucket whose key is `key` or less. Without `key`, that is its last item. */
+  async floor(bucket: Buffer, key?: Buffer, depth = 0): Promise<Page['items'][number] | undefined> {
+    const { isBranch, items } = await this.#readPage(bucket, depth);
+    const item = items.findLast((it) => key === undefined || it.key.compare(key) <= 0);
+    return item && isBranch ? this.floor(item.value, key, depth + 1) : item;
+  }
+
+  async get(bucket: Buffer | undefined, name: string): Promise<Buffer | undefined> {
+    const item = bucket && (await this.floor(bucket, Buffer.from(name)));
+    return item?.key.toString() === name ? item.value : undefined;
+  }
+
+  bucket = (name: string) => this.get(this.root, name);
+
+  /** Yields a bucket's items in order, a page at a time. */
+  async *walk(bucket: Buffer): AsyncGenerator<Page['items']> {
+    yield* this.#walkPage(await this.#readPage(bucket, 0), 0);
+  }
+
+  async *#walkPage({ isBranch, items }: Page, depth: number): AsyncGenerator<Page['items']> {
+    if (!isBranch) return yield items;
+    const read = ({ value }: Page['items'][number]) => this.#readPage(value, depth + 1);
+    for await (const child of mapInOrder(items, PAGES_AT_ONCE, read)) yield* this.#walkPage(child, depth + 1);
+  }
 }

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { Port } from '../../contracts/address.ts';
 import { changePolicy, PolicyChange } from '../../contracts/autopilot.ts';
 import { TtlMs, YEAR_MS } from '../../contracts/certificates.ts';
+import { namesOnePointAtMost, namesPoint, ONE_POINT, pointFields } from '../../contracts/changes.ts';
 import {
   AcceptRewind,
   ClusterSize,
@@ -12,7 +13,7 @@ import {
 } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
-import { Id } from '../../contracts/names.ts';
+import { Id, Name } from '../../contracts/names.ts';
 import { quote } from '../../contracts/parse.ts';
 import { caFields } from '../../contracts/pki.ts';
 import { EtcdVersion, SettingsInput } from '../../contracts/settings.ts';
@@ -64,7 +65,19 @@ const FormBody = z
     /** In place of `hosts`: how many hosts Quorate is to choose. */
     size: ClusterSize.optional(),
     policy: PolicyChange.optional(),
+    /** The cluster of which this one is to be a copy, at `toRevision` or `toTime`. */
+    fromCluster: Name.optional(),
+    ...pointFields,
   })
+  .refine(namesOnePointAtMost, ONE_POINT)
+  .refine(
+    (body) =>
+      (body.fromCluster !== undefined) === namesPoint(body) && !(body.fromCluster && body.fromSnapshot),
+    {
+      path: ['fromCluster'],
+      error: 'a copy needs "fromCluster" with "toRevision" or "toTime", and no "fromSnapshot"',
+    },
+  )
   .refine(({ hosts, size }) => (hosts === undefined) !== (size === undefined), {
     path: ['hosts'],
     error: 'name the hosts or give a size, but not both',
@@ -159,6 +172,13 @@ function formAgain(cluster: Cluster, body: FormBody, context: DecisionContext): 
     if (seed) has.set('fromSnapshot', seed.id);
     asked.set('fromSnapshot', body.fromSnapshot);
   }
+  const isSameCopy =
+    seed?.point?.cluster === body.fromCluster &&
+    (typeof body.toRevision !== 'number' || body.toRevision === seed?.revision);
+  if (body.fromCluster !== undefined && !isSameCopy) {
+    if (seed) has.set('fromSnapshot', seed.id);
+    asked.set('fromSnapshot', `${body.fromCluster} at ${body.toRevision ?? body.toTime}`);
+  }
   const valueDiffers = (term: string) =>
     term.startsWith('set ')
       ? !sameValue(term.slice(4), cluster.spec.settings[term.slice(4)], body.set[term.slice(4)])
@@ -199,7 +219,9 @@ function form(name: string, given: FormBody, context: DecisionContext): Operatio
   if (objection) return refuse(objection);
   const { snapshot } = context;
   const restoring =
-    body.fromSnapshot === undefined ? [] : chooseFounderVersions(name, body, snapshot, context.input);
+    (body.fromSnapshot ?? body.fromCluster) === undefined
+      ? []
+      : chooseFounderVersions(name, body, snapshot, context.input);
   if ('code' in restoring) return refuse(restoring);
   const rewinds = checkRestoreTools(restoring, body.acceptRewind, context.input);
   if (typeof rewinds !== 'boolean') return rewinds;
@@ -223,6 +245,8 @@ export const formCommand = defineOperation({
   newHosts: ({ hosts = [] }) => hosts,
   cas: (body) => body,
   snapshotId: ({ fromSnapshot }) => fromSnapshot,
+  point: ({ fromCluster: cluster, toRevision, toTime }) =>
+    cluster === undefined ? undefined : { cluster, toRevision, toTime },
   decide: formAgain,
   decideWithoutCluster: (name, _, body, context) => form(name, body, context),
 });

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { namesOnePointAtMost, namesPoint, ONE_POINT, pointFields } from '../../contracts/changes.ts';
 import { AcceptRewind, Confirm, commonFields, Hosts } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { Id } from '../../contracts/names.ts';
@@ -18,18 +19,21 @@ const RestoreBody = z
   .strictObject({
     ...commonFields,
     confirm: Confirm,
+    /** With a point in time, this names the base, which the server otherwise picks. */
     snapshot: Id.optional(),
     hosts: Hosts.optional(),
     acceptRewind: AcceptRewind,
+    ...pointFields,
   })
+  .refine(namesOnePointAtMost, ONE_POINT)
   // A dry run may come before the upload, and so needs no snapshot.
-  .refine(({ snapshot, dryRun }) => dryRun || snapshot !== undefined, {
+  .refine((body) => body.dryRun || body.snapshot !== undefined || namesPoint(body), {
     path: ['snapshot'],
-    error: 'expected the id of a stored snapshot',
+    error: 'expected the id of a stored snapshot, or else "toRevision" or "toTime"',
   });
 type RestoreBody = z.output<typeof RestoreBody>;
 
-/** The placeholder for the snapshot of a dry run, whose file is not uploaded. */
+/** The placeholder for the snapshot of a dry run, whose file is not uploaded, or of a point that is not yet built. */
 const unsent = ({ wall }: PlannerInput): Snapshot => ({
   id: 'unsent',
   cause: 'upload',
@@ -38,10 +42,16 @@ const unsent = ({ wall }: PlannerInput): Snapshot => ({
   sha256: '',
 });
 
+function describeMoment({ cause, takenAt, revision }: Snapshot): string {
+  if (cause === 'point') return `revision ${revision}, of ${takenAt},`;
+  return cause === 'upload' ? 'the snapshot was taken' : `the snapshot of ${takenAt}`;
+}
+
 function restore(cluster: Cluster, body: RestoreBody, context: DecisionContext): OperationRequest | Refusal {
   const { name } = cluster;
   const { input } = context;
-  const snapshot = body.snapshot === undefined ? unsent(input) : context.snapshot;
+  const snapshot =
+    context.snapshot ?? (body.snapshot === undefined || namesPoint(body) ? unsent(input) : undefined);
   if (body.confirm !== cluster.incarnation) return refuse(wrongIncarnation(cluster.name, body.confirm));
   if (!snapshot) return refuse(unknownSnapshot(name, body.snapshot));
   const hosts = body.hosts ?? wantedHosts(cluster);
@@ -67,7 +77,7 @@ function restore(cluster: Cluster, body: RestoreBody, context: DecisionContext):
   const absent = wantedHosts(cluster).filter((host) => input.host(host).presence !== 'online');
   const lost: Reason = {
     code: 'writes-discarded',
-    message: `all that was written to ${name} since ${snapshot.cause === 'upload' ? 'the snapshot was taken' : `the snapshot of ${snapshot.takenAt}`} is discarded`,
+    message: `all that was written to ${name} since ${describeMoment(snapshot)} is discarded`,
     hint: 'The old data is set aside on each host, not deleted.',
   };
   return {
@@ -82,10 +92,12 @@ function restore(cluster: Cluster, body: RestoreBody, context: DecisionContext):
 }
 
 export const restoreCommand = defineOperation({
-  summary: 'Put a stored snapshot in the place of the cluster’s data',
+  summary: 'Put a stored snapshot or a point in time in the place of the cluster’s data',
   body: RestoreBody,
   duringRestore: 'refused',
   newHosts: ({ hosts = [] }) => hosts,
   snapshotId: ({ snapshot }) => snapshot,
+  point: ({ toRevision, toTime, snapshot }) =>
+    namesPoint({ toRevision, toTime }) ? { toRevision, toTime, base: snapshot } : undefined,
   decide: restore,
 });

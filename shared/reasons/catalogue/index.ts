@@ -18,7 +18,8 @@ import {
   WAITS_REASONS,
   WARNINGS_REASONS,
 } from './members.ts';
-import { RELEASING_REASONS, RESTORES_REASONS, ROLLOUTS_REASONS, SNAPSHOTS_REASONS } from './operations.ts';
+import { RELEASING_REASONS, RESTORES_REASONS, ROLLOUTS_REASONS } from './operations.ts';
+import { BUCKET_REASONS, CHANGES_REASONS, SNAPSHOTS_REASONS } from './snapshots.ts';
 
 /** Every reason code with its meaning, in the sections of docs/reasons.md, which is generated from this. */
 export const REASON_CATALOGUE = [
@@ -33,6 +34,8 @@ export const REASON_CATALOGUE = [
   ROLLOUTS_REASONS,
   AUTOPILOT_REASONS,
   SNAPSHOTS_REASONS,
+  BUCKET_REASONS,
+  CHANGES_REASONS,
   RESTORES_REASONS,
   IMPORT_REASONS,
   RELEASING_REASONS,

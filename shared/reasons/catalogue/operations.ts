@@ -38,37 +38,6 @@ export const ROLLOUTS_REASONS = {
   },
 };
 
-export const SNAPSHOTS_REASONS = {
-  title: 'Snapshots',
-  intro: 'See [Snapshots](recovery.md#snapshots).',
-  codes: {
-    'snapshot-pending': 'The snapshot has been ordered, and is not stored yet.',
-    'snapshot-asked': 'The server has asked a host for the snapshot.',
-    'snapshot-receiving': 'The server is receiving the snapshot from a host.',
-    'snapshot-no-source':
-      'No voter can give a snapshot now. It would need a quorum, a reporting agent, and data that is not in doubt. Quorate tries again.',
-    'snapshot-no-room':
-      '`--snapshot-dir` has too little free space. `recover` is refused with this code before it stops the survivor.',
-    'snapshot-dir-unusable': "The server cannot use `--snapshot-dir`. The message has the system's error.",
-    'snapshot-failed': 'No snapshot was taken. The message has the cause.',
-    'snapshot-invalid': 'The file is not an etcd snapshot.',
-    'snapshot-truncated': 'The snapshot file is cut short.',
-    'snapshot-damaged': 'The snapshot does not match its SHA-256.',
-    'snapshot-unhashed':
-      'The file has no SHA-256 at its end, like a `db` copied from a data folder. It cannot be verified, and may lack writes.',
-    'unknown-snapshot': 'No snapshot is stored under that id. See `snapshot list`.',
-    'upload-abandoned': 'The server gave up on an upload that had gone silent. Send the file again.',
-    'file-unwritable':
-      'The path in `--out` cannot be written, or a rotation of the secret cannot replace the credentials file.',
-    'snapshots-failing': 'Two attempts in a row have failed, or the snapshot folder cannot be read.',
-    'snapshots-overdue': 'A scheduled snapshot is late by 15 minutes, or by one interval if that is shorter.',
-    'snapshots-unknown':
-      'No controller reports which snapshots are stored, and the cluster is old enough to need one.',
-    'snapshot-hook-failed': 'The snapshot hook failed. The server runs it again.',
-    'snapshot-dirs-differ': 'The servers do not share one snapshot folder.',
-  },
-};
-
 export const RESTORES_REASONS = {
   title: 'Restores and recoveries',
   intro: 'See [Backup and recovery](recovery.md).',

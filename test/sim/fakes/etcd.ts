@@ -8,12 +8,14 @@ import {
   orError,
 } from '../../../shared/etcd/client.ts';
 import { minorVersion } from '../../../shared/etcd/version.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
 import { guardsStatus } from './auth.ts';
 import { snapshotOf } from './data.ts';
 import type { Network } from './network.ts';
 import type { Process } from './process.ts';
 import type { Node } from './raft.ts';
 
+const WATCH_POLL_MS = 1000;
 const HANGS = Symbol('no answer yet');
 type Answer<T> = T | EtcdError | typeof HANGS;
 
@@ -321,6 +323,19 @@ export class ModelEtcd implements Etcd {
       signal.addEventListener('abort', look);
       look();
     });
+  }
+
+  /** The model counts writes, so each revision has no events. The watch fails with its member, as a real one does. */
+  async *watch(of: Endpoint, from: number, signal: AbortSignal) {
+    for (let next = from; !signal.aborted; await sleep(this.#process, WATCH_POLL_MS, signal)) {
+      const newest = await this.#client(of, (node) => this.#denial(of, node) ?? node.copy.revision);
+      const revisions = Array.from({ length: newest + 1 - next }, () => next++);
+      yield revisions.map((revision) => ({ revision, late: false, events: [], leases: [] }));
+    }
+  }
+
+  async authRevision() {
+    return undefined;
   }
 
   /** Any member that serves gives a snapshot of its own copy, however far behind that is. */

@@ -65,6 +65,13 @@ function createRestorer(host: SimHost, process: Process): Restorer {
           host.restore(assignment, contents, assignment.bootstrap.seed.bump);
       });
     },
+    async verify({ snapshot: { hashed } }, snapshot, signal) {
+      const chunks: Uint8Array[] = [];
+      for await (const chunk of snapshot) chunks.push(chunk);
+      const { revision } = parseSnapshot(Buffer.concat(chunks));
+      await work(signal);
+      return { revision, hash: `${hashed?.revision}`, compactRevision: 0, etcdVersion: 'modelled' };
+    },
     async *salvage(assignment, signal) {
       const folder = findFolder(host, assignment);
       if (host.mounted && !folder?.wal) throw failure('data-lost');

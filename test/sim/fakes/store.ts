@@ -1,7 +1,10 @@
 import type { Draft, SnapshotStore } from '../../../services/controller/snapshots/store.ts';
+import type { Segment } from '../../../shared/contracts/changes.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
-import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
+import type { Snapshot, Verification } from '../../../shared/contracts/snapshots.ts';
+import { unknownSnapshot } from '../../../shared/contracts/snapshots.ts';
 import { Verifier } from '../../../shared/etcd/snapshot-file.ts';
+import { parseSnapshot } from './data.ts';
 import type { Dice } from './dice.ts';
 import type { Process } from './process.ts';
 
@@ -10,6 +13,7 @@ export interface Stored {
   snapshot: Snapshot;
   bytes: Buffer;
   held?: boolean;
+  verification?: Verification;
 }
 
 /** Hooks through which the judges see snapshots being stored and deleted. */
@@ -21,6 +25,7 @@ export interface StorageWatcher {
 /** The folder of snapshots that all controllers share. */
 export class Storage {
   readonly files: Stored[] = [];
+  segments: (Segment & { cluster: string })[] = [];
   readonly #removed: Stored[] = [];
   mounted = true;
   /** The free space. A snapshot must be smaller than this. */
@@ -38,7 +43,9 @@ export class Storage {
   }
 
   of(cluster: string) {
-    return this.files.filter((file) => file.cluster === cluster).map(({ snapshot }) => snapshot);
+    return this.files
+      .filter((file) => file.cluster === cluster)
+      .map(({ snapshot, verification }) => (verification ? { ...snapshot, verification } : snapshot));
   }
 
   /** Verifies a snapshot as the real store does, and keeps it. */
@@ -46,7 +53,7 @@ export class Storage {
     const verifier = new Verifier();
     verifier.update(bytes);
     const measured = verifier.finish('the snapshot');
-    const snapshot = { ...label(measured.sha256), ...measured };
+    const snapshot = { ...label(measured.sha256), ...measured, lastRevision: parseSnapshot(bytes).revision };
     const existing = this.find(cluster, snapshot.id);
     if (existing) return existing.snapshot;
     const file = { cluster, snapshot, bytes };
@@ -92,12 +99,36 @@ export class Storage {
       if (bytes >= this.roomBytes)
         throw new QuorateError({ code: 'snapshot-no-room', message: 'it is full', hint: 'modelled' });
     };
+    const find = (cluster: string, id: string) => this.find(cluster, id);
     return {
       identity: () => access(() => '5ca1ab1e00000000'),
       list: (cluster) => access(() => this.of(cluster)),
       find: (cluster, id) => access(() => this.find(cluster, id)?.snapshot),
       read: (cluster, id, offset, length) =>
         access(() => this.find(cluster, id)?.bytes.subarray(offset, offset + length)),
+      async *stream(cluster, { id }) {
+        const file = await access(() => find(cluster, id));
+        if (!file) throw new QuorateError(unknownSnapshot(cluster, id));
+        yield file.bytes;
+      },
+      replay() {
+        throw new Error('the model has no keys to replay');
+      },
+      recordVerification: (cluster, id, verification) =>
+        write(() => void Object.assign(find(cluster, id) ?? {}, { verification })),
+      changes: {
+        list: (cluster) => access(() => this.segments.filter((it) => it.cluster === cluster)),
+        put: (cluster, segment, { length }) =>
+          write(() => {
+            checkRoom(length);
+            this.segments.push({ ...segment, cluster });
+          }),
+        read: async () => undefined,
+        remove: (_, expired) =>
+          write(() => {
+            this.segments = this.segments.filter((it) => !expired.includes(it));
+          }),
+      },
       checkRoom: (bytes) => access(() => checkRoom(bytes)),
       begin: (cluster, bytes) =>
         access(() => {

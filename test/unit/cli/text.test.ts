@@ -30,7 +30,7 @@ describe('terminal output', () => {
       snapshot: 's',
     });
     scene.run();
-    expect(restoredLine('s', scene.operation(sent).members)).toBe(
+    expect(restoredLine('snapshot s', scene.operation(sent).members)).toBe(
       'Restored snapshot s on a and b. It is restored on c once the agent there is back.',
     );
     expect(scene.view.endpoints).toHaveLength(2);

@@ -54,8 +54,12 @@ export class BinaryStore {
     return [...installed, ...kept.filter((copy) => copy !== undefined)];
   }
 
+  async programs(): Promise<Program[]> {
+    return (await this.list()).filter(isProgram);
+  }
+
   async versions(): Promise<string[]> {
-    return [...new Set((await this.list()).filter(isProgram).map(({ version }) => version))];
+    return [...new Set((await this.programs()).map(({ version }) => version))];
   }
 
   /** Returns the version that a member last ran, and the copy of that version. */
@@ -133,7 +137,7 @@ export class BinaryStore {
   /** Restores a lost pin or copy of the version that a member runs, or returns a warning if it cannot. */
   async maintain(assignment: Assignment, version: string): Promise<Reason | undefined> {
     if ((await this.lastRunBy(assignment))?.copy?.version === version) return undefined;
-    const program = (await this.list()).filter(isProgram).find((it) => it.version === version);
+    const program = (await this.programs()).find((it) => it.version === version);
     const copy = program ? await this.ensureCopy(program) : 'it is no longer installed';
     if (program) await this.pin(assignment, program);
     if (typeof copy !== 'string') return undefined;

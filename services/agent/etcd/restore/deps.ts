@@ -7,6 +7,7 @@ import { bytes } from '../../../../shared/runtime/words.ts';
 import { lessThan } from '../../host/checks/room.ts';
 import { readFreeSpace } from '../../host/disk.ts';
 import { type AgentOptions, agentPaths } from '../../host/options.ts';
+import type { Program } from '../binaries/installed.ts';
 import type { Scratch } from './scratch.ts';
 import type { RestoreTools } from './tools.ts';
 
@@ -18,6 +19,8 @@ export interface AgentServices {
   claimVolume(): Promise<void>;
   /** Returns the etcd program with which this member would be started. */
   binaryFor(assignment: Assignment): Promise<{ path: string; version: string } | Reason>;
+  /** Lists all the etcd programs that run on this host. */
+  programs(): Promise<Program[]>;
 }
 
 export interface RestoreDeps extends AgentServices {

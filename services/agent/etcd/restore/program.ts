@@ -9,7 +9,7 @@ const LINES_KEPT = 400;
 /** etcdctl before 3.4 speaks the old API unless it is told otherwise. */
 const ENV = { ...CLEAN_ENV, ETCDCTL_API: '3' };
 
-interface Output {
+export interface Output {
   exit: Exit;
   /** The last lines that the program printed, on either stream. */
   lines: string[];
@@ -19,24 +19,25 @@ interface Options {
   cwd: string;
   /** When this aborts, the program is killed, and the run rejects once the program is gone. */
   signal: AbortSignal;
-  /** The program is sent SIGTERM at the first line for which this returns true. */
-  stopAt?(line: string): boolean;
+  background?: boolean;
+  /** `stop` sends the program SIGTERM. */
+  onLine?(line: string, stop: () => void): unknown;
 }
 
 /** Runs one of etcd's programs until it exits. It gets its own process group, in case it is behind a wrapper script. */
 export async function runEtcdProgram(
   path: string,
   args: string[],
-  { cwd, signal, stopAt }: Options,
+  { onLine, ...options }: Options,
 ): Promise<Output> {
   const lines: string[] = [];
-  const onLine = (line: string, stop: () => void) => {
+  const keep = (line: string, stop: () => void) => {
     if (line.trim() !== '' && lines.push(line) > LINES_KEPT) lines.shift();
-    if (stopAt?.(line)) stop();
+    onLine?.(line, stop);
   };
-  const exit = await runProgram(path, args, { env: ENV, cwd, signal, ownGroup: true, onLine });
+  const exit = await runProgram(path, args, { ...options, env: ENV, ownGroup: true, onLine: keep });
   if (exit.startError) throw exit.startError;
-  signal.throwIfAborted();
+  options.signal.throwIfAborted();
   return { exit, lines };
 }
 

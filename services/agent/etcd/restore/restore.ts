@@ -4,7 +4,7 @@ import { QuorateError, type Reason } from '../../../../shared/contracts/errors.t
 import { installToolHint, snapshotTooNew } from '../../../../shared/etcd/choose-version.ts';
 import { formatFlags } from '../../../../shared/etcd/flags.ts';
 import { servesData } from '../../../../shared/etcd/releases.ts';
-import { readDataVersion } from '../../../../shared/etcd/storage/bolt.ts';
+import { describeDatabase } from '../../../../shared/etcd/storage/database.ts';
 import { syncFolder } from '../../../../shared/runtime/files.ts';
 import { list } from '../../../../shared/runtime/words.ts';
 import { agentPaths } from '../../host/options.ts';
@@ -54,7 +54,7 @@ export async function planRestore(
  * had been stopped.
  */
 async function assertServable(file: string, { host, cluster, bootstrap }: Seeded, etcdVersion: string) {
-  const dataVersion = await readDataVersion(file);
+  const { dataVersion } = await describeDatabase(file);
   if (dataVersion === undefined || servesData(etcdVersion, dataVersion)) return;
   const what = `snapshot ${bootstrap.seed.snapshot.id}`;
   const hint = `Call the restore off (quorate cancel ${cluster}) and upgrade first, or form a cluster from it with --etcd-version ${dataVersion}.`;

@@ -10,6 +10,7 @@ import { planRestore, restoreSnapshot } from './restore.ts';
 import { salvage } from './salvage.ts';
 import { Scratch } from './scratch.ts';
 import { RestoreTools } from './tools.ts';
+import { verifySnapshot } from './verify.ts';
 
 /** Restores and salvages on this host's disks, with etcd's own programs. It first removes what an earlier run left. */
 export function systemRestorer(services: AgentServices): Restorer {
@@ -41,6 +42,7 @@ export function systemRestorer(services: AgentServices): Restorer {
       return 'code' in plan ? plan : undefined;
     },
     restore: (assignment, snapshot, signal) => restoreSnapshot(deps, assignment, snapshot, signal),
+    verify: (request, snapshot, signal) => verifySnapshot(deps, request, snapshot, signal),
     salvage: (assignment, signal) => salvage(deps, assignment, signal),
     position: (assignment) =>
       readMemberPosition(assignment).catch((error) => {

@@ -1,6 +1,4 @@
-import { createHash } from 'node:crypto';
-import { createReadStream } from 'node:fs';
-import { constants, copyFile, mkdir, readdir, rm } from 'node:fs/promises';
+import { constants, copyFile, mkdir, open, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type Assignment, memberSettings } from '../../../../shared/contracts/assignment.ts';
 import { errorMessage, QuorateError, type Reason } from '../../../../shared/contracts/errors.ts';
@@ -8,7 +6,7 @@ import type { Settings } from '../../../../shared/contracts/settings.ts';
 import { spellFlags } from '../../../../shared/etcd/flag-spellings.ts';
 import { formatFlags } from '../../../../shared/etcd/flags.ts';
 import { CLOSED, getStoppableLine } from '../../../../shared/etcd/log-lines.ts';
-import { readUsedBytes } from '../../../../shared/etcd/storage/bolt.ts';
+import { streamAsSnapshot } from '../../../../shared/etcd/storage/database.ts';
 import { copyLogForReplay, readLogStamp } from '../../../../shared/etcd/storage/raft-log.ts';
 import { agentPaths } from '../../host/options.ts';
 import type { Program } from '../binaries/installed.ts';
@@ -17,9 +15,8 @@ import { findEtcd } from '../process.ts';
 import { checkDiskSpace, type RestoreDeps } from './deps.ts';
 import { measureMember } from './disk-usage.ts';
 import { describeExit, runEtcdProgram } from './program.ts';
-import { scratchDataFolder } from './scratch.ts';
+import { SCRATCH_SOCKETS, scratchDataFolder, scratchEtcdFlags } from './scratch.ts';
 
-const CHUNK_BYTES = 512 * 1024;
 /** These settings affect what a raft entry does when it is applied. The timeouts set the shortest life of a lease. */
 const REPLAYED_SETTINGS =
   /^(quota-backend-bytes|heartbeat-interval|election-timeout|bcrypt-cost|.*lease-checkpoint.*)$/;
@@ -63,20 +60,10 @@ function pickReplayedSettings(settings: Settings, version: string): Settings {
  * listens only on sockets in the scratch folder, and no client calls it, so the cluster's auth does not matter.
  */
 async function replay(etcd: Program, scratch: string, assignment: Assignment, signal: AbortSignal) {
-  const { host } = assignment;
-  const [client, peer] = ['client:0', 'peer:0'];
   const flags = {
     ...pickReplayedSettings(memberSettings(assignment), etcd.version),
-    'data-dir': scratchDataFolder(scratch),
-    name: host,
+    ...scratchEtcdFlags(scratch, assignment.host),
     'force-new-cluster': true,
-    'listen-client-urls': `unix://${client}`,
-    'advertise-client-urls': `unix://${client}`,
-    'listen-peer-urls': `unix://${peer}`,
-    'initial-advertise-peer-urls': `unix://${peer}`,
-    'initial-cluster': `${host}=unix://${peer}`,
-    logger: 'zap',
-    'log-outputs': 'stderr',
   };
   const args = formatFlags(flags);
   const caughtUp = getStoppableLine(etcd.version);
@@ -84,25 +71,16 @@ async function replay(etcd: Program, scratch: string, assignment: Assignment, si
     const result = await runEtcdProgram(etcd.path, args, {
       cwd: scratch,
       signal,
-      stopAt: (line) => line.includes(caughtUp),
+      onLine: (line, stop) => line.includes(caughtUp) && stop(),
     });
     const hasLogged = (words: string) => result.lines.some((line) => line.includes(words));
     if (hasLogged(caughtUp) && hasLogged(CLOSED)) return;
     if (!hasLogged(caughtUp) || run === MAX_RUNS)
       throw new Error(`etcd, replaying a copy, ${describeExit(result)}`);
-    await Promise.all([client, peer].map((socket) => rm(join(scratch, socket), { force: true })));
+    await Promise.all(
+      Object.values(SCRATCH_SOCKETS).map((socket) => rm(join(scratch, socket), { force: true })),
+    );
   }
-}
-
-/** Streams a closed database as etcd streams a snapshot: first the pages in use, and then their SHA-256. */
-async function* streamAsSnapshot(db: string, signal: AbortSignal): AsyncGenerator<Uint8Array> {
-  const hash = createHash('sha256');
-  const end = (await readUsedBytes(db)) - 1;
-  for await (const chunk of createReadStream(db, { end, highWaterMark: CHUNK_BYTES, signal })) {
-    hash.update(chunk);
-    yield chunk;
-  }
-  yield hash.digest();
 }
 
 async function* salvageData(deps: RestoreDeps, assignment: Assignment, signal: AbortSignal) {
@@ -130,7 +108,12 @@ async function* salvageData(deps: RestoreDeps, assignment: Assignment, signal: A
     await copyData(folder, scratchDataFolder(scratch), data.memberId, signal);
     await assertStopped(folder, assignment, stamp);
     await replay(binary, scratch, assignment, signal);
-    yield* streamAsSnapshot(join(snapFolder(scratchDataFolder(scratch)), 'db'), signal);
+    const database = await open(join(snapFolder(scratchDataFolder(scratch)), 'db'));
+    try {
+      yield* streamAsSnapshot(database);
+    } finally {
+      await database.close();
+    }
   } finally {
     await deps.scratch.close(scratch);
   }

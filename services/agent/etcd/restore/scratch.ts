@@ -13,6 +13,22 @@ const SUFFIX_CHARS = 6;
 /** Programs are given this path as their `--data-dir`, and one that is left running is found again by it. */
 export const scratchDataFolder = (scratch: string): string => join(scratch, 'data');
 
+/** These are files in the folder where the scratch etcd runs. */
+export const SCRATCH_SOCKETS = { client: 'client:0', peer: 'peer:0' };
+
+/** Returns the flags of an etcd that runs alone on a scratch folder's data, and that no network can reach. */
+export const scratchEtcdFlags = (scratch: string, name: string) => ({
+  'data-dir': scratchDataFolder(scratch),
+  name,
+  'listen-client-urls': `unix://${SCRATCH_SOCKETS.client}`,
+  'advertise-client-urls': `unix://${SCRATCH_SOCKETS.client}`,
+  'listen-peer-urls': `unix://${SCRATCH_SOCKETS.peer}`,
+  'initial-advertise-peer-urls': `unix://${SCRATCH_SOCKETS.peer}`,
+  'initial-cluster': `${name}=unix://${SCRATCH_SOCKETS.peer}`,
+  logger: 'zap',
+  'log-outputs': 'stderr',
+});
+
 async function removeScratch(scratch: string): Promise<void> {
   for (const { pid } of await processesWith(` --data-dir=${scratchDataFolder(scratch)} `)) {
     const startId = await processStartId(pid);

@@ -1,7 +1,10 @@
+import { rm } from 'node:fs/promises';
 import { errnoCode, errorMessage, QuorateError } from '../../../../shared/contracts/errors.ts';
 import type { Snapshot } from '../../../../shared/contracts/snapshots.ts';
 import type { Clock } from '../../../../shared/runtime/clock.ts';
 import { type ProgramResult, runProgram } from '../../../../shared/runtime/run-program.ts';
+import type { Hook } from '../store.ts';
+import type { SnapshotFolder } from './folder.ts';
 
 /** This is enough to send 8 GiB at 5 MiB a second. */
 const HOOK_MINUTES = 30;
@@ -21,7 +24,7 @@ function describeFailure({ code, signal, startError, killedFor, killError }: Pro
  * Runs the operator's program on a snapshot's file, with no shell. At its timeout, or when the server stops, the
  * program is killed with all its children.
  */
-export async function runHook(
+async function runHook(
   program: string,
   { path, cluster, snapshot }: { path: string; cluster: string; snapshot: Snapshot },
   clock: Clock,
@@ -54,3 +57,18 @@ export async function runHook(
     hint: `The snapshot is stored, and the hook is run again. Try it on the server: ${program} ${path}`,
   });
 }
+
+/** An empty `<id>.hook` file marks a snapshot that still needs the hook, so that the mark survives a restart. */
+export const createHook = (program: string, folder: SnapshotFolder, clock: Clock): Hook => ({
+  pending: (cluster) => folder.use(() => folder.ids(cluster, 'hook')),
+  run: (cluster, snapshot, signal) =>
+    folder.use(async () => {
+      await runHook(
+        program,
+        { path: folder.path(cluster, snapshot.id, 'db'), cluster, snapshot },
+        clock,
+        signal,
+      );
+      await rm(folder.path(cluster, snapshot.id, 'hook'), { force: true });
+    }),
+});

@@ -31,6 +31,6 @@ export function checkRoom(folder: string, room: Room, neededBytes: number, { urg
   throw new QuorateError({
     code: 'snapshot-no-room',
     message: `${folder} on the server has ${bytes(room.freeBytes)} free; a snapshot needs ${bytes(neededBytes)} more, and ${bytes(reserve)} are kept for the event log`,
-    hint: 'Free some room, delete the files of snapshots that you no longer need, or move --snapshot-dir to a larger disk.',
+    hint: 'Free some room, run "quorate snapshot delete" on snapshots that you no longer need, or move --snapshot-dir to a larger disk.',
   });
 }

@@ -6,7 +6,7 @@ import { type EventAbout, type EventContext, endMembers, NO_TASKS } from './memb
 
 export function evolveSnapshots(
   cluster: Cluster,
-  event: Exclude<EventAbout<'snapshot'>, { type: 'snapshot.downloaded' }>,
+  event: Exclude<EventAbout<'snapshot'>, { type: 'snapshot.downloaded' | 'snapshot.deleted' }>,
   context: EventContext,
 ): Cluster {
   const without = (id: string) => cluster.orders.filter((order) => order.id !== id);

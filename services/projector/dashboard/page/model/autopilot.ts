@@ -21,10 +21,11 @@ export const actText = (act: Act): string =>
 const onOrOff = (isOn: boolean): string => (isOn ? 'on' : 'off');
 
 /** Returns the parts of a policy by their labels. */
-export const describePolicy = ({ replaceAfterMs, autoDefrag, autoMoveLeader }: Policy) => ({
+export const describePolicy = ({ replaceAfterMs, autoDefrag, autoMoveLeader, continuousBackup }: Policy) => ({
   Replace: replaceAfterMs === 0 ? 'off' : `after ${duration(replaceAfterMs)}`,
   Defragment: onOrOff(autoDefrag),
   'Move leader': onOrOff(autoMoveLeader),
+  'Save changes': onOrOff(continuousBackup),
 });
 
 /** Returns the clusters that a host is a spare for, or undefined if it is a spare for all of them or for none. */

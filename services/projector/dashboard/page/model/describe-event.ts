@@ -211,6 +211,8 @@ export function describeEvent(event: LoggedEvent, kindOf: (operation: string | u
       return { text: 'A snapshot was saved', detail: `${event.snapshot.id}, ${bytes(event.snapshot.bytes)}` };
     case 'snapshot.downloaded':
       return { text: `Snapshot ${event.snapshot} was downloaded`, by };
+    case 'snapshot.deleted':
+      return { text: `Snapshot ${event.snapshot} was deleted`, by };
     case 'set-aside.deletion-ordered':
       return {
         text: `Delete set-aside data on ${event.host}`,

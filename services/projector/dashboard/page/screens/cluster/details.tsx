@@ -1,3 +1,4 @@
+import { CHANGES_TEXT } from '../../../../../../shared/reasons/changes.ts';
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import { bytes, list } from '../../../../../../shared/runtime/words.ts';
 import { useTense } from '../../live/use-now.ts';
@@ -9,7 +10,7 @@ import { Ago } from '../../parts/time.tsx';
 
 const codes = (texts: string[]) => texts.length > 0 && texts.map((text) => <code key={text}>{text}</code>);
 
-function Snapshots({ schedule, count, latest, latestAt }: ClusterView['snapshots']) {
+function Snapshots({ schedule, count, latest, latestAt, proven, changes }: ClusterView['snapshots']) {
   const placeholder = useTense() === 'past' ? 'not recorded' : 'not known';
   const newest = latest && (
     <>
@@ -23,6 +24,8 @@ function Snapshots({ schedule, count, latest, latestAt }: ClusterView['snapshots
           Latest:
             newest ??
             (count === null ? placeholder : `none ${count > 0 ? 'since it was formed or restored' : 'yet'}`),
+          Proven: proven ? (<><Ago at={proven.takenAt} /> <code>{proven.id}</code></>) : count === null ? placeholder : 'none yet',
+          Changes: changes ? CHANGES_TEXT[changes] : placeholder,
           Stored: count === null ? placeholder : String(count),
           Schedule: scheduleText(schedule),
         }}

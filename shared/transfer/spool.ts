@@ -1,4 +1,4 @@
-import { CHUNK_MARK, TRANSFER } from '../../../shared/contracts/transfer.ts';
+import { CHUNK_MARK, TRANSFER } from '../contracts/transfer.ts';
 
 /** Cuts a stream into framed chunks. The last chunk is always short, and may be empty. */
 async function* splitIntoChunks(stream: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array, void> {
@@ -42,6 +42,11 @@ export class Spool {
       this.#last = cut;
     }
     return this.#held.get(chunk);
+  }
+
+  /** Works like {@link read}, for a reader that acknowledges nothing. It never has more than a window in flight. */
+  readAhead(chunk: number): Promise<Uint8Array> | undefined {
+    return this.read(chunk, chunk + 1 - TRANSFER.window);
   }
 
   /** Lets the stream clean up after itself. */

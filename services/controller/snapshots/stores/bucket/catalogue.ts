@@ -1,0 +1,197 @@
+import * as z from 'zod';
+import { hasCode, QuorateError, type Reason } from '../../../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../../../shared/contracts/parse.ts';
+import { Snapshot, type Verification } from '../../../../../shared/contracts/snapshots.ts';
+import { storeSlow } from '../../../../../shared/reasons/bucket.ts';
+import { sleep } from '../../../../../shared/runtime/clock.ts';
+import { KeyedMutex } from '../../../../../shared/runtime/keyed-mutex.ts';
+import { mapAll } from '../../../../../shared/runtime/map-in-order.ts';
+import type { Runtime } from '../../../../../shared/runtime/runtime.ts';
+import { toReason } from '../../store.ts';
+import { StoredVerification } from '../files.ts';
+import type { EncryptedBucket } from './bucket.ts';
+
+/** A server makes most changes to its own clusters' snapshots itself, so an idle one rarely needs to list them. */
+const STALE_MS = 60 * 60_000;
+/** A caller goes on with what is known after this long. It is less than a client waits for an answer. */
+const PATIENCE_MS = 1500;
+const READS_AT_ONCE = 16;
+
+const Description = Snapshot.extend({ v: z.literal(1) });
+
+const folderOf = (cluster: string): string => `clusters/${cluster}/snapshots/`;
+const keyOf = (cluster: string, id: string, ending: 'json' | 'verified' | 'held') =>
+  `${folderOf(cluster)}${id}.${ending}`;
+
+/** The hash is part of the key, since two servers may each store a different file under one id. */
+export const dataKey = (cluster: string, { id, sha256 }: Snapshot): string =>
+  `${folderOf(cluster)}${id}.${sha256.slice(0, 8)}.db`;
+
+interface Listing {
+  snapshots: Map<string, Snapshot>;
+  held: Set<string>;
+  /** The small objects as last read, so that only new and changed ones are read again. */
+  texts: Map<string, { etag: string | undefined; text: string }>;
+  listedAt: number;
+  /** Why this listing is not current. */
+  doubt?: Reason | undefined;
+}
+
+/** What the bucket holds of each cluster's snapshots. A snapshot counts once it has both its data and its description. */
+export class Catalogue {
+  readonly #bucket: EncryptedBucket;
+  readonly #runtime: Runtime;
+  readonly #listings = new Map<string, Listing>();
+  /** Listings and changes take turns, so that an earlier listing cannot hide a later change. */
+  readonly #mutex = new KeyedMutex();
+  readonly #overdue = new Set<Promise<unknown>>();
+
+  constructor(bucket: EncryptedBucket, runtime: Runtime) {
+    this.#bucket = bucket;
+    this.#runtime = runtime;
+  }
+
+  #listing(cluster: string): Listing {
+    const listing = this.#listings.get(cluster) ?? {
+      snapshots: new Map(),
+      held: new Set(),
+      texts: new Map(),
+      listedAt: -Infinity,
+    };
+    this.#listings.set(cluster, listing);
+    return listing;
+  }
+
+  /** Why the bucket should not be waited for. */
+  get outage(): Reason | undefined {
+    return this.#bucket.failure ?? (this.#overdue.size > 0 ? storeSlow(this.#bucket.url) : undefined);
+  }
+
+  /** Returns why the last list of this cluster may have been incomplete. */
+  doubt = (cluster: string): Reason | undefined => this.#listings.get(cluster)?.doubt;
+
+  /** Never throws and never waits long. In an outage it returns what was last known, and `doubt` says so. */
+  async list(cluster: string, mayBeStale = false): Promise<Snapshot[]> {
+    const { clock, log, signal } = this.#runtime;
+    const listing = this.#listing(cluster);
+    const isFresh = mayBeStale && !listing.doubt && clock.now() - listing.listedAt < STALE_MS;
+    if (!isFresh && this.outage) listing.doubt = this.outage;
+    else if (!isFresh) {
+      const reading = this.#mutex
+        .run(cluster, () => this.#read(cluster, listing))
+        .then(
+          () => undefined,
+          (error) => (signal.aborted ? storeSlow(this.#bucket.url) : toReason(error, log)),
+        );
+      const waiting = new AbortController();
+      const late = sleep(clock, PATIENCE_MS, waiting.signal).then(() => 'late' as const);
+      const outcome = await Promise.race([reading, late]).finally(() => waiting.abort());
+      if (outcome === 'late') {
+        this.#overdue.add(reading);
+        void reading.finally(() => this.#overdue.delete(reading));
+      }
+      listing.doubt = outcome === 'late' ? storeSlow(this.#bucket.url) : outcome;
+    }
+    return [...listing.snapshots.values()];
+  }
+
+  async #read(cluster: string, listing: Listing): Promise<void> {
+    const objects = await this.#bucket.list(folderOf(cluster));
+    const small = objects.filter(({ key }) => /\.(json|verified)$/.test(key));
+    const texts = await mapAll(small, READS_AT_ONCE, async ({ key, etag }) => {
+      const known = listing.texts.get(key);
+      return [
+        key,
+        known && known.etag === etag ? known : { etag, text: await this.#readText(cluster, key) },
+      ] as const;
+    });
+    listing.texts = new Map(texts);
+    const parse = <S extends z.ZodType>(schema: S, key: string) => {
+      const parsed = parseBody(schema, listing.texts.get(key)?.text ?? '', Infinity);
+      return parsed.ok ? parsed.value : undefined;
+    };
+    const keys = new Set(objects.map(({ key }) => key));
+    const snapshots = small.flatMap(({ key }) => {
+      const found = parse(Description, key);
+      if (!found || key !== keyOf(cluster, found.id, 'json') || !keys.has(dataKey(cluster, found))) return [];
+      return {
+        ...Snapshot.parse(found),
+        verification: parse(StoredVerification, keyOf(cluster, found.id, 'verified'))?.verification,
+      };
+    });
+    listing.snapshots = new Map(snapshots.map((snapshot) => [snapshot.id, snapshot]));
+    listing.held = new Set(
+      snapshots.map(({ id }) => id).filter((id) => keys.has(keyOf(cluster, id, 'held'))),
+    );
+    [listing.listedAt, listing.doubt] = [this.#runtime.clock.now(), undefined];
+  }
+
+  async #readText(cluster: string, key: string): Promise<string> {
+    try {
+      return (await this.#bucket.get(key))?.toString() ?? '';
+    } catch (error) {
+      if (!hasCode(error, 'object-unreadable')) throw error;
+      this.#runtime.log.warn({ cluster }, `an object is not counted: ${error.message}`);
+      return '';
+    }
+  }
+
+  #change<T>(cluster: string, change: (listing: Listing) => Promise<T>): Promise<T> {
+    return this.#mutex.run(cluster, () => change(this.#listing(cluster)));
+  }
+
+  #describe(cluster: string, { verification: _, pending: __, ...snapshot }: Snapshot): Promise<unknown> {
+    return this.#bucket.put(keyOf(cluster, snapshot.id, 'json'), JSON.stringify({ v: 1, ...snapshot }));
+  }
+
+  /** Makes a snapshot count, once its data is in the bucket. A test restore of the local copy says nothing about it. */
+  add = (cluster: string, snapshot: Snapshot): Promise<unknown> =>
+    this.#change(cluster, async ({ snapshots }) => {
+      await this.#describe(cluster, snapshot);
+      snapshots.set(snapshot.id, { ...snapshot, verification: undefined });
+    });
+
+  recordVerification = (cluster: string, id: string, verification: Verification): Promise<void> =>
+    this.#change(cluster, async ({ snapshots }) => {
+      await this.#bucket.put(keyOf(cluster, id, 'verified'), JSON.stringify({ v: 1, verification }));
+      const snapshot = snapshots.get(id);
+      if (snapshot) snapshots.set(id, { ...snapshot, verification });
+    });
+
+  /** A hold writes its mark and then reads the description, and a removal does the opposite. So one sees the other. */
+  hold = (cluster: string, id: string): Promise<boolean> =>
+    this.#change(cluster, async ({ held }) => {
+      if (held.has(id)) return true;
+      await this.#bucket.put(keyOf(cluster, id, 'held'), '');
+      if (!(await this.#bucket.get(keyOf(cluster, id, 'json')))) return false;
+      held.add(id);
+      return true;
+    });
+
+  /** Returns false if the snapshot is held, and so stays. */
+  async remove(cluster: string, id: string, evenIfHeld: boolean): Promise<boolean> {
+    if (!this.#listing(cluster).snapshots.has(id)) return true;
+    if (this.outage) throw new QuorateError(this.outage);
+    return this.#change(cluster, async ({ snapshots, held }) => {
+      const snapshot = snapshots.get(id);
+      if (!snapshot || (held.has(id) && !evenIfHeld)) return !snapshot;
+      await this.#bucket.delete(keyOf(cluster, id, 'json'));
+      if (!evenIfHeld && (await this.#bucket.get(keyOf(cluster, id, 'held')))) {
+        await this.#describe(cluster, snapshot);
+        return false;
+      }
+      snapshots.delete(id);
+      await this.#bucket.delete(dataKey(cluster, snapshot));
+      if (snapshot.verification) await this.#bucket.delete(keyOf(cluster, id, 'verified'));
+      if (held.delete(id)) await this.#bucket.delete(keyOf(cluster, id, 'held'));
+      return true;
+    });
+  }
+
+  /** Forgets the listings that have not been refreshed, since anyone may ask for the snapshots of any name. */
+  tidy(): void {
+    for (const [cluster, { snapshots, listedAt }] of this.#listings)
+      if (snapshots.size === 0 && this.#runtime.clock.now() - listedAt > STALE_MS && !this.outage)
+        this.#listings.delete(cluster);
+  }
+}

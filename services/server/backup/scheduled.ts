@@ -1,0 +1,83 @@
+import { createHash } from 'node:crypto';
+import { type Bus, BusError } from '../../../shared/bus/bus.ts';
+import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
+import type { Secret } from '../../../shared/pki/secret.ts';
+import { serverBackupFailing } from '../../../shared/reasons/bucket.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import type { EncryptedBucket } from '../../controller/snapshots/stores/bucket/bucket.ts';
+import { encodeBackup, type Manifest } from './contents.ts';
+import { readLogEntries, readServerFiles } from './save.ts';
+import { BACKUPS, nameBackup, parseBackupNames, selectExpiredBackups } from './stored.ts';
+
+/** A backup holds the whole log, so the pause after one grows with the time that it took. */
+const PAUSE = { leastMs: 2000, timesCost: 10, afterFailureMs: 5000 };
+/** Even an unchanged server is saved this often, so that the newest backup is for the present keys. */
+const REFRESH_MS = 24 * 60 * 60_000;
+
+interface Options {
+  dir: string;
+  secret(): Secret;
+  bus: Bus;
+  bucket: EncryptedBucket;
+}
+
+/** Saves the server to its bucket whenever its log, its secret or its grants have changed. */
+export class ScheduledBackup {
+  /** An outage of the bus or the bucket is reported elsewhere, so it is not among these. */
+  warnings: Reason[] = [];
+  readonly #options: Options;
+  readonly #runtime: Runtime;
+  #saved: { lastSeq: number; files: string; at: number } | undefined;
+
+  constructor(options: Options, runtime: Runtime) {
+    this.#options = options;
+    this.#runtime = runtime;
+  }
+
+  async run(): Promise<void> {
+    const { clock, log, signal } = this.#runtime;
+    while (!signal.aborted) {
+      const startedAt = clock.now();
+      try {
+        if (!this.#options.bucket.failure) await this.#saveIfChanged();
+        this.warnings = [];
+        await sleep(clock, Math.max(PAUSE.leastMs, PAUSE.timesCost * (clock.now() - startedAt)), signal);
+      } catch (error) {
+        const isReported = signal.aborted || error instanceof BusError || this.#options.bucket.failure;
+        const reason = isReported ? undefined : serverBackupFailing(errorMessage(error));
+        if (reason && this.warnings.length === 0) log.warn({ code: reason.code }, reason.message);
+        this.warnings = reason ? [reason] : [];
+        await sleep(clock, PAUSE.afterFailureMs, signal);
+      }
+    }
+  }
+
+  async #saveIfChanged(): Promise<void> {
+    const { dir, secret, bus, bucket } = this.#options;
+    const { clock, log, signal } = this.#runtime;
+    const lastSeq = await bus.log.lastSeq();
+    const manifest: Manifest = {
+      at: clock.wall().toISOString(),
+      lastSeq,
+      secret: secret().reveal(),
+      files: await readServerFiles(dir),
+    };
+    const files = createHash('sha256')
+      .update(JSON.stringify([manifest.secret, manifest.files]))
+      .digest('hex');
+    const saved = this.#saved;
+    const isOwnPartSaved = saved?.files === files && clock.now() - saved.at < REFRESH_MS;
+    if (isOwnPartSaved && saved.lastSeq === lastSeq) return;
+
+    const stored = parseBackupNames((await bucket.list(BACKUPS)).map(({ key }) => key));
+    // Another server may have saved the same log already.
+    if (!isOwnPartSaved || stored[0]?.lastSeq !== lastSeq) {
+      const key = nameBackup(stored, manifest);
+      await bucket.putStream(key, encodeBackup(manifest, readLogEntries(bus, lastSeq, signal)), 0);
+      log[saved ? 'debug' : 'info'](`saved the server to ${bucket.url}/${key}.age`);
+      for (const expired of selectExpiredBackups(stored)) await bucket.delete(expired.key);
+    }
+    this.#saved = { lastSeq, files, at: isOwnPartSaved ? saved.at : clock.now() };
+  }
+}
