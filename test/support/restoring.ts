@@ -22,8 +22,8 @@ export async function gatedTool(path: string, tool: string) {
  * Creates a folder with no restore tools in it, and a set-up for agents that use only the tools there, whatever the
  * machine has installed.
  */
-export async function toolFolder(site: Site, etcd = programs.etcd) {
-  const dir = join(site.dir, 'tools');
+export async function toolFolder(site: Site, etcd = programs.etcd, name = 'tools') {
+  const dir = join(site.dir, name);
   await mkdir(dir);
   // etcd is linked into the folder, since an agent also looks for tools beside its etcd.
   await symlink(etcd, join(dir, 'etcd'));
@@ -31,13 +31,13 @@ export async function toolFolder(site: Site, etcd = programs.etcd) {
 }
 
 /** Starts a server, and agents that have the etcdutl of 3.5. */
-export async function startWithTool(site: Site, hosts: string[]) {
+export async function startWithTool(site: Site, hosts: string[], ...serverFlags: string[]) {
   const { dir, setup } = await toolFolder(site);
   const gate = await gatedTool(join(dir, 'etcdutl'), (await etcd35()).etcdutl);
   await gate.open();
-  await site.startServer();
+  await site.startServer(...serverFlags);
   await site.startAgents(hosts, setup);
-  return gate;
+  return { ...gate, setup };
 }
 
 /** Returns the program that restores snapshots in the release under test. etcdctl lost that command in 3.6. */

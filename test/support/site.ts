@@ -64,6 +64,8 @@ export class Site {
   serverWrapper: string[] = [];
   /** The build of Quorate that `server` is started from. */
   serverCli = CLI;
+  /** More variables for every process of the site. */
+  moreEnv: NodeJS.ProcessEnv = {};
   readonly #children: Child[] = [];
   readonly #agents = new Map<string, AgentSetup & { firstPort: number }>();
   readonly #cleanUps: (() => unknown)[] = [];
@@ -88,6 +90,9 @@ export class Site {
       QUORATE_NATS: this.natsUrl,
       ...(this.secured && { QUORATE_CREDENTIALS: this.credentials('operator') }),
       QUORATE_DOWNLOAD_MIRROR: 'off',
+      // With no credentials, the client of S3 would otherwise ask the address of a cloud's metadata service.
+      AWS_EC2_METADATA_DISABLED: 'true',
+      ...this.moreEnv,
     };
   }
 

@@ -32,6 +32,8 @@ export async function applyRetention(
   const safe = all.filter(({ pending }) => !pending);
   const expired = selectAmong(safe);
   for (const { id } of expired) await store.remove(name, id);
+  // Changes can reach the bucket before their base does.
+  if (safe.length < all.length) return;
   const kept = safe.filter((snapshot) => !expired.includes(snapshot));
   const segments = await store.changes.list(name);
   await store.changes.remove(

@@ -10,8 +10,8 @@ import { encodeBackup, type Manifest } from './contents.ts';
 import { readLogEntries, readServerFiles } from './save.ts';
 import { BACKUPS, nameBackup, parseBackupNames, selectExpiredBackups } from './stored.ts';
 
-/** A backup holds the whole log, so the pause after one grows with the time that it took. */
-const PAUSE = { leastMs: 2000, timesCost: 10, afterFailureMs: 5000 };
+/** A backup holds the whole log, so the pause after one grows with the log, to about ten times what saving it takes. */
+const PAUSE = { leastMs: 2000, perEntryMs: 0.3, mostMs: 5 * 60_000 };
 /** Even an unchanged server is saved this often, so that the newest backup is for the present keys. */
 const REFRESH_MS = 24 * 60 * 60_000;
 
@@ -24,7 +24,7 @@ interface Options {
 
 /** Saves the server to its bucket whenever its log, its secret or its grants have changed. */
 export class ScheduledBackup {
-  /** An outage of the bus or the bucket is reported elsewhere, so it is not among these. */
+  /** An outage of the bus is reported elsewhere, so it is not among these. */
   warnings: Reason[] = [];
   readonly #options: Options;
   readonly #runtime: Runtime;
@@ -38,18 +38,21 @@ export class ScheduledBackup {
   async run(): Promise<void> {
     const { clock, log, signal } = this.#runtime;
     while (!signal.aborted) {
-      const startedAt = clock.now();
+      const before = this.#saved;
       try {
-        if (!this.#options.bucket.failure) await this.#saveIfChanged();
-        this.warnings = [];
-        await sleep(clock, Math.max(PAUSE.leastMs, PAUSE.timesCost * (clock.now() - startedAt)), signal);
+        if (!this.#options.bucket.failure) {
+          await this.#saveIfChanged();
+          this.warnings = [];
+        }
       } catch (error) {
-        const isReported = signal.aborted || error instanceof BusError || this.#options.bucket.failure;
-        const reason = isReported ? undefined : serverBackupFailing(errorMessage(error));
+        const reason =
+          signal.aborted || error instanceof BusError ? undefined : serverBackupFailing(errorMessage(error));
         if (reason && this.warnings.length === 0) log.warn({ code: reason.code }, reason.message);
         this.warnings = reason ? [reason] : [];
-        await sleep(clock, PAUSE.afterFailureMs, signal);
       }
+      const isIdle = this.#saved === before && this.warnings.length === 0;
+      const entries = isIdle ? 0 : (this.#saved?.lastSeq ?? 0);
+      await sleep(clock, Math.min(PAUSE.mostMs, PAUSE.leastMs + entries * PAUSE.perEntryMs), signal);
     }
   }
 

@@ -50,7 +50,7 @@ export const BUCKET_REASONS = {
     'snapshot-fetching': 'The server is fetching the snapshot from the bucket. Repeat the request.',
     'object-unreadable': 'An object in the bucket is damaged, or was encrypted to other keys.',
     'server-backup-failing':
-      'The server cannot save its own backup to the bucket, for a reason other than an outage.',
+      'The server cannot save its own backup to the bucket. The message has the cause.',
     'wrong-key': 'The key that `backup restore` was given opens nothing in that bucket.',
   },
 };

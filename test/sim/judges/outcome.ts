@@ -5,6 +5,7 @@ import { reasonsIn } from '../hints.ts';
 import type { Operator } from '../operator.ts';
 import type { World } from '../world.ts';
 import { checkCertificate } from './certificates.ts';
+import { checkChangesSaved } from './snapshots.ts';
 import { findRegisteredAgent, isReleased, majority } from './truth.ts';
 
 /** This is far longer than a queue of joins takes, although each waits for etcd's 5 s rule. */
@@ -53,7 +54,9 @@ function checkSettled(world: World, view: ClusterView | null | undefined) {
     .map(({ id, name, peerUrl }) => `${name} ${id} ${peerUrl} ${group.inTouch(group.nodeOf(id))}`)
     .sort();
   const shown = view.members.map(({ id, host, peerUrl }) => `${host} ${id} ${peerUrl} true`).sort();
-  return isDeepStrictEqual(real, shown) ? undefined : `the view has ${shown}, and etcd has ${real}`;
+  return isDeepStrictEqual(real, shown)
+    ? checkChangesSaved(world, view)
+    : `the view has ${shown}, and etcd has ${real}`;
 }
 
 async function findProblems(world: World, operator: Operator) {

@@ -18,6 +18,8 @@ const BENCHMARKS: Record<string, () => Promise<{ default: Benchmark }>> = {
   takeover: () => import('./takeover.ts'),
   hashes: () => import('./hashes.ts'),
   snapshots: () => import('./snapshots.ts'),
+  changes: () => import('./changes.ts'),
+  bucket: () => import('./bucket.ts'),
   rollout: () => import('./rollout.ts'),
   import: () => import('./import.ts'),
   proxy: () => import('./proxy.ts'),

@@ -1,50 +1,18 @@
 import { randomUUID } from 'node:crypto';
-import { readFileSync, writeFileSync } from 'node:fs';
 import { rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Result } from '../../support/process.ts';
 import { stockRestoreTool } from '../../support/restoring.ts';
-import type { Site } from '../../support/site.ts';
 import { bareMember, readThrough, startBare } from './bare.ts';
 import { type Benchmark, type Figure, interleave, timed } from './benchmark.ts';
 import { fill } from './fill.ts';
 import { withSite } from './sites.ts';
 import { median, worst } from './statistics.ts';
+import { mebibytesOf, type Sample, succeeds, watched } from './watched.ts';
 
 const MIB = 1024 ** 2;
 const SIZE_MIB = Number(process.env.QUORATE_BENCH_SNAPSHOT_MIB ?? 1024);
 /** Flat: whatever the size, no more than the garbage that Node lets pile up between collections. */
 const GROWTH_MIB = 128;
-
-async function succeeds(exited: Promise<Result>) {
-  const result = await exited;
-  if (result.code !== 0) throw new Error(`a command has failed: ${result.stderr}`);
-  return result;
-}
-
-const mebibytesOf = (pid: number, field: string) =>
-  Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
-
-interface Sample {
-  ms: number;
-  /** Of a stock restore: how much of that went on getting the snapshot to the host. */
-  transferMs?: number;
-  agent?: number;
-  server?: number;
-  progressLines?: number;
-}
-
-/** Times a command, and takes the peak memory of the agent and the server meanwhile. */
-async function watched(site: Site, ...command: string[]): Promise<Sample> {
-  const pids = ['a', 'server'].map((name) => site.services.get(name).pid);
-  // This has the kernel begin its high-water mark anew.
-  for (const pid of pids) writeFileSync(`/proc/${pid}/clear_refs`, '5');
-  const startedAt = performance.now();
-  const { stderr } = await succeeds(site.cli(...command));
-  const ms = performance.now() - startedAt;
-  const [agent, server] = pids.map((pid) => mebibytesOf(pid, 'VmHWM'));
-  return { ms, agent, server, progressLines: stderr.match(/\d \w+ of [\d.]+ [MG]iB/g)?.length ?? 0 };
-}
 
 export default {
   title: `save and restore ${SIZE_MIB} MiB through the CLI, with one member, over TLS`,
@@ -95,12 +63,12 @@ export default {
         },
       });
 
-      const figures = (what: string, stock: string, samples: typeof saves): Figure[] => [
+      const figures = (what: string, stock: string, samples: typeof saves, ratioAtMost: number): Figure[] => [
         {
           name: `${what}, median`,
           value: median(samples.quorate.map(({ ms }) => ms)),
           baseline: { name: stock, value: median(samples.stock.map(({ ms }) => ms)) },
-          target: { ratioAtMost: 2 },
+          target: { ratioAtMost },
         },
         ...(['agent', 'server'] as const).map((who) => ({
           name: `${what}, peak memory of the ${who}`,
@@ -116,8 +84,8 @@ export default {
         },
       ];
       return [
-        ...figures('save', 'etcdctl snapshot save', saves),
-        ...figures('restore', 'stock transfer, restore and start', restores),
+        ...figures('save', 'etcdctl snapshot save', saves, 1.5),
+        ...figures('restore', 'stock transfer, restore and start', restores, 2),
         {
           name: 'restore, median, beside a file that is on the host',
           value: median(restores.quorate.map(({ ms }) => ms)),

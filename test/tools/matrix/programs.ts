@@ -58,17 +58,25 @@ export async function natsServerOf(source: string) {
   return join(folder, 'nats-server');
 }
 
-/** Returns the path of a Node of this major version: the running one, or that of conda-forge. */
-export async function getNode(major: string) {
-  if (process.versions.node.split('.')[0] === major) return process.execPath;
-  const folder = folderFor(`node-${major}`);
-  const path = join(folder, 'bin', 'node');
+/** Returns the path of a program from a package of conda-forge, which is installed in the cache if it is missing. */
+async function fromCondaForge(program: string, spec: string) {
+  const folder = folderFor(spec.replace('=', '-'));
+  const path = join(folder, 'bin', program);
   if (existsSync(path)) return path;
-  onProgress(`Installing Node ${major} into ${folder} with micromamba`);
+  onProgress(`Installing ${spec} into ${folder} with micromamba`);
   const channel = ['--override-channels', '--channel=conda-forge'];
-  await run('micromamba', ['create', '--yes', `--prefix=${folder}`, ...channel, `nodejs=${major}`], { env });
+  await run('micromamba', ['create', '--yes', `--prefix=${folder}`, ...channel, spec], { env });
   return path;
 }
+
+/** Returns the path of a Node of this major version: the running one, or that of conda-forge. */
+export const getNode = async (major: string) =>
+  process.versions.node.split('.')[0] === major
+    ? process.execPath
+    : fromCondaForge('node', `nodejs=${major}`);
+
+export const getSeaweed = () => fromCondaForge('weed', 'seaweedfs');
+export const getAge = () => fromCondaForge('age', 'age');
 
 export const versionOf = async (path: string) =>
   /\d+\.\d+\.\d+/.exec(await run(path, ['--version'], { env }))[0];

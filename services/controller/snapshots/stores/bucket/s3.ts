@@ -22,6 +22,8 @@ export interface ListedObject {
 }
 
 function createClient(): S3 {
+  // This notice about later releases of the library is for Quorate's maintainers, and would break a log in JSON.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   const { AWS_REGION, AWS_DEFAULT_REGION, AWS_ENDPOINT_URL, AWS_ENDPOINT_URL_S3 } = process.env;
   const fromProfile = new S3().config.region;
   return new S3({

@@ -101,14 +101,14 @@ export class BucketStore implements SnapshotStore, Remote {
     }
   }
 
+  #findFailure = (cluster: string): Reason | undefined =>
+    this.#catalogue.outage ?? this.#queue.failures.get(cluster) ?? this.changes.queue.failures.get(cluster);
+
   outage = (cluster: string): Reason | undefined =>
-    this.#catalogue.outage ??
-    this.#catalogue.doubt(cluster) ??
-    this.#queue.failures.get(cluster) ??
-    this.changes.queue.failures.get(cluster);
+    this.#findFailure(cluster) ?? this.#catalogue.doubt(cluster);
 
   warnings(cluster: string): Reason[] {
-    const outage = this.outage(cluster);
+    const outage = this.#findFailure(cluster);
     const damaged = [...this.#copies.damaged.values()].filter((it) => it.cluster === cluster);
     return [...(outage ? [outage] : this.#otherWarnings()), ...damaged.map(({ reason }) => reason)];
   }
