@@ -9,6 +9,7 @@ import { UsageError } from '../../shared/contracts/errors.ts';
 import type { Grants } from '../../shared/domain/access/grants.ts';
 import { interruption } from '../../shared/runtime/signals.ts';
 import { CREDENTIALS_FILES } from '../../shared/sdk/locate-bus.ts';
+import { allowForBuffers } from '../../shared/service/heap.ts';
 import { createLogger } from '../../shared/service/logger.ts';
 import type { BusAddress } from '../access/bus/accounts.ts';
 import { deriveLogin } from '../access/bus/accounts.ts';
@@ -67,6 +68,7 @@ export async function runServer(flags: Flags): Promise<void> {
   const bucketModule = location && (await import('./bucket.ts'));
   bucketModule?.checkRecipients(recipients);
   const http = await chooseHttp(flags.only === 'controller' ? { http: 'off' } : flags);
+  allowForBuffers();
   const logger = createLogger(flags);
   const dir = resolve(flags.dir);
   const snapshots = { dir: resolve(flags.snapshotDir ?? join(dir, 'snapshots')), hook: flags.snapshotHook };

@@ -48,8 +48,12 @@ export interface KeyValue {
   lease: string | undefined;
 }
 
-/** protobufjs gives a 64-bit integer as an object, whose text is its value. */
-type Decoded<T, Long extends keyof T> = Omit<T, Long> & Record<Long, { toString(): string }>;
+/** A 64-bit integer as protobufjs gives it. Its text is exact, and is slow to make. */
+export interface Long {
+  toNumber(): number;
+}
+
+type Decoded<T, Longs extends keyof T> = Omit<T, Longs> & Record<Longs, Long>;
 
 const decode = <T>(type: protobuf.Type, bytes: Uint8Array) => type.decode(bytes) as T;
 
@@ -66,12 +70,12 @@ export function decodeChanges(bytes: Uint8Array): Changes {
   return {
     incarnation,
     revisions: revisions.map(({ revision, ageMs, late, events }) => ({
-      revision: Number(revision),
+      revision: revision.toNumber(),
       ageMs,
       late,
       events,
     })),
-    leases: leases.map(({ id, ttl }) => ({ id: `${id}`, ttl: Number(ttl) })),
+    leases: leases.map(({ id, ttl }) => ({ id: `${id}`, ttl: ttl.toNumber() })),
   };
 }
 
@@ -83,11 +87,10 @@ export function decodeKeyValue(bytes: Uint8Array): KeyValue {
   const { key, modRevision, lease } = decode<
     Decoded<{ key: Buffer } & Omit<KeyValue, 'key'>, 'modRevision' | 'lease'>
   >(KeyValueType, bytes);
-  const id = `${lease}`;
   // An absent key is an empty array. The entry with which a restore raises the revision has none.
   return {
     key: key.length > 0 ? key.toString('latin1') : '',
-    modRevision: Number(modRevision),
-    lease: id === '0' ? undefined : id,
+    modRevision: modRevision.toNumber(),
+    lease: lease.toNumber() === 0 ? undefined : `${lease}`,
   };
 }

@@ -54,5 +54,5 @@ export const holderUnobserved = (claim: NameClaim, cluster: string): Reason =>
   claimRefused(
     claim,
     `and no peer in ${cluster} says whether its etcd still runs`,
-    `It takes over once a peer sees that member down, or once it has that member's data. If all of ${cluster} is gone for good: quorate destroy ${cluster} --yes`,
+    `It takes over once a peer sees that member down, or once it has that member's data. If the old machine is gone for good: quorate access revoke ${claim.host}, and grant the name again. Or give up the cluster: quorate destroy ${cluster} --yes`,
   );

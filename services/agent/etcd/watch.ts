@@ -3,7 +3,7 @@
 
 import { type Channel, ChannelCredentials, Client, Metadata } from '@grpc/grpc-js';
 import protobuf from 'protobufjs';
-import { decodeEvent, decodeKeyValue } from '../../../shared/etcd/changes.ts';
+import { decodeEvent, decodeKeyValue, type Long } from '../../../shared/etcd/changes.ts';
 import type { Watched } from '../../../shared/etcd/client.ts';
 
 const { root } = protobuf.parse(`
@@ -19,9 +19,9 @@ const RequestType = root.lookupType('Request');
 const ResponseType = root.lookupType('Response');
 
 interface Response {
-  header: { revision: unknown };
+  header: { revision: Long };
   canceled: boolean;
-  compactRevision: unknown;
+  compactRevision: Long;
   cancelReason: string;
   /** More of the same response follows. */
   fragment: boolean;
@@ -55,10 +55,10 @@ export async function* watchAllKeys(
   const revisions: Watched[] = [];
   try {
     for await (const response of stream as AsyncIterable<Response>) {
-      if (Number(response.compactRevision) > 0)
+      if (response.compactRevision.toNumber() > 0)
         throw new Error('etcdserver: mvcc: required revision has been compacted');
       if (response.canceled) throw new Error(response.cancelReason);
-      const newest = Number(response.header.revision);
+      const newest = response.header.revision.toNumber();
       for (const event of response.events) {
         const { modRevision: revision, lease } = decodeKeyValue(decodeEvent(event).keyValue);
         if (revisions.at(-1)?.revision !== revision)

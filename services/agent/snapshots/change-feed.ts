@@ -69,11 +69,17 @@ export class ChangeFeed {
     const { signal } = this.#ending;
     for await (const revisions of etcd.watch(this.#own, this.#received, signal)) {
       const wasEmpty = this.#waiting.length === 0;
-      for (const watched of revisions.filter(({ revision }) => revision > this.#received)) {
-        const { revision, events, late } = watched;
+      for (const { revision, late, events, leases } of revisions) {
+        if (revision <= this.#received) continue;
         if (revision !== this.#received + 1)
           throw this.#gap(this.#received, `etcd went on with revision ${revision}`);
-        this.#waiting.push({ ...watched, late: late || revision <= openedAt, seenAt: clock.now() });
+        this.#waiting.push({
+          revision,
+          events,
+          leases,
+          late: late || revision <= openedAt,
+          seenAt: clock.now(),
+        });
         this.#waitingBytes += events.reduce((sum, event) => sum + event.length, 0);
         this.#received = revision;
       }
@@ -106,7 +112,12 @@ export class ChangeFeed {
     this.#changed.notify();
     const leases = await this.#lookUpLeases([...new Set(taken.flatMap((it) => it.leases))]);
     const now = clock.now();
-    const revisions = taken.map((it) => ({ ...it, ageMs: Math.floor(now - it.seenAt) }));
+    const revisions = taken.map(({ revision, late, events, seenAt }) => ({
+      revision,
+      late,
+      events,
+      ageMs: Math.floor(now - seenAt),
+    }));
     this.batch = encodeChanges({ incarnation: this.#incarnation, revisions, leases });
     const authRevision = this.#auth.revision;
     return { ok: true, after: last - taken.length, last, bytes: this.batch.length, authRevision };

@@ -8,6 +8,7 @@ import { interruption } from '../../../shared/runtime/signals.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { type BusChoice, locateBus } from '../../../shared/sdk/locate-bus.ts';
+import { allowForBuffers } from '../../../shared/service/heap.ts';
 import { createLogger } from '../../../shared/service/logger.ts';
 import { ServiceGroup } from '../../../shared/service/service-group.ts';
 import { readIdentity } from '../../agent/host/agent-folder.ts';
@@ -92,6 +93,7 @@ function checkCredentialsOwner(
 
 export async function runAgentCommand(flags: Flags): Promise<void> {
   const interrupted = interruption();
+  allowForBuffers();
   const logger = createLogger(flags);
   const credentials = flags.credentials ? await readCredentials(flags.credentials) : undefined;
   checkCredentialsOwner(flags.host, { credentials, file: flags.credentials });

@@ -60,9 +60,9 @@ function checkClaimAgainstMember(
   // The copy's member would have to be rebuilt, whereas the original may still bring the quorum back.
   if (claimed?.reason?.code === OUTDATED_COPY && quorumStatus(assessment).quorum !== 'held')
     return claimantIsOutdated(claim, cluster);
-  // Silence alone must not cost a host its name, and a claimant without the data would gain nothing.
-  if (member.health === 'unknown' && member.hasStarted && !hasData && report.agent !== holder.agent)
-    return holderUnobserved(claim, cluster);
+  // Silence alone must not cost a host its name. Once a person has revoked the holder, it is no longer silence alone.
+  const isUnobserved = member.health === 'unknown' && member.hasStarted && !holder.revoked;
+  if (isUnobserved && !hasData && report.agent !== holder.agent) return holderUnobserved(claim, cluster);
   return undefined;
 }
 

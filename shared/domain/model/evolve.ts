@@ -314,7 +314,8 @@ export function applyHostEvent(previous: Host | undefined, event: HostEvent, seq
     const formerAgents = [...(previous?.formerAgents ?? []), ...replaced];
     const first = { drained: false, registeredAtSeq: seq };
     const facts = { agent, address, ports, zone, spareFor };
-    return { ...first, ...previous, name, ...facts, forgotten: false, events, formerAgents };
+    const { revoked: _, ...kept } = previous ?? {};
+    return { ...first, ...kept, name, ...facts, forgotten: false, events, formerAgents };
   }
   if (!previous) return undefined;
   const kind = { 'host.drained': 'drain', 'host.undrained': 'undrain', 'host.forgotten': 'forget' }[

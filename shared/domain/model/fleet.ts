@@ -197,9 +197,13 @@ export class Fleet {
         return this.#applyHostEvent(reading.event);
       case 'later-host':
         return this.#applyLaterHostEvent(reading);
-      case 'access':
+      case 'access': {
+        const { type, role, name } = reading.event;
+        const host = type === 'access.revoked' && role === 'host' && this.hosts.get(name);
+        if (host) this.#storeHost({ ...host, revoked: true });
         this.files.noteAccess(reading.event, this.seq);
         return this.#noteAccess(reading.event);
+      }
       case 'audit':
         this.downloads.noteAudit(reading.event);
         this.files.noteAudit(reading.event, this.seq);

@@ -244,6 +244,8 @@ export interface Host extends HostFacts {
   drained: boolean;
   /** A forgotten host is kept only for its count of events. */
   forgotten: boolean;
+  /** A person has revoked its access since its agent registered. */
+  revoked?: boolean;
   events: number;
   /** The sequence number of its first entry. */
   registeredAtSeq: number;

@@ -39,7 +39,11 @@ async function findLastChanges(read: ReadChanges) {
 }
 
 /** Only the last version of a changed key is kept. With all of them, the database could be far over etcd's quota. */
-async function* mergeKeys(base: Items, read: ReadChanges, lastChanges: Map<string, LastChange>): Items {
+async function* mergeKeys(
+  base: AsyncIterable<Item[]>,
+  read: ReadChanges,
+  lastChanges: Map<string, LastChange>,
+): AsyncIterable<Item[]> {
   for await (const items of base)
     yield items.filter(({ value }) => !lastChanges.has(decodeKeyValue(value).key));
   for await (const { revisions } of read()) {
@@ -61,7 +65,7 @@ function leaseItem(id: string, ttl: number): Item {
 }
 
 /** Merges the items of small buckets. A later source replaces the keys of an earlier one. */
-async function* overlay(...sources: Items[]): Items {
+async function* overlay(...sources: Items[]): AsyncIterable<Item[]> {
   const merged = new Map<string, Item>();
   for (const source of sources)
     for await (const items of source) for (const item of items) merged.set(item.key.toString('hex'), item);
@@ -85,7 +89,7 @@ export async function replayChanges(
     key: Buffer.from(name),
     value: revisionKey(revision),
   }));
-  const edits = new Map<string, (items: Items) => Items>([
+  const edits = new Map<string, (items: AsyncIterable<Item[]>) => Items>([
     ['key', (items) => mergeKeys(items, read, lastChanges)],
     ['lease', (items) => overlay([fallbacks], items, [known])],
     ['meta', (items) => overlay(items, [marks])],
@@ -93,7 +97,7 @@ export async function replayChanges(
 
   const reader = await BoltReader.open(source);
   const writer = new BoltWriter(target, reader.pageBytes);
-  async function* walk(bucket: Buffer): Items {
+  async function* walk(bucket: Buffer): AsyncIterable<Item[]> {
     for await (const items of reader.walk(bucket)) {
       signal.throwIfAborted();
       yield items;

@@ -212,11 +212,10 @@ test('the bucket and one key, kept from before a rotation, bring back the server
       .replace('/var/lib/quorate-server', dir);
   await outputOf(sh(page('restore-server')));
   await copyFile(join(dir, 'secret'), fresh.secretFile);
+  const { setup } = await startWithTool(fresh, ['x', 'y', 'z'], ...s3.flags);
   // One new machine takes the name of a lost one.
-  await fresh.startServer(...s3.flags);
-  await fresh.grant('d', 'host', { rotate: true });
-  await fresh.services.get('server').stop('SIGTERM');
-  await startWithTool(fresh, ['x', 'y', 'z', 'd'], ...s3.flags);
+  await succeeds(fresh, 'access', 'revoke', 'd');
+  await fresh.startAgents(['d'], setup);
   await outputOf(sh(page('restore-clusters')));
 
   const [prod, restoredQueue] = [await whenSaving(fresh, 'prod'), await whenSaving(fresh, 'queue')];
