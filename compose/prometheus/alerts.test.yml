@@ -105,6 +105,25 @@ tests:
           - { labels: '{alertname="QuorateSnapshotOverdue", severity="warning", cluster="old"}', value: 1 }
           - { labels: '{alertname="QuorateClusterWarning", severity="warning", cluster="cut"}', value: 1 }
 
+  - name: a backup that is not proven, and changes that are not saved
+    interval: 5m
+    input_series:
+      - { series: 'up{job="quorate", instance="s1"}', values: 1x40 }
+      - { series: 'quorate_snapshot_interval_seconds{instance="s1", cluster="fine"}', values: 3600x40 }
+      - { series: 'quorate_snapshot_proven_age_seconds{instance="s1", cluster="fine"}', values: 90000x40 }
+      - { series: 'quorate_changes_saved{instance="s1", cluster="fine"}', values: 1x28 0 1x10 }
+      - { series: 'quorate_snapshot_interval_seconds{instance="s1", cluster="stale"}', values: 3600x40 }
+      - { series: 'quorate_snapshot_proven_age_seconds{instance="s1", cluster="stale"}', values: 200000x40 }
+      - { series: 'quorate_snapshot_interval_seconds{instance="s1", cluster="never"}', values: 3600x40 }
+      - { series: 'quorate_changes_saved{instance="s1", cluster="never"}', values: 0x40 }
+    promql_expr_test:
+      - expr: sum by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 149m
+        exp_samples:
+          - { labels: '{alertname="QuorateBackupUnproven", cluster="stale"}', value: 1 }
+          - { labels: '{alertname="QuorateBackupUnproven", cluster="never"}', value: 1 }
+          - { labels: '{alertname="QuorateChangesNotSaved", cluster="never"}', value: 1 }
+
   - name: a held replacement raises one alert, even while what holds it changes
     interval: 1m
     input_series:

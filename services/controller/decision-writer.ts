@@ -20,7 +20,7 @@ import { agentSilent } from '../../shared/reasons/hosts.ts';
 import type { Random } from '../../shared/runtime/random.ts';
 import type { StateCache } from '../../shared/state/state-cache.ts';
 import type { SnapshotStore } from './snapshots/store.ts';
-import type { Task } from './snapshots/tasks.ts';
+import type { Task } from './snapshots/task.ts';
 
 /** Gives the controller the state to decide from, makes all its appends to the log, and asks agents for checks. */
 export class DecisionWriter {

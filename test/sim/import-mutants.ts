@@ -10,10 +10,12 @@ const withImports = (change: (real: Imports, host: SimHost) => Partial<Imports>)
   machine: (real, host) => ({ ...real, imports: { ...real.imports, ...change(real.imports, host) } }),
 });
 
-/** The old etcd is stopped, but its supervisor still wants it. */
+/** The old etcd is stopped, but its supervisor wants it again once the agent has started its own. */
 export const onlyKillsTheProcess = withImports((real, host) => ({
   stopOld: (assignment) =>
-    real.stopOld(assignment).then(() => void Object.assign(host.old, { hasLetGo: false })),
+    real
+      .stopOld(assignment)
+      .then(() => void host.network.time.after(200, () => Object.assign(host.old, { hasLetGo: false }))),
 }));
 
 /** The agent gets a copy of the data from before the last writes, and not a link to it. */

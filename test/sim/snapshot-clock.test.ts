@@ -33,7 +33,7 @@ function tools({ world, operator }: ScenarioContext) {
 
 async function onCluster(script: (context: ScenarioContext & ReturnType<typeof tools>) => Promise<unknown>) {
   const { violations } = await defineScenario(['a'], async (context) => {
-    await context.complete('form', { hosts: ['a'], tls: 'off' });
+    await context.complete('form', { hosts: ['a'], tls: 'off', policy: { continuousBackup: false } });
     await script({ ...context, ...tools(context) });
   })();
   expect(violations).toEqual([]);
@@ -66,9 +66,10 @@ test.for(STEPS)('the schedule keeps its pace, and retention the newest, through 
       expect((await view()).warnings.filter(({ code }) => code.startsWith('snapshot'))).toEqual([]);
       await world.run(38_500);
       expect(taken.length - before).toBeOneOf([3, 4, 5]);
-      await world.run(10_000, () => world.storage.of('x').length === 2);
+      await world.run(10_000, () => world.storage.of('x').length <= 3);
       // No day has passed, so there is no daily snapshot to keep.
-      expect(await listed()).toEqual(taken.slice(-2).reverse());
+      const proven = (await view()).snapshots.proven.id;
+      expect(await listed()).toEqual([...new Set([...taken.slice(-2).reverse(), proven])]);
     }
   }),
 );

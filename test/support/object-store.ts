@@ -69,9 +69,11 @@ export async function startObjectStore(site: Site, prefix = 'site/one') {
     responseChecksumValidation: 'WHEN_REQUIRED',
   });
   await until('the bucket exists', () => client.createBucket({ Bucket: BUCKET }));
-  await until('the bucket takes objects', () =>
-    client.putObject({ Bucket: BUCKET, Key: 'other/file', Body: Buffer.alloc(100_000) }),
-  );
+  // SeaweedFS acknowledges its first object at once, and holds the second until it has been up for 15 seconds.
+  for (const Key of ['other/one', 'other/two'])
+    await until('the bucket takes objects', () =>
+      client.putObject({ Bucket: BUCKET, Key, Body: Buffer.alloc(1000) }),
+    );
 
   let fault: Fault | undefined;
   const requests: string[] = [];

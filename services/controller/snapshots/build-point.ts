@@ -5,7 +5,7 @@ import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
 import { SnapshotAnswer } from '../../../shared/contracts/transfer.ts';
 import type { ClusterCommand } from '../../../shared/operations/index.ts';
 import { replaying } from '../../../shared/reasons/changes.ts';
-import type { Task } from './tasks.ts';
+import type { Task } from './task.ts';
 
 /**
  * Returns the snapshot of the point in time that a command starts from. While that is being built, this throws

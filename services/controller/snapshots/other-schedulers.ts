@@ -11,7 +11,8 @@ import { frameChunk } from '../../../shared/transfer/chunks.ts';
 import type { SnapshotDeps } from './deps.ts';
 import type { ShardOwnership } from './shard-ownership.ts';
 import { type FolderAccess, toReason } from './store.ts';
-import { Task, type Tasks } from './tasks.ts';
+import { Task } from './task.ts';
+import type { Tasks } from './tasks.ts';
 
 const Request = z.discriminatedUnion('do', [
   z.object({ do: z.literal('task'), task: Task }),

@@ -12,7 +12,8 @@ import { OtherSchedulers } from './other-schedulers.ts';
 import { serveSnapshotRequests } from './serve-requests.ts';
 import { ShardOwnership } from './shard-ownership.ts';
 import { toReason } from './store.ts';
-import { type Task, Tasks } from './tasks.ts';
+import type { Task } from './task.ts';
+import { Tasks } from './tasks.ts';
 
 /** How much work one scheduler runs at a time. `all` is higher, so that scheduled snapshots never block orders. */
 const AT_ONCE = { scheduled: 2, all: 4, hooks: 2, verifications: 1 };

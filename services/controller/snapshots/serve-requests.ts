@@ -21,7 +21,7 @@ import { frameChunk } from '../../../shared/transfer/chunks.ts';
 import type { SnapshotDeps } from './deps.ts';
 import { DownloadLog } from './download-log.ts';
 import { toReason } from './store.ts';
-import { Task } from './tasks.ts';
+import { Task } from './task.ts';
 import { Uploads } from './uploads.ts';
 
 const QUEUE = 'keepers';

@@ -1,15 +1,7 @@
-import * as z from 'zod';
 import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
-import { StoredName } from '../../../shared/contracts/names.ts';
 import { isProven, type Snapshot, unknownSnapshot } from '../../../shared/contracts/snapshots.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import {
-  BuildRequest,
-  DeleteRequest,
-  RangesRequest,
-  TRANSFER,
-  VerifyRequest,
-} from '../../../shared/contracts/transfer.ts';
+import { TRANSFER } from '../../../shared/contracts/transfer.ts';
 import { seedsInUse } from '../../../shared/domain/access/seeds.ts';
 import { findBases, selectUnreachable } from '../../../shared/domain/model/restore-points.ts';
 import { chooseSnapshot, newestFirst } from '../../../shared/domain/model/snapshot-order.ts';
@@ -23,22 +15,11 @@ import { retryOnConflict } from '../settle.ts';
 import { buildSnapshot, surveyBackups } from './changes/build.ts';
 import type { ClusterSnapshots } from './cluster-snapshots.ts';
 import type { SnapshotDeps } from './deps.ts';
+import type { Task } from './task.ts';
 import { TestRestore } from './verify.ts';
 
 const PENDING_POLL_MS = 250;
 
-const task = <V extends string, S extends z.ZodType>(verb: V, request: S) =>
-  z.object({ verb: z.literal(verb), cluster: StoredName, request, by: z.string() });
-
-/** A request that the scheduler of its cluster carries out, since only that one has the changes that are not yet sent. */
-export const Task = z.discriminatedUnion('verb', [
-  task('ranges', RangesRequest),
-  task('verify', VerifyRequest),
-  task('delete', DeleteRequest),
-  /** `storeAs` is the name of a new cluster that is to be a copy. */
-  task('build', BuildRequest).extend({ storeAs: StoredName.optional() }),
-]);
-export type Task = z.infer<typeof Task>;
 type TaskOf<V> = Extract<Task, { verb: V }>;
 
 interface Result {

@@ -40,7 +40,7 @@ export const ROLLOUTS_REASONS = {
 
 export const RESTORES_REASONS = {
   title: 'Restores and recoveries',
-  intro: 'See [Backup and recovery](recovery.md).',
+  intro: 'See [Recovery](recovery.md).',
   codes: {
     'restore-tool-missing':
       'A host has no `etcdutl` or `etcdctl` [that suits its etcd](recovery.md#the-revision). A restore is refused, and `doctor` notes it beforehand.',

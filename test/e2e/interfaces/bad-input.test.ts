@@ -101,7 +101,7 @@ test('a name that would change the subject never reaches the bus', async ({ site
 });
 
 test('junk on event subjects changes no view and stops no service, then or on replay', async ({ site }) => {
-  await site.form('prod', ['a']);
+  await site.form('prod', ['a'], { policy: { continuousBackup: false } });
   await until('the controller has nothing left to record', async () =>
     (await site.events('prod')).some((event) => event.health === 'healthy'),
   );

@@ -47,10 +47,14 @@ export function judgeSnapshots(world: World, damage: Damage) {
 const owedChanges = new WeakMap<object, number>();
 
 /** Returns why a cluster that has come to rest could not be restored to what it held then, if so. */
-export function checkChangesSaved(world: World, { name, incarnation, clusterId, snapshots }: ClusterView) {
+export function checkChangesSaved(
+  world: World,
+  { name, incarnation, clusterId, snapshots, autopilot }: ClusterView,
+) {
   const { data } = world.network.groups.get(clusterId);
   if (!owedChanges.has(data)) owedChanges.set(data, data.revision);
-  if (snapshots.schedule.everyMs === 0) return undefined;
+  const isWanted = snapshots.schedule.everyMs > 0 && autopilot.policy.continuousBackup;
+  if (!isWanted || world.storage.roomBytes < Infinity) return undefined;
   const bases = world.storage.of(name).filter((it) => it.incarnation === incarnation);
   let reached = Math.max(...bases.map(({ lastRevision }) => lastRevision));
   for (const { first, last } of world.storage.segments

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { abortable } from '../../../shared/runtime/abort.ts';
 import { connect, type EtcdOptions } from '../../../shared/sdk/index.ts';
 import { Network } from '../../support/network.ts';
+import { type ObjectStore, startObjectStore } from '../../support/object-store.ts';
 import { type Child, kill } from '../../support/process.ts';
 import { programs, type Site } from '../../support/site.ts';
 import { Clocks } from './clocks.ts';
@@ -52,6 +53,8 @@ export class Testbed {
   readonly clocks: Clocks;
   readonly disks = new Disks();
   network: Network;
+  /** The bucket that both parts of the control plane use. They share no folder. */
+  store: ObjectStore;
   /** The TLS credentials of etcd's clients, once the cluster is formed. */
   credentials: EtcdOptions['credentials'];
   /** Every run of every service, oldest first. */
@@ -76,6 +79,7 @@ export class Testbed {
       ...HOSTS.flatMap((host) => [site.agentDir(host), this.dataDisk(host)]),
     ])
       await this.disks.add(point);
+    this.store = await abortable(startObjectStore(site), this.#signal);
     site.secured = true;
     await this.start('server');
     site.quorate = await connect({ nats: site.natsUrl, credentials: site.credentials('operator') });
@@ -121,7 +125,7 @@ export class Testbed {
       const setup = { env, etcdBin: versions.first.etcd, args: ['--etcd-bin', versions.next.etcd] };
       return site.launchAgent(name, this.network.setup(name, setup)).printed(`agent of ${name} started`);
     }
-    const shared = ['--secret-file', site.secretFile, '--snapshot-dir', site.snapshotDir, '--http', 'off'];
+    const shared = ['--secret-file', site.secretFile, ...this.store.flags, '--http', 'off'];
     const own = [
       '--dir',
       this.serverDisk,
@@ -173,7 +177,8 @@ export class Testbed {
   etcds() {
     return processes().flatMap(({ pid, commandLine }) => {
       const host = HOSTS.find((it) => commandLine.includes(` --data-dir=${this.site.agentDir(it)}/`));
-      return host ? { host, pid } : [];
+      // A scratch etcd is no member. One that is left at the end is still found.
+      return host && !commandLine.includes('/restoring-') ? { host, pid } : [];
     });
   }
 

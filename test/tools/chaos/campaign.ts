@@ -103,6 +103,7 @@ async function runRound(
 
   if (!check.released) {
     await arena.renewCredentials();
+    check.owedAtPoint = Object.keys(check.acknowledged);
     check.snapshots = await withDeadline(context, 'saving a snapshot', trySnapshots(context));
   }
   await abortable(

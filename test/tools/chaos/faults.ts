@@ -1,6 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Dice } from '../../sim/fakes/dice.ts';
 import type { CutKind } from '../../support/network.ts';
+import { OUTAGES } from '../../support/object-store.ts';
 import { kill } from '../../support/process.ts';
 import { HOSTS, PARTS, type Testbed } from './arena.ts';
 import type { Run } from './run.ts';
@@ -81,6 +82,13 @@ function controlPlaneFaults(arena: Testbed): Fault[] {
           { ...bus, kind: 'kill -9 nats-server', begin: signalBus('SIGKILL') },
           { ...bus, kind: 'SIGSTOP nats-server', begin: signalBus('SIGSTOP'), end: signalBus('SIGCONT') },
         ]),
+    ...Object.entries(OUTAGES).map(([how, outage]) => ({
+      kind: `store ${how}`,
+      target: '',
+      holds: ['store'],
+      begin: () => arena.store.inject(outage),
+      end: () => arena.store.inject(),
+    })),
     ...clockFaults(arena, PARTS, 'server clock', ''),
     ...clockFaults(arena, [...PARTS, ...HOSTS], 'all clocks', ''),
     diskFault(arena, arena.serverDisk, {

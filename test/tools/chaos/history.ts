@@ -50,7 +50,9 @@ export interface Check extends SettledState {
   /** The version that this round has upgraded the cluster to. */
   version?: string;
   /** A snapshot that was saved for this check, and the one that was given as the newest straight afterwards. */
-  snapshots?: { saved: Snapshot; newest: Snapshot };
+  snapshots?: { saved: Snapshot; newest: Snapshot; keysAtPoint: string[] };
+  /** The writes that were owed before the last saved change was made into a snapshot, whose keys are `keysAtPoint`. */
+  owedAtPoint?: string[];
   /**
    * Every write that was acknowledged before the first member was read, except those that a restore undid or a recovery
    * could not have kept.

@@ -1,12 +1,16 @@
+import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Etcd3 } from 'etcd3';
 import { hasCode } from '../../../shared/contracts/errors.ts';
+import { decodeKeyValue } from '../../../shared/etcd/changes.ts';
+import { BoltReader } from '../../../shared/etcd/storage/bolt.ts';
 import { abortable } from '../../../shared/runtime/abort.ts';
+import { withFile } from '../../../shared/runtime/files.ts';
 import { parseMemberList } from '../../support/member-list.ts';
 import { until } from '../../support/until.ts';
 import { etcdClient } from '../../support/writer.ts';
 import { CLUSTER, type Testbed } from './arena.ts';
-import type { MemberObservation, SettledState } from './history.ts';
+import type { Check, MemberObservation, SettledState } from './history.ts';
 import { judgeSettled } from './judges.ts';
 import type { Run } from './run.ts';
 
@@ -62,10 +66,40 @@ export const readKeys = (arena: Testbed, host: string, serializable: boolean) =>
     return new Set(Object.keys(values));
   });
 
-export async function trySnapshots({ arena, signal }: Run) {
+/** Lists the keys in a snapshot file. The campaign's clients delete none. */
+const readKeysInFile = (path: string) =>
+  withFile(path, async (file) => {
+    const database = await BoltReader.open(file);
+    const keys: string[] = [];
+    for await (const items of database.walk(await database.bucket('key')))
+      keys.push(...items.map(({ value }) => decodeKeyValue(value).key));
+    return keys;
+  });
+
+/** Builds the last saved point and verifies it, and then saves a snapshot. Each may first have to outwait an outage. */
+export async function trySnapshots({ arena, signal }: Run): Promise<Check['snapshots']> {
   const { snapshots } = arena.site.quorate;
+  const file = join(arena.site.dir, 'point.db');
+  const isCaughtUp = async () => {
+    const { warnings, snapshots } = await arena.site.quorate.cluster(CLUSTER, { signal });
+    return (
+      snapshots.changes === 'saving' &&
+      !warnings.some(({ code }) => /^(snapshot|changes|server-backup)/.test(code))
+    );
+  };
+  await abortable(
+    until('changes are being saved, and the bucket has caught up', isCaughtUp, 120_000),
+    signal,
+  );
+  const { id } = await snapshots.build(CLUSTER, { toRevision: 'latest' }, { signal });
+  await snapshots.verify(CLUSTER, { id, signal });
+  await snapshots.get(CLUSTER, file, { id, signal, overwrite: true });
   const saved = await snapshots.save(CLUSTER, { signal });
-  return { saved, newest: await snapshots.find(CLUSTER, undefined, { signal }) };
+  return {
+    saved,
+    newest: await snapshots.find(CLUSTER, undefined, { signal }),
+    keysAtPoint: await readKeysInFile(file),
+  };
 }
 
 async function listMembers({ network }: Testbed, host: string) {

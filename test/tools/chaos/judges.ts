@@ -113,15 +113,30 @@ function newestIsNewest({ snapshots }: Check) {
   return [`snapshot ${newest.id} is given as the newest, and holds less than ${saved.id}`];
 }
 
+function changesSaved({ snapshots, owedAtPoint = [] }: Check) {
+  const saved = new Set(snapshots?.keysAtPoint);
+  const missing = owedAtPoint.filter((key) => !saved.has(key));
+  return missing.length > 0
+    ? [`the saved changes lack ${missing.length} acknowledged writes, such as ${missing[0]}`]
+    : [];
+}
+
 /** Runs the judges whose complaints may still go away with time. */
 export const judgeSettled = (calm: SettledState) =>
   [recovered, operationsEnded, servicesLasted, oneEtcdEach, releasedRunOn].flatMap((judge) => judge(calm));
 
 export const judgeCheck = (check: Check) => [
   ...judgeSettled(check),
-  ...[sameCluster, enoughEvidence, writesKept, hashesAgree, listsMatchView, upgraded, newestIsNewest].flatMap(
-    (judge) => judge(check),
-  ),
+  ...[
+    sameCluster,
+    enoughEvidence,
+    writesKept,
+    hashesAgree,
+    listsMatchView,
+    upgraded,
+    newestIsNewest,
+    changesSaved,
+  ].flatMap((judge) => judge(check)),
 ];
 
 export const judgeLeftovers = ({ processes, namespaces, folders }: Leftovers) =>

@@ -127,13 +127,21 @@ export class Operator {
     }
   }
 
-  /** Saves a snapshot and asks for it to be restored. Returns the operation's record, whose outcome is set later. */
-  async beginRestore() {
-    const { signal } = this.#run;
-    const { id } = await this.#quorate.snapshots.save(CLUSTER, { signal });
-    const { view } = await this.#look();
-    const body = { snapshot: id, confirm: view.incarnation, acceptRewind: true };
-    return this.#send({ ...onCluster('restore', 'restore', body), text: `restore ${id}` });
+  /**
+   * Asks for a restore of all that has been written so far: by turns of a point in time, and of a new snapshot. Returns a
+   * function that sends the command until it is accepted, so that the point is built under faults too.
+   */
+  async prepareRestore() {
+    const { signal, history } = this.#run;
+    const { incarnation } = await this.until(({ snapshots }) => snapshots.changes === 'saving');
+    const from =
+      history.operations.filter(({ kind, outcome }) => kind === 'restore' && outcome !== 'refused').length %
+        2 ===
+      0
+        ? { toRevision: (await this.#quorate.snapshots.ranges(CLUSTER, { signal }))[0].to.revision }
+        : { snapshot: (await this.#quorate.snapshots.save(CLUSTER, { signal })).id };
+    const command = onCluster('restore', 'restore', { ...from, confirm: incarnation, acceptRewind: true });
+    return () => this.#insist(() => ({ ...command, text: `restore ${Object.entries(from)[0].join(' ')}` }));
   }
 
   beginUpgrade(to: string) {

@@ -3,7 +3,7 @@ import type { Dice } from '../../sim/fakes/dice.ts';
 import { CLUSTER, HOSTS } from './arena.ts';
 import type { Clients } from './clients.ts';
 import type { Fault } from './faults.ts';
-import type { Check } from './history.ts';
+import type { Check, OperationRecord } from './history.ts';
 import { readKeys } from './inspect.ts';
 import type { Operator } from './operator.ts';
 import type { Run } from './run.ts';
@@ -28,18 +28,29 @@ export interface Round {
   expects?(): Pick<Check, 'replaced' | 'version' | 'released'>;
 }
 
-/** Begins a restore. Its snapshot must hold every write that has been acknowledged so far. */
-async function restore({ operator, clients, abort }: RoundContext): Promise<Round> {
+/** Restores the cluster to the beginning of the round, which must hold every write that was acknowledged until then. */
+async function restore({ operator, clients, dice, signal }: RoundContext): Promise<Round> {
   clients.demand(await clients.collect());
-  const record = await operator.beginRestore();
-  async function resumeCounting() {
+  const begin = await operator.prepareRestore();
+  let isDone = false;
+  async function restoreAndResumeCounting(record: OperationRecord) {
     await operator.ending(record);
+    isDone = record.outcome === 'done';
     // It is unknown which of these writes came before the cut-over, since old members serve until they learn of it.
     const keys = await clients.collect();
-    if (record.outcome !== 'done') clients.demand(keys);
+    if (!isDone) clients.demand(keys);
   }
-  const counting = resumeCounting().catch(abort);
-  return { finish: () => counting, expects: () => ({ replaced: record.outcome === 'done' }) };
+  let counting: Promise<void>;
+  return {
+    async work(storming) {
+      await delay(dice.between(200, 1000), undefined, { signal });
+      counting = restoreAndResumeCounting(await begin());
+      counting.catch(Boolean);
+      await operator.workWhile(storming);
+    },
+    finish: () => counting,
+    expects: () => ({ replaced: isDone }),
+  };
 }
 
 async function upgrade({ arena, operator }: RoundContext): Promise<Round> {

@@ -35,4 +35,8 @@ export async function recordAccess(bus: Bus, runtime: Runtime) {
     ...{ type: 'set-aside.deletion-ordered', name: 'prod', host: 'b', member: random.id(), bytes: 4096 },
   };
   await bus.log.appendOnce(subjects.auditEvent('prod'), deletion);
+  await bus.log.appendOnce(subjects.auditEvent('gone'), {
+    ...{ v: LOG_VERSION, id: random.id(), at: clock.wall().toISOString(), by },
+    ...{ type: 'snapshot.deleted', name: 'gone', snapshot: 'old' },
+  });
 }

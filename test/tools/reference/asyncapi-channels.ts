@@ -35,15 +35,21 @@ import {
 } from '../../../shared/contracts/set-aside.ts';
 import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
 import {
+  BuildRequest,
   CHUNK_MARK,
+  DeleteRequest,
   Done,
   Listed,
   ListRequest,
+  RangesAnswer,
+  RangesRequest,
   ReadRequest,
+  SnapshotAnswer,
   TRANSFER,
   UploadBegun,
   UploadEnded,
   UploadRequest,
+  VerifyRequest,
 } from '../../../shared/contracts/transfer.ts';
 import { ClusterView, Exposure, HostView, OperationView } from '../../../shared/contracts/views.ts';
 import type { CommandDefinition } from '../../../shared/operations/command-definition.ts';
@@ -251,6 +257,34 @@ export const CHANNELS: Record<string, Channel[]> = {
       'Stored snapshots, newest first, a page at a time',
       ListRequest,
       Listed,
+    ),
+    request(
+      'snapshot-ranges',
+      subjects.snapshotRequest('{cluster}', 'ranges'),
+      'The ranges that can be restored, newest first',
+      RangesRequest,
+      RangesAnswer,
+    ),
+    request(
+      'snapshot-build',
+      subjects.snapshotRequest('{cluster}', 'build'),
+      'Store a snapshot of a point in time',
+      BuildRequest,
+      SnapshotAnswer,
+    ),
+    request(
+      'snapshot-verify',
+      subjects.snapshotRequest('{cluster}', 'verify'),
+      'Restore a snapshot into a scratch etcd',
+      VerifyRequest,
+      SnapshotAnswer,
+    ),
+    request(
+      'snapshot-delete',
+      subjects.snapshotRequest('{cluster}', 'delete'),
+      'Delete a snapshot',
+      DeleteRequest,
+      SnapshotAnswer,
     ),
     request(
       'snapshot-read',

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { chooseSource } from '../../../services/controller/snapshots/take.ts';
+import { chooseSource } from '../../../services/controller/snapshots/sources.ts';
 import { Scene } from '../../support/scene.ts';
 
 const hostAfter = (scene: Scene, failures: number) =>

@@ -28,7 +28,7 @@ function flagsOf(name: string, args: string[], env = {}) {
   return service.parent.parse([name, ...args], { from: 'user' }) && service.opts();
 }
 
-const CANDIDATES = ['one', 'two', '3000-3001', '3002-3003', '1', '3'];
+const CANDIDATES = ['one', 'two', '3000-3001', '3002-3003', '1', '3', 's3://one', 's3://two'];
 
 function accepts(option, text: string) {
   try {

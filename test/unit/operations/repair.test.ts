@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { chooseSource } from '../../../services/controller/snapshots/take.ts';
+import { chooseSource } from '../../../services/controller/snapshots/sources.ts';
 import { findMismatches } from '../../../shared/domain/health/integrity.ts';
 import { clusterView } from '../../../shared/domain/views/cluster.ts';
 import { forAll } from '../../support/property.ts';

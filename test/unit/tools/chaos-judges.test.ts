@@ -37,7 +37,9 @@ const goodCheck = () =>
     snapshots: {
       saved: { id: 's1', incarnation: 'i', revision: 3 },
       newest: { id: 's2', incarnation: 'i', revision: 4 },
+      keysAtPoint: ['saved'],
     },
+    owedAtPoint: ['saved'],
     testimonies: HOSTS.map((host) => ({
       host,
       // A write that timed out may have taken effect all the same.
@@ -126,6 +128,7 @@ const DAMAGE: Harm[] = [
     (it) => Object.assign(it.testimonies[1], { version: '3.4.9' }),
     'b runs etcd 3.4.9',
   ],
+  ['a write that the saved changes lack', (it) => it.owedAtPoint.push('lost'), 'the saved changes lack 1'],
   [
     'an older snapshot as the newest',
     (it) => Object.assign(it.snapshots.newest, { revision: 2 }),
