@@ -17,6 +17,12 @@ export const changesGap = (after: number, why: string): Reason => ({
   hint: 'Quorate takes a new base snapshot, and saves the changes after that.',
 });
 
+export const revisionWentBack = (saved: number, current: number): Reason => ({
+  code: 'revision-went-back',
+  message: `etcd is at revision ${current}, and its changes have been saved up to ${saved}, so it has lost writes`,
+  hint: 'Saving goes on after a restore. To get those writes back, use --to-revision latest. To keep the present data, save a snapshot and restore that.',
+});
+
 export const changesUnread = (host: string, why: string): Reason => ({
   code: 'changes-unread',
   host,

@@ -1,8 +1,9 @@
 import { CHANGES, type FeedBatch } from '../../../shared/contracts/changes.ts';
 import { errorMessage, QuorateError } from '../../../shared/contracts/errors.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
 import { encodeChanges, type Lease } from '../../../shared/etcd/changes.ts';
 import { type Endpoint, EtcdError, isCompacted, orError, type Watched } from '../../../shared/etcd/client.ts';
-import { changesGap } from '../../../shared/reasons/changes.ts';
+import { changesGap, revisionWentBack } from '../../../shared/reasons/changes.ts';
 import { childController } from '../../../shared/runtime/abort.ts';
 import { mapInOrder } from '../../../shared/runtime/map-in-order.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
@@ -25,10 +26,12 @@ export class ChangeFeed {
   readonly #incarnation: string;
   readonly #ending: AbortController;
   readonly #changed: Notifier;
-  readonly #start: Promise<number>;
+  readonly #opened: Promise<void>;
   readonly #waiting: (Watched & { seenAt: number })[] = [];
   #waitingBytes = 0;
   #received = 0;
+  /** A feed with nothing to catch up on answers its first call at once, so that the server knows that it works. */
+  #answersAtOnce = false;
   #handedOverAt = -Infinity;
   #auth: { revision: number | undefined; checkedAt: number } = { revision: undefined, checkedAt: -Infinity };
   #failure: { error: unknown } | undefined;
@@ -39,23 +42,26 @@ export class ChangeFeed {
     this.#incarnation = incarnation;
     this.#ending = childController(deps.signal);
     this.#changed = new Notifier(deps.clock);
-    this.#start = this.#open(after);
+    this.#opened = this.#open(after);
   }
 
-  async #open(after: number | undefined): Promise<number> {
+  async #open(after: number | undefined): Promise<void> {
+    const { signal } = this.#ending;
     const current = await readCurrentRevision(this.#deps, this.#own);
     const start = after ?? current;
-    if (current < start) throw this.#gap(start, `the cluster is only at revision ${current}`);
+    if (current < start) throw new QuorateError(revisionWentBack(start, current));
     if (current - start > CHANGES.backlogRevisions)
       throw this.#gap(start, `${current - start} revisions have been written since`);
     this.#received = start;
+    this.#answersAtOnce = current === start;
     this.#watch(current).catch((error) => {
       this.#failure = {
         error: isCompacted(error) ? this.#gap(this.#received, 'etcd has compacted them') : error,
       };
       this.#changed.notify();
     });
-    return start;
+    // The first notification says that etcd has accepted or refused the watch.
+    await this.#changed.listen()(TIMING.callTimeoutMs, signal);
   }
 
   #gap = (after: number, why: string) => new QuorateError(changesGap(after, why));
@@ -95,12 +101,12 @@ export class ChangeFeed {
   async next(): Promise<FeedBatch> {
     const { clock } = this.#deps;
     const { signal } = this.#ending;
-    await this.#start;
-    // The first answer comes at once, so that the server learns where the feed starts.
-    if (this.#handedOverAt > -Infinity && (await this.#awaitChanges())) {
+    await this.#opened;
+    if (!this.#answersAtOnce && (await this.#awaitChanges())) {
       const leftMs = this.#handedOverAt + CHANGES.batchMs - clock.now();
       await this.#changed.until(() => this.#isFull() || this.#failure !== undefined, leftMs, signal);
     }
+    this.#answersAtOnce = false;
     signal.throwIfAborted();
     if (this.#failure && this.#waiting.length === 0) throw this.#failure.error;
     void this.#checkAuth();

@@ -1,6 +1,6 @@
 import type { Message } from '../../../shared/bus/bus.ts';
 import { FeedRequest } from '../../../shared/contracts/changes.ts';
-import { errorMessage, hasCode, QuorateError, refuse } from '../../../shared/contracts/errors.ts';
+import { errorMessage, QuorateError, refuse } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TRANSFER } from '../../../shared/contracts/transfer.ts';
@@ -56,8 +56,7 @@ export function serveChanges(deps: AgentDeps, boot: string, findMember: FindMemb
 
   function toRefusal(error: unknown) {
     if (error instanceof EtcdError && error.reason) return refuse(error.reason);
-    const isWorded = hasCode(error, 'changes-gap') || hasCode(error, 'changes-unread');
-    return refuse((isWorded ? error : failed(errorMessage(error))).toJSON());
+    return refuse((error instanceof QuorateError ? error : failed(errorMessage(error))).toJSON());
   }
 
   const unsubscribe = bus.subscribe(

@@ -65,6 +65,8 @@ export const CHANGES_REASONS = {
       'An agent could not give its member’s changes. Quorate tries again, also on other members.',
     'changes-gap':
       'etcd no longer has some changes, or they are too many to catch up on. Quorate takes a new base snapshot.',
+    'revision-went-back':
+      'etcd is behind its own saved changes, as after a power cut with `unsafe-no-fsync`. Saving stops until a restore.',
     'changes-damaged':
       'A piece of the saved changes is damaged or gone. The points before it can still be restored.',
     'point-not-restorable': 'The revision or the time lies outside the ranges that `snapshot list` shows.',

@@ -1,14 +1,19 @@
 // Sites that still have parts of release 0.1.0, which is built from the history of this checkout.
 
+import { existsSync } from 'node:fs';
 import { readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import manifest from '../../../package.json' with { type: 'json' };
 import { ALL_CAPABILITIES } from '../../../shared/contracts/capabilities.ts';
+import { outputOf } from '../../support/docs.ts';
 import { etcd35 } from '../../support/etcd-versions.ts';
 import { checkFirstRelease, firstRelease } from '../../support/first-release.ts';
 import { findWarning, isWhole } from '../../support/health.ts';
 import { C, expectSettled, succeeds, writeThroughout } from '../../support/membership.ts';
+import { startObjectStore } from '../../support/object-store.ts';
+import { contentsOf, whenSaving, write } from '../../support/points.ts';
+import { startWithTool } from '../../support/restoring.ts';
 import { CLI, programs, type Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
@@ -85,6 +90,33 @@ test.concurrent('a running site is upgraded, server first, and no etcd restarts'
   expect(await site.quorate.hosts()).toMatchObject(hosts.map(() => upgraded));
   await expectSettled(site, [...'abc'], writer);
   expect(await pidsOf('abc')).toEqual(pids);
+});
+
+test.concurrent('a snapshot that it stored is proven, moved to a bucket and restored from there', async ({
+  site,
+  skip,
+}) => {
+  skip(!old, objection);
+  const s3 = await startObjectStore(site);
+  site.serverCli = old;
+  const { setup } = await startWithTool(site, []);
+  await site.startAgents(['a'], { ...setup, cli: old });
+  const oldCli = (...args: string[]) => outputOf(site.spawn([process.execPath, old, ...args, '--json']));
+  const { endpoints } = JSON.parse(await oldCli('form', C, '--hosts', 'a', '--tls', 'off'));
+  await write(endpoints[0], 'key', 'old');
+  const { id } = JSON.parse(await oldCli('snapshot', 'save', C)).snapshot;
+  await write(endpoints[0], 'key', 'new');
+
+  await site.services.get('server').stop('SIGTERM');
+  site.serverCli = CLI;
+  await site.startServer(...s3.flags);
+  await upgradeAgent(site, 'a');
+  await whenSaving(site, C);
+  await until('the folder has it no longer', () => !existsSync(join(site.snapshotDir, C, `${id}.db`)));
+  await succeeds(site, 'snapshot', 'verify', C, id);
+  expect(JSON.parse(await oldCli('snapshot', 'list', C)).at(-1)).toMatchObject({ id });
+  await succeeds(site, 'restore', C, '--snapshot', id, '--yes');
+  expect(await contentsOf(endpoints[0])).toEqual({ key: 'old' });
 });
 
 test.concurrent('its agent renews certificates in time, and restores a snapshot with a cause that it does not know', async ({

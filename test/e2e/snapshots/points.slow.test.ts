@@ -1,6 +1,8 @@
 import { readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { example, outputOf, shellOn } from '../../support/docs.ts';
+import { etcd35 } from '../../support/etcd-versions.ts';
 import { succeeds } from '../../support/membership.ts';
 import { contentsOf, segmentFiles, whenSaving, withEtcd, write } from '../../support/points.ts';
 import { startWithTool } from '../../support/restoring.ts';
@@ -205,4 +207,15 @@ test.concurrent('a key whose lease was granted after the base expires, and a cha
   expect((await site.etcdctl(endpoints, 'user', 'list')).stdout).toBe('root\n');
   await whenSaving(site, 'prod');
   expect(await site.quorate.snapshots.verify('prod')).toMatchObject({ verification: { compared: true } });
+});
+
+test.concurrent('the manual’s example goes back to a revision', async ({ site }) => {
+  await site.startServer();
+  await site.startAgents(['a', 'd'], { etcdBin: (await etcd35()).etcd });
+  const { endpoints } = await site.form('prod', ['a']);
+  await whenSaving(site, 'prod');
+  const revision = await write(endpoints[0], 'key', 'good');
+  await write(endpoints[0], 'key', 'bad');
+  await outputOf((await shellOn(site))(example('docs/recovery.md', 'point'), { REVISION: `${revision}` }));
+  expect(await contentsOf(endpoints[0])).toEqual({ key: 'good' });
 });

@@ -7,6 +7,7 @@ import { redact } from '../../../shared/domain/access/redact.ts';
 import { checkMetricsPort } from '../../../shared/domain/engine/start-obstacles.ts';
 import { assess } from '../../../shared/domain/health/assess.ts';
 import { SETTABLE_FLAGS } from '../../../shared/etcd/flag-table.ts';
+import { spareFailed } from '../../../shared/operations/autopilot/reasons.ts';
 import { parseClusterCommand } from '../../../shared/operations/parse.ts';
 import { noSuchCluster } from '../../../shared/reasons/clusters.ts';
 import { claimantIsOutdated, holderUnobserved } from '../../../shared/reasons/name-claims.ts';
@@ -74,6 +75,7 @@ test('a reason loses the name of a neighbour at any depth, and keeps it for a re
   const claim = { host: 'a', address: '10.0.0.2', holderAddress: '10.0.0.1' };
   const reasons = [
     checkMetricsPort(member, member.placement.clientPort, assessment)[0],
+    spareFailed('a', checkMetricsPort(member, member.placement.clientPort, assessment)[0].message),
     noSuchCluster('team-x', ['prod']),
     holderUnobserved(claim, 'prod'),
     claimantIsOutdated(claim, 'prod'),

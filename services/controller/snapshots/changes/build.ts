@@ -178,7 +178,7 @@ export async function buildSnapshot(
   job.report(replaying(name, `it is reading snapshot ${base.id}`));
   const changedBytes = chain.reduce((sum, { bytes }) => sum + bytes, 0);
   const changes = () => readChanges(deps, name, recipe, job);
-  const draft = await store.begin(storeAs, base.bytes, `revision ${revision} of ${name}`, { urgent: true });
+  const draft = await store.begin(storeAs, base.bytes, `revision ${revision} of ${name}`);
   try {
     for await (const chunk of store.replay(name, {
       base,

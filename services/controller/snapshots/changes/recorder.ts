@@ -32,7 +32,7 @@ export class ChangeRecorder {
   sighting: Sighting | undefined;
   authRevision: number | undefined;
   storedBytes = 0;
-  /** Why changes are not being saved, and since when. There is no reason if no voter can give them. */
+  /** Why changes are not being saved, and since when. There is no reason while no voter has been asked. */
   failure: { reason: Reason | undefined; since: number } | undefined;
   readonly #name: string;
   readonly #deps: SnapshotDeps;
@@ -56,6 +56,7 @@ export class ChangeRecorder {
     this.#newestBase = newestBase;
     this.#onChange = onChange;
     this.#changed = new Notifier(deps.clock);
+    this.failure = { reason: undefined, since: deps.clock.now() };
   }
 
   /** Leaves a member that can no longer be relied on, if there is another. Alone, it may still hold the last changes. */
@@ -91,6 +92,8 @@ export class ChangeRecorder {
           [this.start, this.#last] = [undefined, undefined];
         }
         this.#fail(reason);
+        // Once etcd has passed that revision again, its changes would seem to follow the stored ones.
+        if (reason.code === 'revision-went-back') return;
         await this.#changed.listen()(backoffMs(BACKOFF, ++this.#failures, random), signal);
       }
     }
@@ -126,17 +129,12 @@ export class ChangeRecorder {
     const [feed, ending] = [random.id(), childController(signal)];
     this.#following = { source, ending };
     try {
-      for (let batches = 0; ; batches++) {
-        const stored = await this.#saveBatch(source, feed, ending.signal);
-        // A feed's first answer comes before etcd has accepted the watch.
-        if (batches > 0 || stored) this.#failures = 0;
-        if (
-          this.failure &&
-          (this.#failures === 0 || !this.failure.reason || this.failure.reason.code === 'changes-gap')
-        ) {
-          this.failure = undefined;
-          this.#onChange();
-        }
+      for (;;) {
+        await this.#saveBatch(source, feed, ending.signal);
+        this.#failures = 0;
+        if (!this.failure) continue;
+        this.failure = undefined;
+        this.#onChange();
       }
     } catch (error) {
       if (!ending.signal.aborted) throw error;
@@ -169,8 +167,7 @@ export class ChangeRecorder {
     return answer.value;
   }
 
-  /** Returns whether there were any changes. */
-  async #saveBatch(source: Source, feed: string, signal: AbortSignal): Promise<boolean> {
+  async #saveBatch(source: Source, feed: string, signal: AbortSignal): Promise<void> {
     const { store, clock } = this.#deps;
     const { incarnation } = this;
     const request: FeedRequest = { do: 'next', feed, member: source.member, after: this.#last };
@@ -192,7 +189,6 @@ export class ChangeRecorder {
     this.authRevision = authRevision ?? this.authRevision;
     this.#changed.notify();
     if (isNews) this.#onChange();
-    return last > after;
   }
 
   async #readBatch(

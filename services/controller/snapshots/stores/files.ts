@@ -186,9 +186,7 @@ export class FileStore implements SnapshotStore {
   ): AsyncIterable<Uint8Array> {
     // The result gets a SHA-256 of its own, which would hide any damage to the base.
     for await (const _ of this.stream(cluster, base)) signal.throwIfAborted();
-    const { file, discard } = await this.folder.use(() =>
-      this.drafts.open(base.bytes + changedBytes, { urgent: true }),
-    );
+    const { file, discard } = await this.folder.use(() => this.drafts.open(base.bytes + changedBytes));
     try {
       yield* this.#fromFile(cluster, base.id, async function* (source) {
         await replayChanges(source, file, changes, revision, signal);

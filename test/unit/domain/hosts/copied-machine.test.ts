@@ -42,6 +42,33 @@ test.for([
   },
 );
 
+test('with the whole cluster silent, an empty machine gets a name only once a person has revoked its holder', () => {
+  const scene = Scene.formed('abc');
+  const report = {
+    ...scene.reportOf('c'),
+    agent: 'new',
+    boot: 'new',
+    address: ELSEWHERE,
+    members: [],
+    holdings: [],
+  };
+  scene.powerOff('abc');
+  expect(registerHost(report, scene.context).error.hint).toContain('quorate access revoke c');
+  const { fleet } = scene.context.input;
+  const event = {
+    v: 1,
+    type: 'access.revoked',
+    name: 'c',
+    role: 'host',
+    number: 1,
+    at: '2030-01-01T00:00:00.000Z',
+    by: 'olga',
+    id: 'x',
+  };
+  fleet.apply({ seq: fleet.seq + 1, subject: 'quorate.evt.access.c', body: JSON.stringify(event) });
+  expect(registerHost(report, scene.context).type).toBe('host.registered');
+});
+
 test('a copy may not start the member, and must stop it only if two processes run', () => {
   const scene = Scene.formed('abc');
   const { members, agent, boot, address } = reportOfCopy(scene);

@@ -147,7 +147,7 @@ export class LocalCopies {
 
   async #fetch(cluster: string, { verification: _, ...snapshot }: Snapshot): Promise<void> {
     const { id, bytes } = snapshot;
-    const draft = await this.#local.begin(cluster, bytes, `snapshot ${id}`, { urgent: true }, () =>
+    const draft = await this.#local.begin(cluster, bytes, `snapshot ${id}`, {}, () =>
       this.#markSent(cluster, id),
     );
     try {
