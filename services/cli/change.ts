@@ -20,7 +20,7 @@ interface CommonFields {
 /** What a command adds to the output that every change has. */
 interface Wording {
   /** Says what the operation did, above the cluster's summary. `hosts` lists its members' hosts as a phrase. */
-  doneLine?(hosts: string, operation: OperationView): string;
+  doneLine?(hosts: string, operation: OperationView, receipt: Receipt): string;
   /** Says what a command without an operation did, from the views before and after it. */
   changeLines?(before: ClusterView, after: ClusterView): string[];
   /** The closing line, in place of the cluster's summary. */
@@ -109,7 +109,7 @@ export function runChange(flags: ChangeFlags, change: Change): Promise<void> {
       ...(accepted.changed || operation ? [] : ['Nothing to change.']),
       ...(operation?.snapshot ? [`Saved snapshot ${operation.snapshot.id} first.`] : []),
       ...(operation && change.doneLine
-        ? [change.doneLine(list(operation.members.map(({ host }) => host)), operation)]
+        ? [change.doneLine(list(operation.members.map(({ host }) => host)), operation, receipt)]
         : []),
       ...((accepted.changed && before && after && change.changeLines?.(before, after)) || []),
       change.outcome ?? after?.summary ?? 'Done.',

@@ -94,15 +94,19 @@ export async function runClusterCommand(
   const { input } = writer.context(reports);
   const objection = await preflight(writer.snapshots, { command, snapshot, input, decideNow });
   if (objection) return refuse(objection);
-  const withWarnings = (reply: Reply) =>
-    reply.ok && built ? { ...reply, warnings: [...reply.warnings, ...built.warnings] } : reply;
+  const withPoint = (reply: Reply) =>
+    reply.ok && built
+      ? {
+          ...reply,
+          warnings: [...reply.warnings, ...built.warnings],
+          point: { revision: built.snapshot.revision ?? 0, at: built.snapshot.takenAt },
+        }
+      : reply;
   if (command.body.dryRun) {
     const outcome = decideNow();
-    return withWarnings(
-      outcome.ok ? dryRunReply([outcome], writer.state.fleet.seq, survey.problems) : outcome,
-    );
+    return withPoint(outcome.ok ? dryRunReply([outcome], writer.state.fleet.seq, survey.problems) : outcome);
   }
   const reply = await settle(writer, command.target, origin, decideNow);
   if (reply.ok && command.verb === 'adopt') await restoreDrains(writer, command.target, origin);
-  return withWarnings(reply);
+  return withPoint(reply);
 }

@@ -153,7 +153,7 @@ export function serveCommands(
           });
         });
       message.reply(redact(message.caller, reply));
-      if (reply.ok || reply.error.code === 'snapshot-building') return;
+      if (reply.ok || ['snapshot-building', 'snapshot-fetching'].includes(reply.error.code)) return;
       const { code, message: why } = reply.error;
       // A flood is logged once, by the limit that it hit.
       if (code !== 'rate-limited' && code !== 'busy')

@@ -19,11 +19,15 @@ export const CHANGES = {
   authCheckMs: 30_000,
 } as const;
 
-/** A stored file with every change from revision `first` to revision `last`. */
-export interface Segment {
-  incarnation: string;
+/** The revisions from `first` to `last`. */
+export interface Span {
   first: number;
   last: number;
+}
+
+/** A stored file with every change of some revisions. */
+export interface Segment extends Span {
+  incarnation: string;
   /** The time on the server's clock at which the agent handed it over. */
   savedAtMs: number;
   bytes: number;

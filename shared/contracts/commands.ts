@@ -3,7 +3,7 @@ import { Issued } from './certificates.ts';
 import { Reason } from './errors.ts';
 import { Handover } from './handover.ts';
 import { LIMITS } from './limits.ts';
-import { Count, Id, Name } from './names.ts';
+import { Count, Id, Name, Timestamp } from './names.ts';
 import { quote } from './parse.ts';
 import { ImportPlan } from './survey.ts';
 
@@ -88,6 +88,8 @@ export const Accepted = z.object({
   warnings: z.array(Reason),
   /** Set for a dry run. */
   steps: z.array(PlannedStep).optional(),
+  /** Set for a command that starts from a point in time: the revision that it led to, and when that was made. */
+  point: z.object({ revision: Count, at: Timestamp }).optional(),
   /** Set for `cert-issue`. */
   issued: Issued.optional(),
   /** Set for `export`. */

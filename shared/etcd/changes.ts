@@ -37,7 +37,7 @@ export interface Lease {
 export interface Changes {
   incarnation: string;
   revisions: Revision[];
-  /** The leases that these revisions attach keys to, other than those that had ended when the agent looked. */
+  /** The leases that these or earlier revisions attach keys to, as far as the agent has just found them out. */
   leases: Lease[];
 }
 

@@ -1,5 +1,5 @@
 import type { Reason } from '../contracts/errors.ts';
-import { BY_ITSELF } from '../runtime/words.ts';
+import { BY_ITSELF, entries } from '../runtime/words.ts';
 
 const CREDENTIALS = 'Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the profile or role in use.';
 const REGION = "Set AWS_REGION to the bucket's region.";
@@ -64,4 +64,9 @@ export const serverBackupFailing = (why: string): Reason => ({
   code: 'server-backup-failing',
   message: `the server cannot back itself up: ${why}`,
   hint: 'It keeps trying. Until it succeeds, a restored server would lack the latest changes of clusters and access.',
+});
+
+export const backupsOfAnotherLog = (url: string, lastSeq: number): Reason => ({
+  ...serverBackupFailing(`the newest backup in ${url} is of another event log, with ${entries(lastSeq)}`),
+  hint: `To bring that log back, stop this server and run "quorate backup restore ${url}" into an empty folder. To keep this one, move the objects under server/ away.`,
 });

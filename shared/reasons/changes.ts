@@ -1,7 +1,7 @@
-import type { RestorableRange, Segment } from '../contracts/changes.ts';
+import type { RestorableRange, Segment, Span } from '../contracts/changes.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { ChangesState, Snapshot } from '../contracts/snapshots.ts';
-import { BY_ITSELF } from '../runtime/words.ts';
+import { BY_ITSELF, count } from '../runtime/words.ts';
 
 /** Each text completes "changes …". */
 export const CHANGES_TEXT: Record<ChangesState, string> = {
@@ -68,4 +68,28 @@ export const timeUncertain = (revision: number, time: string): Reason => ({
   code: 'time-uncertain',
   message: `the changes after revision ${revision} were saved late, so some of them may be from before ${time}`,
   hint: 'They are left out. To include some, find their revisions in a copy, and use --to-revision.',
+});
+
+export const changesMissing = (cluster: string, { first, last }: Span): Reason => ({
+  code: 'changes-damaged',
+  message: `the changes of ${cluster} from revision ${first} to ${last} are missing, so the later ones that are saved cannot be restored`,
+  hint: `The last point that can be is --to-revision ${first - 1}.`,
+});
+
+export const noBaseSinceRestore = (cluster: string, seed: string | undefined): Reason => ({
+  code: 'point-not-restorable',
+  message: `${cluster} has no base snapshot since it was last formed or restored, so its last change is not saved`,
+  hint: `Nothing was changed. ${seed ? `It began from --snapshot ${seed}. ` : ''}For an earlier point, name a revision or a time from: quorate snapshot list ${cluster}`,
+});
+
+export const rangeDeleted = (cluster: string, { first, last }: Span): Reason => ({
+  code: 'range-deleted',
+  message: `without this snapshot, revisions ${first} to ${last} of ${cluster} cannot be restored`,
+  hint: 'It is the only base for those changes.',
+});
+
+export const leasesGuessed = (leases: number, seconds: number): Reason => ({
+  code: 'lease-time-unknown',
+  message: `the time of ${count(leases, 'lease')} was not saved, so each gets ${seconds} seconds`,
+  hint: 'Such a lease had ended, or the cluster had no leader, when its key was saved. Its keys expire unless their client keeps it alive.',
 });

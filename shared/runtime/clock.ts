@@ -42,3 +42,11 @@ export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<v
     const forget = onAbort(signal, finish);
   });
 }
+
+/** Settles as `work` does, with its result as `value`, or resolves to undefined after `ms`. The work goes on then. */
+export function within<T>(clock: Clock, ms: number, work: Promise<T>): Promise<{ value: T } | undefined> {
+  return new Promise((resolve, reject) => {
+    const cancel = clock.after(ms, () => resolve(undefined));
+    work.then((value) => resolve({ value }), reject).finally(cancel);
+  });
+}

@@ -1,6 +1,6 @@
 import type { Reason } from '../contracts/errors.ts';
 import { childController } from './abort.ts';
-import { sleep } from './clock.ts';
+import { within } from './clock.ts';
 import type { Runtime } from './runtime.ts';
 
 export interface JobContext {
@@ -34,13 +34,8 @@ export class Jobs<T> {
     const job = this.#jobs.get(key) ?? this.#start(key, work);
     job.cancelExpiry?.();
     job.cancelExpiry = clock.after(this.#limits.expiryMs, () => this.forget(key));
-    const waiting = new AbortController();
-    return Promise.race([
-      job.outcome.then((result) => ({ done: true, result }) as const),
-      sleep(clock, this.#limits.holdMs, waiting.signal).then(
-        () => ({ done: false, progress: job.progress }) as const,
-      ),
-    ]).finally(() => waiting.abort());
+    const outcome = await within(clock, this.#limits.holdMs, job.outcome);
+    return outcome ? { done: true, result: outcome.value } : { done: false, progress: job.progress };
   }
 
   /** Works like {@link poll}, but forgets a job once its outcome is delivered, so that the same request starts anew. */

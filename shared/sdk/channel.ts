@@ -14,6 +14,8 @@ import { backoffMs, type Random } from '../runtime/random.ts';
 const TRANSIENT_CODES = ['busy', 'rate-limited', 'view-behind', 'log-unavailable'];
 /** The temporary refusals that a working server gives to a caller that is over a limit. */
 const LIMIT_CODES = ['busy', 'rate-limited'];
+/** With these the server says that it is working on the request, for as long as that takes. */
+const WORKING_CODES = ['snapshot-building', 'snapshot-fetching'];
 const RETRY_BACKOFF = { firstMs: 20, maxMs: 250 };
 
 export interface ChannelRequestOptions {
@@ -74,10 +76,9 @@ export class Channel {
         if (!parsed.ok) throw new QuorateError(unreadableAnswer(service, parsed.error));
         const { error: refusal, details } = Refused.safeParse(parsed.value).data ?? {};
         if (!refusal) return parsed.value as z.output<S>;
-        // The server is working on the request, for as long as that takes.
-        if (refusal.code === 'snapshot-building') {
+        if (WORKING_CODES.includes(refusal.code)) {
           onWork?.(refusal);
-          await sleep(this.clock, RETRY_BACKOFF.firstMs, signal);
+          await sleep(this.clock, RETRY_BACKOFF.maxMs, signal);
           deadline = this.clock.now() + patienceMs;
           continue;
         }

@@ -103,10 +103,11 @@ export class Snapshots {
     orThrow(parseValue(Id.optional(), id, 'snapshot'));
     let outage: Reason | undefined;
     const onWarning = (warning: Reason) => {
-      outage = warning;
+      if (warning.code === 'snapshot-store-unavailable') outage = warning;
     };
     const found = chooseSnapshot(await this.list(cluster, { ...options, onWarning }), id);
-    if (found) return found;
+    // With no id, an incomplete list cannot say which snapshot is the newest.
+    if (found && (id !== undefined || !outage)) return found;
     throw new QuorateError(outage ?? unknownSnapshot(requireName('cluster', cluster), id));
   }
 

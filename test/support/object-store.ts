@@ -10,7 +10,7 @@ import { until } from './until.ts';
 const BUCKET = 'backups';
 const credentials = { accessKeyId: 'quorate', secretAccessKey: 'only-for-tests' };
 
-/** Returns true if it has dealt with the request itself. */
+/** Returns or resolves to true if it has dealt with the request itself. */
 type Fault = (request: IncomingMessage, response: ServerResponse) => unknown;
 
 export const s3Error =
@@ -77,10 +77,10 @@ export async function startObjectStore(site: Site, prefix = 'site/one') {
 
   let fault: Fault | undefined;
   const requests: string[] = [];
-  const proxy = createServer((incoming, response) => {
+  const proxy = createServer(async (incoming, response) => {
     const { method, url: path, headers } = incoming;
     requests.push(`${method} ${decodeURIComponent(path)}`);
-    if (fault?.(incoming, response)) return;
+    if (await fault?.(incoming, response)) return;
     const outgoing = request({ host: '127.0.0.1', port, method, path, headers }, (answer) =>
       answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
     );

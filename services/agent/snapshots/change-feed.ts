@@ -1,15 +1,16 @@
 import { CHANGES, type FeedBatch } from '../../../shared/contracts/changes.ts';
 import { errorMessage, QuorateError } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { encodeChanges, type Lease } from '../../../shared/etcd/changes.ts';
-import { type Endpoint, EtcdError, isCompacted, orError, type Watched } from '../../../shared/etcd/client.ts';
+import { encodeChanges } from '../../../shared/etcd/changes.ts';
+import { type Endpoint, EtcdError, isCompacted, type Watched } from '../../../shared/etcd/client.ts';
 import { changesGap, revisionWentBack } from '../../../shared/reasons/changes.ts';
 import { childController } from '../../../shared/runtime/abort.ts';
-import { mapInOrder } from '../../../shared/runtime/map-in-order.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import type { AgentDeps } from '../deps.ts';
+import { LeaseLookups } from './lease-lookups.ts';
 
-const LEASE_LOOKUPS_AT_ONCE = 32;
+/** A batch waits this long for the times of its leases, which outlasts most elections. */
+const LEASE_WAIT_MS = 1500;
 
 /** Returns a revision that includes every write that has been acknowledged. */
 export async function readCurrentRevision({ etcd }: AgentDeps, own: Endpoint): Promise<number> {
@@ -26,8 +27,9 @@ export class ChangeFeed {
   readonly #incarnation: string;
   readonly #ending: AbortController;
   readonly #changed: Notifier;
+  readonly #leases: LeaseLookups;
   readonly #opened: Promise<void>;
-  readonly #waiting: (Watched & { seenAt: number })[] = [];
+  readonly #waiting: (Omit<Watched, 'leases'> & { seenAt: number })[] = [];
   #waitingBytes = 0;
   #received = 0;
   /** A feed with nothing to catch up on answers its first call at once, so that the server knows that it works. */
@@ -42,6 +44,8 @@ export class ChangeFeed {
     this.#incarnation = incarnation;
     this.#ending = childController(deps.signal);
     this.#changed = new Notifier(deps.clock);
+    this.#leases = new LeaseLookups({ ...deps, signal: this.#ending.signal }, own);
+    void this.#leases.run();
     this.#opened = this.#open(after);
   }
 
@@ -82,12 +86,12 @@ export class ChangeFeed {
         this.#waiting.push({
           revision,
           events,
-          leases,
           late: late || revision <= openedAt,
           seenAt: clock.now(),
         });
         this.#waitingBytes += events.reduce((sum, event) => sum + event.length, 0);
         this.#received = revision;
+        for (const id of leases) this.#leases.add(id);
       }
       if (wasEmpty || this.#isFull()) this.#changed.notify();
       if (this.#isFull()) await this.#changed.until(() => !this.#isFull(), Infinity, signal);
@@ -116,7 +120,9 @@ export class ChangeFeed {
     this.#waitingBytes = 0;
     this.#handedOverAt = taken.length > 0 ? clock.now() : clock.now() - CHANGES.batchMs;
     this.#changed.notify();
-    const leases = await this.#lookUpLeases([...new Set(taken.flatMap((it) => it.leases))]);
+    // With no leader, the changes are handed over all the same, since they may be the last.
+    if (taken.length > 0) await this.#leases.settle(LEASE_WAIT_MS);
+    const leases = taken.length > 0 ? this.#leases.take() : [];
     const now = clock.now();
     const revisions = taken.map(({ revision, late, events, seenAt }) => ({
       revision,
@@ -142,20 +148,6 @@ export class ChangeFeed {
     if (revision <= this.#received) return false;
     if (await waitUpTo(CHANGES.batchMs)) return true;
     throw new EtcdError('unreachable', 'the watch has stopped delivering changes');
-  }
-
-  /** A lookup needs a leader. Without one the changes are handed over all the same, since they may be the last. */
-  async #lookUpLeases(ids: string[]): Promise<Lease[]> {
-    const lookUp = async (id: string) => ({
-      id,
-      ttl: await orError(this.#deps.etcd.leaseTtl(this.#own, id)),
-    });
-    const leases: Lease[] = [];
-    for await (const { id, ttl } of mapInOrder(ids, LEASE_LOOKUPS_AT_ONCE, lookUp)) {
-      if (ttl instanceof EtcdError) break;
-      if (ttl !== undefined) leases.push({ id, ttl });
-    }
-    return leases;
   }
 
   async #checkAuth(): Promise<void> {

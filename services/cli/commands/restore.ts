@@ -41,11 +41,12 @@ async function run(cluster: string, flags: Flags): Promise<void> {
   }
   const source =
     isPoint || flags.snapshot === undefined ? undefined : await resolveSnapshotSource(flags.snapshot);
-  const point = toRevision === 'latest' ? 'the last saved change' : (toTime ?? `revision ${toRevision}`);
   return runChange(flags, {
     cluster,
-    doneLine: (_, { members }) =>
-      restoredLine(source ? `snapshot ${source.id}` : `the data as of ${point}`, members),
+    doneLine(_, { members }, { point }) {
+      const what = point ? `revision ${point.revision}, of ${point.at},` : 'that point';
+      return restoredLine(source ? `snapshot ${source.id}` : what, members);
+    },
     async send(quorate, common, { signal }) {
       const { incarnation } = await quorate.cluster(cluster, { signal });
       const body = { ...common, confirm: incarnation, hosts, acceptRewind, toRevision, toTime };

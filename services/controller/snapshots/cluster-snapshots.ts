@@ -190,7 +190,9 @@ export class ClusterSnapshots {
       this.hook.retryNow();
       if (want.isBase) this.continuous.noteBaseTaken();
       if (!want.order) this.#lastScheduled = snapshot;
-      await (want.order ? this.list() : this.prune());
+      // Retention may wait long for a bucket, which must not hold up the next snapshot.
+      if (!want.order && store.remote) void this.prune();
+      await (want.order || store.remote ? this.list() : this.prune());
       if (!this.#listFailure) this.#scheduleClock.forgetAllBut(this.#snapshots);
     } catch (error) {
       if (!ending.signal.aborted) {

@@ -15,7 +15,11 @@ export async function applyRetention(
   fresh: Snapshot,
   inUse: string[],
 ): Promise<void> {
-  const all = await store.list(name);
+  // A bucket that is only slow is waited for. One that fails still lets the unsent snapshots expire.
+  const complete = await store
+    .list(name, { complete: true })
+    .catch((error) => (store.remote?.outage(name) ? undefined : Promise.reject(error)));
+  const all = complete ?? (await store.list(name));
   // Another controller may just have begun a restore, or have been told to keep more snapshots.
   await state.catchUp();
   const cluster = state.fleet.clusters.get(name);
@@ -27,7 +31,7 @@ export async function applyRetention(
   const selectAmong = (snapshots: Snapshot[]) => selectExpired(snapshots, schedule, { incarnation, needed });
 
   for (const { id } of selectAmong(all).filter(({ pending }) => pending)) await store.remove(name, id);
-  if (store.remote?.outage(name)) return;
+  if (!complete) return;
   // What has yet to reach the bucket replaces nothing that is in it.
   const safe = all.filter(({ pending }) => !pending);
   const expired = selectAmong(safe);

@@ -69,12 +69,8 @@ export function serveSnapshotRequests(
     const all = newestFirst(stored);
     const start = all.findIndex(({ id }) => id === after) + 1;
     const outage = store.remote?.outage(cluster);
-    return {
-      ok: true,
-      data: all.slice(start, start + PAGE),
-      more: all.length > start + PAGE,
-      warnings: outage && [outage],
-    };
+    const warnings = outage ? [outage] : store.remote?.warnings(cluster);
+    return { ok: true, data: all.slice(start, start + PAGE), more: all.length > start + PAGE, warnings };
   }
 
   async function read(cluster: string, { body, caller }: Message) {

@@ -30,6 +30,11 @@ export interface Hook {
   run(cluster: string, snapshot: Snapshot, signal: AbortSignal): Promise<void>;
 }
 
+export interface ListOptions {
+  mayBeStale?: boolean;
+  complete?: boolean;
+}
+
 export interface ChangesFrom {
   incarnation: string;
   revision: number;
@@ -37,8 +42,11 @@ export interface ChangesFrom {
 
 /** Where the changes between snapshots are kept. */
 export interface ChangeStore {
-  /** Returns a cluster's segments in any order: all, or those of one incarnation that end at a revision or later. */
-  list(cluster: string, from?: ChangesFrom): Promise<Segment[]>;
+  /**
+   * Returns a cluster's segments in any order. `from` keeps to those of one incarnation that end at a revision or later,
+   * and `localOnly` to those in the server's own folder.
+   */
+  list(cluster: string, options?: { from?: ChangesFrom; localOnly?: boolean }): Promise<Segment[]>;
   /** Makes a segment durable, unless that would leave less room than `spareBytes`. */
   put(cluster: string, segment: Segment, content: Uint8Array, spareBytes: number): Promise<void>;
   read(cluster: string, segment: Segment): Promise<Uint8Array | undefined>;
@@ -52,6 +60,8 @@ export interface Replay {
   changedBytes: number;
   revision: number;
   signal: AbortSignal;
+  /** Is called if keys are attached to leases whose time was not saved. */
+  onUnknownLeases(count: number): void;
 }
 
 /** The snapshots in servers' own folders. `list` gives only those that have yet to reach the bucket. */
@@ -63,6 +73,7 @@ export interface Remote {
   readonly own: FolderAccess;
   /** Returns why the bucket cannot be used for a cluster. Lists may be incomplete while there is a reason. */
   outage(cluster: string): Reason | undefined;
+  /** Returns that, and whatever else is wrong with the cluster's backups in the bucket. */
   warnings(cluster: string): Reason[];
   /** Sends what is stored, until the server stops. */
   run(others: FolderAccess, onSent: (cluster: string) => void): Promise<void>;
@@ -72,8 +83,11 @@ export interface Remote {
 export interface SnapshotStore {
   /** Returns an id that is the same for all servers that share this store. */
   identity(): Promise<string>;
-  /** Returns a cluster's snapshots in any order. With `mayBeStale`, they may lack another server's changes. */
-  list(cluster: string, options?: { mayBeStale?: boolean }): Promise<Snapshot[]>;
+  /**
+   * Returns a cluster's snapshots in any order. It does without a bucket that is away or slow, unless the list must be
+   * `complete`. With `mayBeStale`, it may lack another server's changes.
+   */
+  list(cluster: string, options?: ListOptions): Promise<Snapshot[]>;
   find(cluster: string, id: string): Promise<Snapshot | undefined>;
   /** Returns fewer than `length` bytes only at the end of the file, and undefined if there is no such snapshot. */
   read(cluster: string, id: string, offset: number, length: number): Promise<Uint8Array | undefined>;

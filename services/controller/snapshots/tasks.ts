@@ -3,22 +3,29 @@ import { isProven, type Snapshot, unknownSnapshot } from '../../../shared/contra
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { TRANSFER } from '../../../shared/contracts/transfer.ts';
 import { seedsInUse } from '../../../shared/domain/access/seeds.ts';
-import { findBases, selectUnreachable } from '../../../shared/domain/model/restore-points.ts';
+import {
+  findBases,
+  findLostRevisions,
+  findStranded,
+  selectUnreachable,
+} from '../../../shared/domain/model/restore-points.ts';
 import { chooseSnapshot, newestFirst } from '../../../shared/domain/model/snapshot-order.ts';
 import { sendingSnapshot } from '../../../shared/reasons/bucket.ts';
+import { changesMissing, rangeDeleted } from '../../../shared/reasons/changes.ts';
 import { lastProvenDeleted, snapshotInUse } from '../../../shared/reasons/snapshots.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import { type JobContext, Jobs } from '../../../shared/runtime/jobs.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { recordAccess } from '../record-access.ts';
 import { retryOnConflict } from '../settle.ts';
-import { buildSnapshot, surveyBackups } from './changes/build.ts';
+import { buildSnapshot } from './changes/build.ts';
+import { surveyBackups } from './changes/find-point.ts';
 import type { ClusterSnapshots } from './cluster-snapshots.ts';
 import type { SnapshotDeps } from './deps.ts';
 import type { Task } from './task.ts';
 import { TestRestore } from './verify.ts';
 
-const PENDING_POLL_MS = 250;
+const PENDING_POLL_MS = 1000;
 
 type TaskOf<V> = Extract<Task, { verb: V }>;
 
@@ -75,8 +82,12 @@ export class Tasks {
   async #listRanges({ cluster }: TaskOf<'ranges'>): Promise<Result> {
     const recorder = this.#findOwned(cluster)?.continuous.recorder;
     await recorder?.catchUp();
-    const { ranges } = await surveyBackups(this.#deps, cluster, recorder);
-    return { data: ranges, warnings: [this.#deps.store.remote?.outage(cluster) ?? []].flat() };
+    const survey = (complete: boolean) => surveyBackups(this.#deps, cluster, recorder, { complete });
+    const { ranges, segments, outage } = await survey(true).catch((error) =>
+      this.#deps.store.remote?.outage(cluster) ? survey(false) : Promise.reject(error),
+    );
+    const stranded = ranges[0] && findStranded(segments, ranges[0]);
+    return { data: ranges, warnings: [outage ?? (stranded ? changesMissing(cluster, stranded) : [])].flat() };
   }
 
   async #build(
@@ -94,18 +105,16 @@ export class Tasks {
   }
 
   async #require(cluster: string, id: string | undefined): Promise<{ snapshot: Snapshot; all: Snapshot[] }> {
-    const { store } = this.#deps;
-    const all = newestFirst(await store.list(cluster));
-    const outage = store.remote?.outage(cluster);
+    const all = newestFirst(await this.#deps.store.list(cluster, { complete: true }));
     const snapshot = chooseSnapshot(all, id);
-    if (outage || !snapshot) throw new QuorateError(outage ?? unknownSnapshot(cluster, id));
+    if (!snapshot) throw new QuorateError(unknownSnapshot(cluster, id));
     return { snapshot, all };
   }
 
   async #verify({ cluster, request }: TaskOf<'verify'>, job: JobContext): Promise<Result> {
     let { snapshot } = await this.#require(cluster, request.id);
     while (snapshot.pending) {
-      job.report(sendingSnapshot(snapshot.id));
+      job.report(this.#deps.store.remote?.outage(cluster) ?? sendingSnapshot(snapshot.id));
       await sleep(this.#deps.clock, PENDING_POLL_MS, job.signal);
       job.signal.throwIfAborted();
       ({ snapshot } = await this.#require(cluster, snapshot.id));
@@ -124,16 +133,18 @@ export class Tasks {
     const cluster = state.fleet.clusters.get(name);
     if (seedsInUse(cluster).some((seed) => seed.id === id)) throw new QuorateError(snapshotInUse(name, id));
     const others = all.filter((other) => other !== snapshot);
-    const warnings = isProven(snapshot) && !others.some(isProven) ? [lastProvenDeleted(name)] : [];
+    const segments = await store.changes.list(name);
+    const lost = findLostRevisions(snapshot, others, segments);
+    const warnings = [
+      ...(isProven(snapshot) && !others.some(isProven) ? [lastProvenDeleted(name)] : []),
+      ...(lost ? [rangeDeleted(name, lost)] : []),
+    ];
     if (dryRun) return { data: snapshot, warnings };
 
     await this.#record(name, { type: 'snapshot.deleted', snapshot: id }, by);
     await store.remove(name, id, { evenIfHeld: true });
     const current = cluster && !cluster.destroyed ? cluster.incarnation : undefined;
-    await store.changes.remove(
-      name,
-      selectUnreachable(await store.changes.list(name), findBases(others), current),
-    );
+    await store.changes.remove(name, selectUnreachable(segments, findBases(others), current));
     return { data: snapshot, warnings };
   }
 

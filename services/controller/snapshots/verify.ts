@@ -99,7 +99,8 @@ export class TestRestore {
       };
     } catch (error) {
       if (!hasCode(error, 'snapshot-damaged') && !hasCode(error, 'snapshot-unrestorable')) throw error;
-      return { ...stamp(), failure: error.toJSON() };
+      const { hint } = verifyFailed(this.#cluster, this.#snapshot.id, host, '');
+      return { ...stamp(), failure: { ...error.toJSON(), hint } };
     }
   }
 

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { type Bus, BusError } from '../../../shared/bus/bus.ts';
-import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
+import { errorMessage, hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
-import { serverBackupFailing } from '../../../shared/reasons/bucket.ts';
+import { backupsOfAnotherLog, serverBackupFailing } from '../../../shared/reasons/bucket.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import type { EncryptedBucket } from '../../controller/snapshots/stores/bucket/bucket.ts';
@@ -11,7 +11,7 @@ import { readLogEntries, readServerFiles } from './save.ts';
 import { BACKUPS, nameBackup, parseBackupNames, selectExpiredBackups } from './stored.ts';
 
 /** A backup holds the whole log, so the pause after one grows with the log, to about ten times what saving it takes. */
-const PAUSE = { leastMs: 2000, perEntryMs: 0.3, mostMs: 5 * 60_000 };
+const PAUSE = { leastMs: 2000, afterFailureMs: 10_000, perEntryMs: 0.3, mostMs: 5 * 60_000 };
 /** Even an unchanged server is saved this often, so that the newest backup is for the present keys. */
 const REFRESH_MS = 24 * 60 * 60_000;
 
@@ -45,14 +45,18 @@ export class ScheduledBackup {
           this.warnings = [];
         }
       } catch (error) {
-        const reason =
-          signal.aborted || error instanceof BusError ? undefined : serverBackupFailing(errorMessage(error));
-        if (reason && this.warnings.length === 0) log.warn({ code: reason.code }, reason.message);
+        const worded = hasCode(error, 'server-backup-failing')
+          ? error.toJSON()
+          : serverBackupFailing(errorMessage(error));
+        const reason = signal.aborted || error instanceof BusError ? undefined : worded;
+        if (reason && this.warnings.length === 0)
+          log.warn({ code: reason.code, hint: reason.hint }, reason.message);
         this.warnings = reason ? [reason] : [];
       }
       const isIdle = this.#saved === before && this.warnings.length === 0;
       const entries = isIdle ? 0 : (this.#saved?.lastSeq ?? 0);
-      await sleep(clock, Math.min(PAUSE.mostMs, PAUSE.leastMs + entries * PAUSE.perEntryMs), signal);
+      const leastMs = this.warnings.length > 0 ? PAUSE.afterFailureMs : PAUSE.leastMs;
+      await sleep(clock, Math.min(PAUSE.mostMs, leastMs + entries * PAUSE.perEntryMs), signal);
     }
   }
 
@@ -74,9 +78,15 @@ export class ScheduledBackup {
     if (isOwnPartSaved && saved.lastSeq === lastSeq) return;
 
     const stored = parseBackupNames((await bucket.list(BACKUPS)).map(({ key }) => key));
+    // Events have random ids, so the first one identifies a log.
+    const first = await bus.log.get({ seq: 1 });
+    if (!first) return;
+    const logId = createHash('sha256').update(first.body).digest('hex').slice(0, 8);
+    if (stored[0] && stored[0].log !== logId)
+      throw new QuorateError(backupsOfAnotherLog(bucket.url, stored[0].lastSeq));
     // Another server may have saved the same log already.
     if (!isOwnPartSaved || stored[0]?.lastSeq !== lastSeq) {
-      const key = nameBackup(stored, manifest);
+      const key = nameBackup(stored, { ...manifest, log: logId });
       await bucket.putStream(key, encodeBackup(manifest, readLogEntries(bus, lastSeq, signal)), 0);
       log[saved ? 'debug' : 'info'](`saved the server to ${bucket.url}/${key}.age`);
       for (const expired of selectExpiredBackups(stored)) await bucket.delete(expired.key);

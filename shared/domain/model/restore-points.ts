@@ -1,6 +1,6 @@
 // Works out which revisions a cluster's snapshots and saved changes can restore, and which changes may be deleted.
 
-import type { RestorableRange, Segment } from '../../contracts/changes.ts';
+import type { RestorableRange, Segment, Span } from '../../contracts/changes.ts';
 import type { Snapshot } from '../../contracts/snapshots.ts';
 import { newestFirst, takenMs } from './snapshot-order.ts';
 import type { Cluster } from './state.ts';
@@ -92,6 +92,31 @@ export function chooseBase(
     .filter(({ lastRevision }) => from.revision <= lastRevision && lastRevision <= to.revision)
     .filter((base) => ('ms' in point ? takenMs(base) <= point.ms : base.lastRevision <= point.revision));
   return fit.find(({ verification }) => !verification?.failure) ?? fit[0];
+}
+
+/** Returns the revisions that are missing after a range, if later changes are stored that no base leads to. */
+export function findStranded(segments: Segment[], { incarnation, to }: RestorableRange): Span | undefined {
+  const later = segments.filter((it) => it.incarnation === incarnation && it.last > to.revision);
+  if (later.length === 0) return undefined;
+  return {
+    first: to.revision + 1,
+    last: later.reduce((least, { first }) => Math.min(least, first), Infinity) - 1,
+  };
+}
+
+/** Returns the revisions after a snapshot that none of the others leads to. */
+export function findLostRevisions(
+  snapshot: Snapshot,
+  others: Snapshot[],
+  segments: Segment[],
+): Span | undefined {
+  const [own] = findRanges([snapshot], segments);
+  if (!own) return undefined;
+  const left = findRanges(others, segments).filter(
+    ({ incarnation, to }) => incarnation === own.incarnation && to.revision > own.from.revision,
+  );
+  const last = Math.min(own.to.revision, ...left.map(({ from }) => from.revision - 1));
+  return last > own.from.revision ? { first: own.from.revision + 1, last } : undefined;
 }
 
 /** Returns the segments that follow none of these bases, other than those of an incarnation that awaits its first. */

@@ -8,7 +8,7 @@ import { BoltReader, type Item } from './bolt.ts';
 import { BoltWriter, type Items } from './bolt-writer.ts';
 import { COMPACTED, revisionKey } from './database.ts';
 
-/** The seconds for a lease that had ended before its agent could ask how long it was granted for. */
+/** The seconds for a lease whose agent could not find out how long it was granted for, mostly since it had ended. */
 export const UNKNOWN_TTL = 60;
 
 /** Yields each revision after the base's exactly once and in order. It is called twice. */
@@ -79,7 +79,7 @@ export async function replayChanges(
   read: ReadChanges,
   revision: number,
   signal: AbortSignal,
-): Promise<void> {
+): Promise<{ unknownLeases: number }> {
   const { lastChanges, ttls } = await findLastChanges(read);
   // etcd would keep a key for ever if its lease were missing.
   const attached = [...new Set([...lastChanges.values()].flatMap(({ lease }) => lease ?? []))];
@@ -108,4 +108,9 @@ export async function replayChanges(
       await writer.writeBucket(name, edits.get(name.toString())?.(walk(bucket)) ?? walk(bucket));
   }
   await writer.finish();
+  const leases = await reader.bucket('lease');
+  let unknownLeases = 0;
+  for (const { key } of attached.filter((id) => !ttls.has(id)).map((id) => leaseItem(id, 0)))
+    if (!(leases && (await reader.floor(leases, key)))?.key.equals(key)) unknownLeases++;
+  return { unknownLeases };
 }

@@ -107,7 +107,7 @@ function warnOfSilentHosts({ name, members }: Cluster, hosts: string[]): Reason[
     {
       code: 'old-members-may-run',
       host: hosts[0],
-      message: `${are(hosts, 'silent')}${majority ? `: they hold a majority of the old ${name}, and if they are cut off from both the bus and the new members, they go on serving the clients that reach them` : ''}`,
+      message: `${are(hosts, 'silent')}${majority ? `: that is a majority of the old ${name}, which goes on serving the clients that reach it if it is cut off from both the bus and the new members` : ''}`,
       hint: `${majority ? 'Make sure that they are off, or that no client reaches them. ' : ''}An old member stops serving as soon as its host reaches the bus or a new member.`,
     },
   ];

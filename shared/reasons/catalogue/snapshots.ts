@@ -60,7 +60,7 @@ export const CHANGES_REASONS = {
   intro: 'See [Saved changes](backups.md#saved-changes).',
   codes: {
     'changes-not-saved':
-      'For 30 seconds, no changes could be saved although a voter runs. The message has the cause.',
+      'For 30 seconds, no changes could be saved although a voter and its agent answer. The message has the cause.',
     'changes-unread':
       'An agent could not give its member’s changes. Quorate tries again, also on other members.',
     'changes-gap':
@@ -73,6 +73,9 @@ export const CHANGES_REASONS = {
     'snapshot-building':
       'The server is making the snapshot of a point in time. Repeat the request, as the SDK and the CLI do.',
     'auth-as-of-base': 'A point in time has the users and roles of its base snapshot.',
+    'lease-time-unknown':
+      'Some keys at that point have leases whose time was not saved. Those get 60 seconds.',
+    'range-deleted': 'The snapshot that `snapshot delete` removes is the only base for some saved changes.',
     'time-uncertain':
       'The changes around that time were saved late, so the point may be earlier than was asked for.',
   },

@@ -94,14 +94,24 @@ const SUBJECT_CASES: Record<string, Case[]> = {
     ...onClusters((it) => subjects.snapshotRequest(it, 'list'), 'readers'),
     ...onClusters((it) => subjects.snapshotRequest(it, 'read'), 'operators', { any: ['h'] }),
     ...onClusters((it) => subjects.snapshotRequest(it, 'upload'), 'operators'),
+    ...onClusters((it) => subjects.snapshotRequest(it, 'ranges'), 'readers'),
+    ...(['build', 'verify', 'delete'] as const).flatMap((verb) =>
+      onClusters((it) => subjects.snapshotRequest(it, verb), 'operators'),
+    ),
   ],
+  // Nothing listens there but during a test restore, which answers only its host.
+  snapshotToVerify: [],
+  toScheduler: nobody(subjects.toScheduler('any')),
   // Its cases need the subject that the server hands out.
   snapshotParts: [],
   logs: onClusters((it) => subjects.logs(it, 'h'), 'readers'),
   setAsideList: [[subjects.setAsideList('h'), OWN.readers]],
   setAsideDelete: onClusters((it) => subjects.setAsideDelete('h', it), 'operators'),
   ...Object.fromEntries(
-    ['readLog', 'listFolders', 'deleteFolder'].map((key) => [key, nobody(subjects[key]('other', 'boot'))]),
+    ['readLog', 'readChanges', 'verifySnapshot', 'listFolders', 'deleteFolder'].map((key) => [
+      key,
+      nobody(subjects[key]('other', 'boot')),
+    ]),
   ),
   checkUp: [[subjects.checkUp('other'), FLEET.operators]],
   memberEvent: [

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { copyFile, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { example, outputOf, shellOn } from '../../support/docs.ts';
 import { succeeds } from '../../support/membership.ts';
@@ -189,10 +190,21 @@ test('the bucket and one key, kept from before a rotation, bring back the server
   const owed = writer.acknowledged.map(({ key }) => key);
   const revision = await write(endpoints[0], 'last', 'owed');
   await whenInBucket(s3, revision);
+  const secret = await readFile(lost.secretFile);
   await loseAll();
   await writer.stop();
 
   const dir = join(fresh.dir, 'server');
+  // A server that is started too early, with a copy of the secret and no log, must not replace the backups.
+  const backups = await s3.keys(/^server/);
+  await writeFile(fresh.secretFile, secret);
+  const early = await fresh.startServer(...s3.flags);
+  await early.printed('is of another event log');
+  await Promise.all([early.stop('SIGTERM'), fresh.quorate.close(), rm(fresh.secretFile)]);
+  await rm(dir, { recursive: true });
+  fresh.quorate = undefined;
+  expect(await s3.keys(/^server/)).toEqual(backups);
+
   const sh = await shellOn(fresh, { 'nats-server': `exec '${programs.natsServer}' "$@"` });
   const wrong = await json(
     fresh,
@@ -216,7 +228,10 @@ test('the bucket and one key, kept from before a rotation, bring back the server
   // One new machine takes the name of a lost one.
   await succeeds(fresh, 'access', 'revoke', 'd');
   await fresh.startAgents(['d'], setup);
+  // A slow store is waited for, and never taken for one that has nothing more.
+  s3.inject(({ url }) => url.includes('list-type') && delay(1700));
   await outputOf(sh(page('restore-clusters')));
+  s3.inject();
 
   const [prod, restoredQueue] = [await whenSaving(fresh, 'prod'), await whenSaving(fresh, 'queue')];
   expect(Object.keys(await contentsOf(prod.endpoints[0]))).toEqual(expect.arrayContaining([...owed, 'last']));

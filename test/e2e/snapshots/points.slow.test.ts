@@ -89,7 +89,15 @@ test.concurrent('a point outside the ranges, or a damaged piece, is refused befo
   });
   await rm(second);
   expect(await restore('--to-revision', '4')).toMatchObject({ code: 'point-not-restorable' });
+  expect(await restore('--to-revision', 'latest')).toMatchObject({
+    code: 'changes-damaged',
+    message: expect.stringContaining('3 to 3 are missing'),
+  });
+  expect((await succeeds(site, 'snapshot', 'list', 'prod')).stderr).toContain('3 to 3 are missing');
   await writeFile(second, whole);
+  expect(
+    (await json(site, 'snapshot', 'delete', 'prod', snapshots.latest.id, '--dry-run')).warnings,
+  ).toMatchObject([{ code: 'range-deleted', message: expect.stringContaining('revisions 2 to 4') }]);
 
   const base = join(site.snapshotDir, 'prod', `${snapshots.latest.id}.db`);
   await writeFile(base, withBitFlipped(await readFile(base), 9000));
@@ -218,4 +226,28 @@ test.concurrent('the manual’s example goes back to a revision', async ({ site 
   await write(endpoints[0], 'key', 'bad');
   await outputOf((await shellOn(site))(example('docs/recovery.md', 'point'), { REVISION: `${revision}` }));
   expect(await contentsOf(endpoints[0])).toEqual({ key: 'good' });
+});
+
+test.concurrent('with the schedule off, saving outlasts a restore, and "latest" never means the data from before one', async ({
+  site,
+}) => {
+  await startWithTool(site, ['a']);
+  const { endpoints } = await site.form('prod', ['a'], { snapshots: { everyMs: 0 } });
+  await site.viewWhere('prod', ({ snapshots }) => snapshots.changes === 'off');
+  await site.quorate.snapshots.save('prod');
+  await whenSaving(site, 'prod');
+  const good = await write(endpoints[0], 'key', 'good');
+  await write(endpoints[0], 'key', 'a mistake');
+  expect((await succeeds(site, 'restore', 'prod', '--to-revision', `${good}`, '--yes')).stdout).toContain(
+    `Restored revision ${good}, of 2`,
+  );
+  await whenSaving(site, 'prod');
+
+  await succeeds(site, 'policy', 'prod', '--continuous-backup', 'off');
+  await succeeds(site, 'restore', 'prod', '--to-revision', 'latest', '--yes');
+  expect(await contentsOf(endpoints[0])).toEqual({ key: 'good' });
+  expect(await refusalOf(site, 'restore', 'prod', '--to-revision', 'latest', '--yes')).toMatchObject({
+    code: 'point-not-restorable',
+    message: expect.stringContaining('since it was last formed or restored'),
+  });
 });

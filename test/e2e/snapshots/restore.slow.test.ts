@@ -99,7 +99,7 @@ test('without a tool that raises the revision, a restore needs --accept-rewind',
   await plainTool(dir);
   await until('the new tool is noticed', async () => (await refusal()) === 'revision-would-rewind');
   await succeeds(site, ...command, '--accept-rewind', '--dry-run');
-  expect(await site.quorate.snapshots.list(C)).toEqual([snapshot]);
+  expect((await site.quorate.snapshots.list(C)).map(({ cause }) => cause)).not.toContain('upload');
 
   const { warnings } = JSON.parse((await succeeds(site, ...command, '--accept-rewind')).stdout);
   expect(warnings.map(({ code }) => code)).toContain('revision-rewinds');

@@ -11,6 +11,8 @@ import { until } from '../../support/until.ts';
 import { etcdClient } from '../../support/writer.ts';
 
 const HOSTS = ['a', 'b', 'c'];
+/** With this a cluster has no base, and so only the snapshots that a test expects. */
+const ONLY_SNAPSHOTS = { policy: { continuousBackup: false } };
 
 /** Enough for more chunks than a window holds. */
 async function fill(endpoint: string, mebibytes = 4) {
@@ -44,7 +46,7 @@ test('a saved snapshot holds the last write, restores with stock tools, and outl
 }) => {
   await site.startServer();
   await site.startAgents(HOSTS);
-  const { endpoints, incarnation } = await site.form('prod', HOSTS);
+  const { endpoints, incarnation } = await site.form('prod', HOSTS, ONLY_SNAPSHOTS);
   const out = join(site.dir, 'out.db');
   expect(await site.cli('snapshot', 'get', 'prod', '--out', out)).toMatchObject(
     refusedWith('no snapshot of prod'),
@@ -94,7 +96,7 @@ test('only operators, and a host for the seed that it is restoring, can read a s
 }) => {
   await site.startServer();
   await Promise.all([site.startAgents(['a', 'b']), site.grant('vera', 'viewer')]);
-  const { endpoints } = await site.form('prod', ['a']);
+  const { endpoints } = await site.form('prod', ['a'], ONLY_SNAPSHOTS);
   await fill(endpoints[0]);
   const saved = await site.quorate.snapshots.save('prod');
   const [file, etcdctlFile] = ['saved.db', 'stock.db'].map((name) => join(site.dir, name));
@@ -171,7 +173,7 @@ test('two servers share a schedule, its retention and its hook, and one carries 
     site.startPart('projector'),
   ]);
   await site.startAgents(['a']);
-  await site.form('prod', ['a']);
+  await site.form('prod', ['a'], ONLY_SNAPSHOTS);
   const manual = await site.quorate.snapshots.save('prod');
   const changed = await site.cli(
     'snapshot',
@@ -191,7 +193,12 @@ test('two servers share a schedule, its retention and its hook, and one carries 
     (await site.events('prod')).filter(({ type }) => type.startsWith('snapshot')).length;
   const before = await decisions();
   await until('five have been handed on', async () => (await hooked()).length >= 5);
-  const causes = async () => (await site.quorate.snapshots.list('prod')).map(({ cause }) => cause).join();
+  // Retention also keeps the newest proven snapshot.
+  const causes = async () =>
+    (await site.quorate.snapshots.list('prod'))
+      .filter(({ verification }, index) => index < 2 || !verification)
+      .map(({ cause }) => cause)
+      .join();
   await until('two scheduled ones are left', async () => (await causes()) === 'schedule,schedule,manual');
   expect(await hooked()).toContain(manual.id);
   expect(await decisions()).toBe(before);

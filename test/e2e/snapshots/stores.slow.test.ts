@@ -160,7 +160,7 @@ describe.for(Object.entries(STORES))('the %s', ([kind, open]) => {
     await mapAll(segments, 8, (segment) => one.changes.put('prod', segment, noise(5, segment.last), 0));
     await until('all are there', async () => (await other.changes.list('prod')).length === segments.length);
     expect((await other.changes.list('prod')).toSorted((a, b) => a.last - b.last)).toEqual(segments);
-    expect(await other.changes.list('prod', { incarnation: 'one', revision: 2098 })).toEqual(
+    expect(await other.changes.list('prod', { from: { incarnation: 'one', revision: 2098 } })).toEqual(
       segments.slice(-3, -1),
     );
     expect(await other.changes.read('prod', segments[7])).toEqual(noise(5, 16));
@@ -220,7 +220,7 @@ describe('the bucket alone', () => {
       ]);
       await until('the cause is named', () => store.outage('prod').message.includes(words));
       await expect(store.find('prod', 'unknown')).rejects.toMatchObject({
-        code: 'snapshot-store-unavailable',
+        code: expect.stringMatching(/^snapshot-(store-unavailable|fetching)/),
       });
 
       s3.inject();

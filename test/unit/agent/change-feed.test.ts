@@ -64,3 +64,11 @@ test('the last changes of a dying cluster are handed over, without the leases th
   expect(decodeChanges(feed.batch).leases).toEqual([{ id: '10', ttl: 10 }]);
   await expect(feed.next()).rejects.toBe(error);
 });
+
+test('the time of a lease is asked for again after an election', async () => {
+  const answers = [new EtcdError('unreachable', 'no answer in time')];
+  const leaseTtl = async () => (answers.length > 0 ? Promise.reject(answers.pop()) : 86_400);
+  const { feed } = feedOn({ after: 4, script: [{ revision: 5, leases: ['10'] }], leaseTtl });
+  await feed.next();
+  expect(decodeChanges(feed.batch).leases).toEqual([{ id: '10', ttl: 86_400 }]);
+});

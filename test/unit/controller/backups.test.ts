@@ -157,7 +157,7 @@ test("the server's newest backup is the last that it saved, whatever its clock s
     const expired = selectExpiredBackups(stored).map(({ key }) => key);
     keys = [
       ...keys.filter((key) => !expired.includes(key)),
-      nameBackup(stored, { at: `2030-01-${day}T00:00:00.000Z`, lastSeq }),
+      nameBackup(stored, { at: `2030-01-${day}T00:00:00.000Z`, log: '0123abcd', lastSeq }),
     ];
   }
   expect(parseBackupNames([...keys, 'server/notes.txt']).map(({ lastSeq }) => lastSeq)).toEqual([

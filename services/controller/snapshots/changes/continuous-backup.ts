@@ -49,10 +49,12 @@ export class ContinuousBackup {
   #newestBase = (incarnation: string): Base | undefined =>
     this.#bases.find((base) => base.incarnation === incarnation);
 
-  /** Whoever has turned the schedule off expects no snapshot, so saving then begins with the first that they take. */
+  /** Whoever has turned the schedule off expects no snapshot, so saving then begins with the first that they take. It outlasts a restore. */
   #isOn(cluster: Cluster): boolean {
-    const mayTakeBase =
-      snapshotSchedule(cluster).everyMs > 0 || this.#newestBase(cluster.incarnation) !== undefined;
+    const isBegun = this.#bases.some(
+      ({ incarnation }) => cluster.seed !== undefined || incarnation === cluster.incarnation,
+    );
+    const mayTakeBase = snapshotSchedule(cluster).everyMs > 0 || isBegun;
     return !cluster.destroyed && policyOf(cluster).continuousBackup && mayTakeBase;
   }
 
@@ -83,7 +85,7 @@ export class ContinuousBackup {
     if (!base || !this.#hasBase(recorder)) return recorder.start !== undefined;
     const isOutgrown =
       snapshotSchedule(cluster).everyMs === 0 && recorder.storedBytes > Math.max(OUTGROWN_BYTES, base.bytes);
-    return isOutgrown || (recorder.authRevision ?? 0) > (base.authRevision ?? Infinity);
+    return isOutgrown || (recorder.authRevision ?? 0) > (base.authRevision ?? 0);
   }
 
   isBaseDue(cluster: Cluster): boolean {

@@ -110,7 +110,13 @@ export class ChangeRecorder {
     const base = this.#newestBase();
     if (!base) return;
     const { incarnation, lastRevision } = base;
-    const segments = await this.#deps.store.changes.list(this.#name, { incarnation, revision: lastRevision });
+    const { changes, remote } = this.#deps.store;
+    const from = { incarnation, revision: lastRevision };
+    // Without the bucket, some changes may be saved a second time.
+    const segments = await changes.list(this.#name, {
+      from,
+      localOnly: remote?.outage(this.#name) !== undefined,
+    });
     const chain = findChain(segments, incarnation, lastRevision);
     [this.start, this.#last] = [lastRevision, chain.at(-1)?.last ?? lastRevision];
     this.storedBytes = chain.reduce((sum, { bytes }) => sum + bytes, 0);
@@ -214,11 +220,11 @@ export class ChangeRecorder {
     return Buffer.concat(chunks);
   }
 
-  /** Waits until every write that has been acknowledged so far is stored, and notes that in `sighting`, if it can. */
-  async catchUp(): Promise<void> {
+  /** Waits until every write that has been acknowledged so far is stored, and returns the new `sighting`, if it can. */
+  async catchUp(): Promise<Sighting | undefined> {
     const { clock } = this.#deps;
     const { source, ending } = this.#following ?? {};
-    if (!source || !ending) return;
+    if (!source || !ending) return undefined;
     const at = clock.wall().toISOString();
     const waiting = childController(ending.signal);
     const cancel = clock.after(CHANGES.batchMs + TIMING.callTimeoutMs, () => waiting.abort());
@@ -229,11 +235,14 @@ export class ChangeRecorder {
         FeedRevision,
         waiting.signal,
       );
-      if (await this.#changed.until(() => (this.#last ?? 0) >= revision, Infinity, waiting.signal))
-        this.sighting = { incarnation: this.incarnation, revision, at };
+      if (!(await this.#changed.until(() => (this.#last ?? 0) >= revision, Infinity, waiting.signal)))
+        return undefined;
+      this.sighting = { incarnation: this.incarnation, revision, at };
+      return this.sighting;
     } catch (error) {
       // The ranges then end at what is stored, which is all that can be known of a cluster that does not answer.
       if (!(error instanceof QuorateError || waiting.signal.aborted)) throw error;
+      return undefined;
     } finally {
       cancel();
       waiting.abort();

@@ -36,7 +36,7 @@ export class FileChanges implements ChangeStore {
       return (await Promise.all(lists)).flat();
     });
 
-  list = async (cluster: string, from?: ChangesFrom) =>
+  list = async (cluster: string, { from }: { from?: ChangesFrom | undefined } = {}) =>
     (await this.#listWhere(cluster, Boolean, from?.incarnation)).filter(
       ({ last }) => last >= (from?.revision ?? 0),
     );

@@ -182,14 +182,15 @@ export class FileStore implements SnapshotStore {
 
   async *replay(
     cluster: string,
-    { base, changes, changedBytes, revision, signal }: Replay,
+    { base, changes, changedBytes, revision, signal, onUnknownLeases }: Replay,
   ): AsyncIterable<Uint8Array> {
     // The result gets a SHA-256 of its own, which would hide any damage to the base.
     for await (const _ of this.stream(cluster, base)) signal.throwIfAborted();
     const { file, discard } = await this.folder.use(() => this.drafts.open(base.bytes + changedBytes));
     try {
       yield* this.#fromFile(cluster, base.id, async function* (source) {
-        await replayChanges(source, file, changes, revision, signal);
+        const { unknownLeases } = await replayChanges(source, file, changes, revision, signal);
+        if (unknownLeases > 0) onUnknownLeases(unknownLeases);
         yield* streamAsSnapshot(file);
       });
     } finally {

@@ -13,6 +13,8 @@ import type { ListedObject, S3Bucket } from './s3.ts';
 const ENDING = '.age';
 /** How often an idle server looks at the keyrings, which also shows that the bucket still answers. */
 const CHECK_MS = 10 * 60_000;
+/** A write of up to this size that takes this long counts as an outage. */
+const SLOW = { bytes: 1024 ** 2, ms: 5000 };
 export const BUCKET_BACKOFF = { firstMs: 250, maxMs: 5000 };
 
 /** A bucket in which every object is encrypted. Its keys leave out the ending `.age`. */
@@ -25,6 +27,8 @@ export class EncryptedBucket {
   readonly #activeSecret: () => string;
   readonly #runtime: Runtime;
   readonly #mutex = new KeyedMutex();
+  /** When each small write that is under way began, oldest first. */
+  readonly #writes = new Set<{ startedAt: number }>();
   #keys: OpenKeyring | undefined;
   #syncedAt = -Infinity;
 
@@ -39,6 +43,18 @@ export class EncryptedBucket {
   /** An id that is new if the bucket has been emptied. It is undefined until the bucket has answered once. */
   get storeId(): string | undefined {
     return this.#keys?.store;
+  }
+
+  /** A store that hangs shows here long before a request has used up its attempts. */
+  get isSlow(): boolean {
+    const [oldest] = this.#writes;
+    return oldest !== undefined && this.#runtime.clock.now() - oldest.startedAt > SLOW.ms;
+  }
+
+  #write<T>(bytes: number, work: (keys: OpenKeyring) => Promise<T>): Promise<T> {
+    const write = { startedAt: this.#runtime.clock.now() };
+    if (bytes > 0 && bytes <= SLOW.bytes) this.#writes.add(write);
+    return this.#use(work).finally(() => this.#writes.delete(write));
   }
 
   #noteFailure(error: unknown): void {
@@ -83,10 +99,12 @@ export class EncryptedBucket {
     );
 
   put = (key: string, content: Uint8Array | string): Promise<unknown> =>
-    this.#use(async ({ encrypter }) => this.#s3.put(key + ENDING, await encrypter.encrypt(content)));
+    this.#write(content.length, async ({ encrypter }) =>
+      this.#s3.put(key + ENDING, await encrypter.encrypt(content)),
+    );
 
   putStream = (key: string, content: AsyncIterable<Uint8Array>, bytes: number): Promise<unknown> =>
-    this.#use(async ({ encrypter }) => {
+    this.#write(bytes, async ({ encrypter }) => {
       const encrypted = await encryptStream(encrypter, content, bytes);
       return this.#s3.putStream(key + ENDING, encrypted.stream, encrypted.bytes);
     });

@@ -3,11 +3,11 @@ import { hasCode, QuorateError, type Reason } from '../../../../../shared/contra
 import { parseBody } from '../../../../../shared/contracts/parse.ts';
 import { Snapshot, type Verification } from '../../../../../shared/contracts/snapshots.ts';
 import { storeSlow } from '../../../../../shared/reasons/bucket.ts';
-import { sleep } from '../../../../../shared/runtime/clock.ts';
+import { within } from '../../../../../shared/runtime/clock.ts';
 import { KeyedMutex } from '../../../../../shared/runtime/keyed-mutex.ts';
 import { mapAll } from '../../../../../shared/runtime/map-in-order.ts';
 import type { Runtime } from '../../../../../shared/runtime/runtime.ts';
-import { toReason } from '../../store.ts';
+import { type ListOptions, toReason } from '../../store.ts';
 import { StoredVerification } from '../files.ts';
 import type { EncryptedBucket } from './bucket.ts';
 
@@ -31,8 +31,9 @@ interface Listing {
   snapshots: Map<string, Snapshot>;
   held: Set<string>;
   /** The small objects as last read, so that only new and changed ones are read again. */
-  texts: Map<string, { etag: string | undefined; text: string }>;
+  texts: Map<string, { etag: string | undefined; text: string; damage?: Reason }>;
   listedAt: number;
+  wasLate?: boolean;
   /** Why this listing is not current. */
   doubt?: Reason | undefined;
 }
@@ -64,46 +65,51 @@ export class Catalogue {
 
   /** Why the bucket should not be waited for. */
   get outage(): Reason | undefined {
-    return this.#bucket.failure ?? (this.#overdue.size > 0 ? storeSlow(this.#bucket.url) : undefined);
+    return (
+      this.#bucket.failure ??
+      (this.#overdue.size > 0 || this.#bucket.isSlow ? storeSlow(this.#bucket.url) : undefined)
+    );
   }
 
   /** Returns why the last list of this cluster may have been incomplete. */
   doubt = (cluster: string): Reason | undefined => this.#listings.get(cluster)?.doubt;
 
-  /** Never throws and never waits long. In an outage it returns what was last known, and `doubt` says so. */
-  async list(cluster: string, mayBeStale = false): Promise<Snapshot[]> {
-    const { clock, log, signal } = this.#runtime;
+  /** Returns why some of the cluster's objects do not count. */
+  damage = (cluster: string): Reason[] =>
+    [...(this.#listings.get(cluster)?.texts.values() ?? [])].flatMap(({ damage }) => damage ?? []);
+
+  /** Unless it must be `complete`, this neither throws nor waits long: it returns what is known, and sets `doubt`. */
+  async list(cluster: string, { mayBeStale, complete }: ListOptions): Promise<Snapshot[]> {
     const listing = this.#listing(cluster);
-    const isFresh = mayBeStale && !listing.doubt && clock.now() - listing.listedAt < STALE_MS;
-    if (!isFresh && this.outage) listing.doubt = this.outage;
-    else if (!isFresh) {
-      const reading = this.#mutex
-        .run(cluster, () => this.#read(cluster, listing))
-        .then(
-          () => undefined,
-          (error) => (signal.aborted ? storeSlow(this.#bucket.url) : toReason(error, log)),
-        );
-      const waiting = new AbortController();
-      const late = sleep(clock, PATIENCE_MS, waiting.signal).then(() => 'late' as const);
-      const outcome = await Promise.race([reading, late]).finally(() => waiting.abort());
-      if (outcome === 'late') {
-        this.#overdue.add(reading);
-        void reading.finally(() => this.#overdue.delete(reading));
-      }
-      listing.doubt = outcome === 'late' ? storeSlow(this.#bucket.url) : outcome;
-    }
+    const ageMs = this.#runtime.clock.now() - listing.listedAt;
+    // A slow bucket would make every list late, so the next caller takes the result of one that was.
+    const isFresh = !listing.doubt && ageMs < (mayBeStale ? STALE_MS : listing.wasLate ? 2 * PATIENCE_MS : 0);
+    if (complete && this.#bucket.failure) throw new QuorateError(this.#bucket.failure);
+    if (complete) await this.#mutex.run(cluster, () => this.#read(cluster, listing));
+    else if (!isFresh) listing.doubt = this.outage ?? (await this.#readBriefly(cluster, listing));
     return [...listing.snapshots.values()];
   }
 
-  async #read(cluster: string, listing: Listing): Promise<void> {
+  /** Returns why the listing is not current after a short wait. It goes on by itself after that. */
+  async #readBriefly(cluster: string, listing: Listing): Promise<Reason | undefined> {
+    const { clock, log } = this.#runtime;
+    const reading = this.#mutex
+      .run(cluster, () => this.#read(cluster, listing))
+      .catch((error) => toReason(error, log));
+    const outcome = await within(clock, PATIENCE_MS, reading);
+    listing.wasLate = outcome === undefined;
+    if (outcome) return outcome.value;
+    this.#overdue.add(reading);
+    void reading.finally(() => this.#overdue.delete(reading));
+    return storeSlow(this.#bucket.url);
+  }
+
+  async #read(cluster: string, listing: Listing): Promise<undefined> {
     const objects = await this.#bucket.list(folderOf(cluster));
     const small = objects.filter(({ key }) => /\.(json|verified)$/.test(key));
     const texts = await mapAll(small, READS_AT_ONCE, async ({ key, etag }) => {
       const known = listing.texts.get(key);
-      return [
-        key,
-        known && known.etag === etag ? known : { etag, text: await this.#readText(cluster, key) },
-      ] as const;
+      return [key, known && known.etag === etag ? known : { etag, ...(await this.#readText(key)) }] as const;
     });
     listing.texts = new Map(texts);
     const parse = <S extends z.ZodType>(schema: S, key: string) => {
@@ -126,13 +132,18 @@ export class Catalogue {
     [listing.listedAt, listing.doubt] = [this.#runtime.clock.now(), undefined];
   }
 
-  async #readText(cluster: string, key: string): Promise<string> {
+  async #readText(key: string): Promise<{ text: string; damage?: Reason }> {
     try {
-      return (await this.#bucket.get(key))?.toString() ?? '';
+      return { text: (await this.#bucket.get(key))?.toString() ?? '' };
     } catch (error) {
       if (!hasCode(error, 'object-unreadable')) throw error;
-      this.#runtime.log.warn({ cluster }, `an object is not counted: ${error.message}`);
-      return '';
+      return {
+        text: '',
+        damage: {
+          ...error.toJSON(),
+          hint: `${error.hint} Its snapshot is not listed. Put back a good copy, or delete it.`,
+        },
+      };
     }
   }
 
@@ -171,7 +182,7 @@ export class Catalogue {
   /** Returns false if the snapshot is held, and so stays. */
   async remove(cluster: string, id: string, evenIfHeld: boolean): Promise<boolean> {
     if (!this.#listing(cluster).snapshots.has(id)) return true;
-    if (this.outage) throw new QuorateError(this.outage);
+    if (this.#bucket.failure) throw new QuorateError(this.#bucket.failure);
     return this.#change(cluster, async ({ snapshots, held }) => {
       const snapshot = snapshots.get(id);
       if (!snapshot || (held.has(id) && !evenIfHeld)) return !snapshot;

@@ -1,12 +1,10 @@
 import type { Segment } from '../../../../../shared/contracts/changes.ts';
-import { QuorateError } from '../../../../../shared/contracts/errors.ts';
 import { mapAll } from '../../../../../shared/runtime/map-in-order.ts';
 import type { Runtime } from '../../../../../shared/runtime/runtime.ts';
 import type { ChangeStore, ChangesFrom } from '../../store.ts';
 import type { FileChanges } from '../file-changes.ts';
 import { parseSegmentName, segmentName, segmentsFrom } from '../segment-names.ts';
 import type { EncryptedBucket } from './bucket.ts';
-import type { Catalogue } from './catalogue.ts';
 import { UploadQueue } from './upload-queue.ts';
 
 const REQUESTS_AT_ONCE = 4;
@@ -19,17 +17,10 @@ export class BucketChanges implements ChangeStore {
   readonly queue: UploadQueue;
   readonly #local: FileChanges;
   readonly #bucket: EncryptedBucket;
-  readonly #catalogue: Pick<Catalogue, 'outage'>;
 
-  constructor(
-    local: FileChanges,
-    bucket: EncryptedBucket,
-    catalogue: Pick<Catalogue, 'outage'>,
-    runtime: Runtime,
-  ) {
+  constructor(local: FileChanges, bucket: EncryptedBucket, runtime: Runtime) {
     this.#local = local;
     this.#bucket = bucket;
-    this.#catalogue = catalogue;
     this.queue = new UploadQueue((cluster) => this.#send(cluster), runtime);
   }
 
@@ -42,14 +33,16 @@ export class BucketChanges implements ChangeStore {
     });
   }
 
-  /** In an outage this lists only what the folder has, which is all since this server's newest snapshot. */
-  async list(cluster: string, from?: ChangesFrom): Promise<Segment[]> {
-    const local = await this.#local.list(cluster, from);
+  async list(
+    cluster: string,
+    { from, localOnly }: { from?: ChangesFrom; localOnly?: boolean } = {},
+  ): Promise<Segment[]> {
+    const local = await this.#local.list(cluster, { from });
     const folder = folderOf(cluster);
     const [prefix, startAfter] = from
       ? [`${folder}${from.incarnation}/`, folder + segmentsFrom(from.incarnation, from.revision)]
       : [folder];
-    const objects = this.#catalogue.outage ? [] : await this.#bucket.list(prefix, startAfter);
+    const objects = localOnly ? [] : await this.#bucket.list(prefix, startAfter);
     const remote = objects.flatMap(({ key }) => parseSegmentName(key.slice(folder.length)) ?? []);
     return [...new Map([...local, ...remote].map((segment) => [segmentName(segment), segment])).values()];
   }
@@ -63,8 +56,6 @@ export class BucketChanges implements ChangeStore {
     (await this.#local.read(cluster, segment)) ?? this.#bucket.get(keyOf(cluster, segment));
 
   async remove(cluster: string, segments: Segment[]): Promise<void> {
-    const { outage } = this.#catalogue;
-    if (outage && segments.length > 0) throw new QuorateError(outage);
     await this.#local.remove(cluster, segments);
     await mapAll(segments, REQUESTS_AT_ONCE, (segment) => this.#bucket.delete(keyOf(cluster, segment)));
   }

@@ -5,9 +5,18 @@ import type { Snapshot, Verification } from '../../../../../shared/contracts/sna
 import { TIMING } from '../../../../../shared/contracts/timing.ts';
 import { fetchingSnapshot } from '../../../../../shared/reasons/bucket.ts';
 import { abortable } from '../../../../../shared/runtime/abort.ts';
-import { sleep } from '../../../../../shared/runtime/clock.ts';
+import { sleep, within } from '../../../../../shared/runtime/clock.ts';
 import type { Runtime } from '../../../../../shared/runtime/runtime.ts';
-import type { Draft, FolderAccess, Hook, Priority, Remote, Replay, SnapshotStore } from '../../store.ts';
+import type {
+  Draft,
+  FolderAccess,
+  Hook,
+  ListOptions,
+  Priority,
+  Remote,
+  Replay,
+  SnapshotStore,
+} from '../../store.ts';
 import type { FileStore } from '../files.ts';
 import type { EncryptedBucket } from './bucket.ts';
 import { Catalogue } from './catalogue.ts';
@@ -53,7 +62,7 @@ export class BucketStore implements SnapshotStore, Remote {
     this.#catalogue = new Catalogue(bucket, runtime);
     this.#copies = new LocalCopies(local, bucket, this.#catalogue, runtime);
     this.#queue = new UploadQueue((cluster) => this.#send(cluster), runtime);
-    this.changes = new BucketChanges(local.changes, bucket, this.#catalogue, runtime);
+    this.changes = new BucketChanges(local.changes, bucket, runtime);
     this.hook = local.hook;
     this.own = {
       list: async (cluster) => (await this.#copies.list(cluster)).filter(({ pending }) => pending),
@@ -110,7 +119,11 @@ export class BucketStore implements SnapshotStore, Remote {
   warnings(cluster: string): Reason[] {
     const outage = this.#findFailure(cluster);
     const damaged = [...this.#copies.damaged.values()].filter((it) => it.cluster === cluster);
-    return [...(outage ? [outage] : this.#otherWarnings()), ...damaged.map(({ reason }) => reason)];
+    return [
+      ...(outage ? [outage] : this.#otherWarnings()),
+      ...damaged.map(({ reason }) => reason),
+      ...this.#catalogue.damage(cluster),
+    ];
   }
 
   /** This needs no request, so that servers still agree on it during an outage. */
@@ -119,13 +132,13 @@ export class BucketStore implements SnapshotStore, Remote {
     return createHash('sha256').update(this.#bucket.url).digest('hex').slice(0, 32);
   }
 
-  async list(cluster: string, { mayBeStale = false } = {}): Promise<Snapshot[]> {
+  async list(cluster: string, options: ListOptions = {}): Promise<Snapshot[]> {
     // The folders are read first. A snapshot that is sent meanwhile is then found in one place or the other.
     const [copies, elsewhere] = await Promise.all([
       this.#copies.list(cluster),
       this.#others?.list(cluster) ?? [],
     ]);
-    const stored = await this.#catalogue.list(cluster, mayBeStale);
+    const stored = await this.#catalogue.list(cluster, options);
     // A copy that was sent and that the bucket lacks has been deleted, perhaps by another server.
     const local = copies.filter(({ pending }) => pending || this.#catalogue.doubt(cluster));
     return [
@@ -136,7 +149,8 @@ export class BucketStore implements SnapshotStore, Remote {
   async find(cluster: string, id: string): Promise<Snapshot | undefined> {
     const found = (await this.list(cluster)).find((snapshot) => snapshot.id === id);
     const doubt = this.#catalogue.doubt(cluster);
-    if (!found && doubt) throw new QuorateError(doubt);
+    if (!found && doubt)
+      throw new QuorateError(this.#bucket.failure ?? fetchingSnapshot(this.#bucket.url, id));
     return found && { ...found, verification: undefined, pending: undefined };
   }
 
@@ -149,9 +163,7 @@ export class BucketStore implements SnapshotStore, Remote {
     const snapshot = underWay ? undefined : await this.find(cluster, id);
     const fetching = underWay ?? (snapshot && this.#copies.fetch(cluster, snapshot));
     if (!fetching) return undefined;
-    const waiting = new AbortController();
-    const isLate = sleep(this.#runtime.clock, FETCH_WAIT_MS, waiting.signal).then(() => true);
-    if (await Promise.race([fetching, isLate]).finally(() => waiting.abort()))
+    if (!(await within(this.#runtime.clock, FETCH_WAIT_MS, fetching)))
       throw new QuorateError(fetchingSnapshot(this.#bucket.url, id));
     return this.own.read(cluster, id, offset, length);
   }
@@ -186,9 +198,10 @@ export class BucketStore implements SnapshotStore, Remote {
   /** A copy in a folder is held there at once, and in the bucket as soon as that answers. */
   async hold(cluster: string, id: string): Promise<boolean> {
     if ((await this.own.hold(cluster, id)) || (await this.#others?.hold(cluster, id))) return true;
-    const { outage } = this.#catalogue;
-    if (outage) throw new QuorateError(outage);
-    return this.#catalogue.hold(cluster, id);
+    if (this.#bucket.failure) throw new QuorateError(this.#bucket.failure);
+    // A command holds up its cluster while it waits. Once it is in the log, that protects the snapshot too.
+    const held = await within(this.#runtime.clock, TIMING.sweepMs, this.#catalogue.hold(cluster, id));
+    return held?.value ?? true;
   }
 
   async remove(cluster: string, id: string, { evenIfHeld = false } = {}): Promise<void> {
