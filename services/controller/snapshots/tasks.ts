@@ -13,7 +13,7 @@ import { chooseSnapshot, newestFirst } from '../../../shared/domain/model/snapsh
 import { sendingSnapshot } from '../../../shared/reasons/bucket.ts';
 import { changesMissing, rangeDeleted } from '../../../shared/reasons/changes.ts';
 import { lastProvenDeleted, snapshotInUse } from '../../../shared/reasons/snapshots.ts';
-import { sleep } from '../../../shared/runtime/clock.ts';
+import { sleep, within } from '../../../shared/runtime/clock.ts';
 import { type JobContext, Jobs } from '../../../shared/runtime/jobs.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { recordAccess } from '../record-access.ts';
@@ -24,6 +24,9 @@ import type { ClusterSnapshots } from './cluster-snapshots.ts';
 import type { SnapshotDeps } from './deps.ts';
 import type { Task } from './task.ts';
 import { TestRestore } from './verify.ts';
+
+/** A list of ranges waits this long for a slow bucket, and then shows what the server's own folder gives. */
+const RANGES_PATIENCE_MS = 8000;
 
 const PENDING_POLL_MS = 1000;
 
@@ -83,9 +86,13 @@ export class Tasks {
     const recorder = this.#findOwned(cluster)?.continuous.recorder;
     await recorder?.catchUp();
     const survey = (complete: boolean) => surveyBackups(this.#deps, cluster, recorder, { complete });
-    const { ranges, segments, outage } = await survey(true).catch((error) =>
-      this.#deps.store.remote?.outage(cluster) ? survey(false) : Promise.reject(error),
+    // The second look says why the bucket is left out, or else throws what is wrong.
+    const whole = await within(
+      this.#deps.clock,
+      RANGES_PATIENCE_MS,
+      survey(true).catch(() => undefined),
     );
+    const { ranges, segments, outage } = whole?.value ?? (await survey(false));
     const stranded = ranges[0] && findStranded(segments, ranges[0]);
     return { data: ranges, warnings: [outage ?? (stranded ? changesMissing(cluster, stranded) : [])].flat() };
   }

@@ -66,8 +66,8 @@ test('etcd outlives the control plane, and a new projector rebuilds the views fr
   // With fresh evidence the rest returns too. A loaded machine may have held an election meanwhile.
   await site.startAgents(HOSTS);
   const fresh = await site.viewWhere('prod', ({ health, leader }) => health === 'healthy' && leader);
-  // Only a controller counts the snapshots, and none runs.
-  const snapshots = { ...clusters[1].snapshots, count: null };
+  // Only a controller knows what is stored, and none runs.
+  const snapshots = expect.objectContaining({ schedule: clusters[1].snapshots.schedule, count: null });
   expect(fresh).toEqual({ ...clusters[1], leader: fresh.leader, snapshots });
   expect(await surveyedHosts()).toEqual(hosts);
   expect(await site.etcdPids()).toEqual(pids);

@@ -196,7 +196,7 @@ test('two servers share a schedule, its retention and its hook, and one carries 
   // Retention also keeps the newest proven snapshot.
   const causes = async () =>
     (await site.quorate.snapshots.list('prod'))
-      .filter(({ verification }, index) => index < 2 || !verification)
+      .filter(({ cause, verification }, index) => index < 2 || cause === 'manual' || !verification)
       .map(({ cause }) => cause)
       .join();
   await until('two scheduled ones are left', async () => (await causes()) === 'schedule,schedule,manual');

@@ -84,8 +84,7 @@ export class Catalogue {
     const ageMs = this.#runtime.clock.now() - listing.listedAt;
     // A slow bucket would make every list late, so the next caller takes the result of one that was.
     const isFresh = !listing.doubt && ageMs < (mayBeStale ? STALE_MS : listing.wasLate ? 2 * PATIENCE_MS : 0);
-    if (complete && this.#bucket.failure) throw new QuorateError(this.#bucket.failure);
-    if (complete) await this.#mutex.run(cluster, () => this.#read(cluster, listing));
+    if (complete) await this.#unlessAway(cluster, () => this.#read(cluster, listing));
     else if (!isFresh) listing.doubt = this.outage ?? (await this.#readBriefly(cluster, listing));
     return [...listing.snapshots.values()];
   }
@@ -151,6 +150,18 @@ export class Catalogue {
     return this.#mutex.run(cluster, () => change(this.#listing(cluster)));
   }
 
+  /** Fails at once in an outage, also in one that shows while this waits for its turn. */
+  async #unlessAway<T>(cluster: string, work: (listing: Listing) => Promise<T>): Promise<T> {
+    const check = () => {
+      if (this.#bucket.failure) throw new QuorateError(this.#bucket.failure);
+    };
+    check();
+    return this.#change(cluster, async (listing) => {
+      check();
+      return work(listing);
+    });
+  }
+
   #describe(cluster: string, { verification: _, pending: __, ...snapshot }: Snapshot): Promise<unknown> {
     return this.#bucket.put(keyOf(cluster, snapshot.id, 'json'), JSON.stringify({ v: 1, ...snapshot }));
   }
@@ -182,8 +193,7 @@ export class Catalogue {
   /** Returns false if the snapshot is held, and so stays. */
   async remove(cluster: string, id: string, evenIfHeld: boolean): Promise<boolean> {
     if (!this.#listing(cluster).snapshots.has(id)) return true;
-    if (this.#bucket.failure) throw new QuorateError(this.#bucket.failure);
-    return this.#change(cluster, async ({ snapshots, held }) => {
+    return this.#unlessAway(cluster, async ({ snapshots, held }) => {
       const snapshot = snapshots.get(id);
       if (!snapshot || (held.has(id) && !evenIfHeld)) return !snapshot;
       await this.#bucket.delete(keyOf(cluster, id, 'json'));
