@@ -86,7 +86,10 @@ export class Replicated {
       '--credentials',
       credentials,
     ];
-    const child = this.#site.launch(['server', ...args, ...flags], this.env);
+    const child = this.#site.launch(
+      ['server', ...args, '--snapshot-dir', this.#site.snapshotDir, ...flags],
+      this.env,
+    );
     this.#site.services.set(`server-${node}`, child);
     return child;
   }

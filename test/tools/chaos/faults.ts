@@ -4,6 +4,7 @@ import type { CutKind } from '../../support/network.ts';
 import { OUTAGES } from '../../support/object-store.ts';
 import { kill } from '../../support/process.ts';
 import { HOSTS, PARTS, type Testbed } from './arena.ts';
+import type { OperationRecord } from './history.ts';
 import type { Run } from './run.ts';
 import type { OpenStep, Steps } from './steps.ts';
 
@@ -149,6 +150,29 @@ function possibleFaults(arena: Testbed) {
   const etcds = arena.etcds();
   const pidsOn = (host: string) => etcds.filter((etcd) => etcd.host === host).map(({ pid }) => pid);
   return [...HOSTS.flatMap((host) => hostFaults(arena, host, pidsOn(host))), ...controlPlaneFaults(arena)];
+}
+
+export const KILLS = [...PARTS, 'nats-server', 'agent', 'etcd'].map((part) => `kill -9 ${part}`);
+
+/** Injects one kind of fault during an operation, on all of `hosts` at once, and ends it again. */
+export async function interrupt(
+  { arena, history, say }: Run,
+  dice: Dice,
+  { kind, hosts, operation }: { kind: string; hosts: string[]; operation: OperationRecord },
+) {
+  const faults = possibleFaults(arena).filter(
+    (it) => it.kind === kind && (!it.target || hosts.includes(it.target)),
+  );
+  const during = operation.outcome === 'open' ? operation.text : undefined;
+  await Promise.all(faults.map((fault) => fault.begin(dice)));
+  for (const { target } of faults) {
+    history.faults.push({ kind, target, during });
+    say(
+      `fault ${history.faults.length}`,
+      [kind, target, during && `(during ${during})`].filter(Boolean).join(' '),
+    );
+  }
+  await Promise.all(faults.map((fault) => fault.end?.()));
 }
 
 interface FaultPlan {

@@ -71,7 +71,7 @@ export interface Leftovers {
 
 /** A record of what a campaign did and saw, which the judges evaluate. */
 export interface History {
-  /** `during` is the step that the log showed open. */
+  /** `during` is the step that the log showed open, or the save or restore that the fault was aimed at. */
   faults: { kind: string; target: string; during?: string }[];
   operations: OperationRecord[];
   checks: Check[];

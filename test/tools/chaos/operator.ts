@@ -1,6 +1,12 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { hasCode } from '../../../shared/contracts/errors.ts';
-import { type ClusterView, type Quorate, QuorateError, type Receipt } from '../../../shared/sdk/index.ts';
+import {
+  type ClusterView,
+  type Quorate,
+  QuorateError,
+  type Receipt,
+  type Snapshot,
+} from '../../../shared/sdk/index.ts';
 import type { Dice } from '../../sim/fakes/dice.ts';
 import { CLUSTER, HOSTS } from './arena.ts';
 import type { OperationRecord } from './history.ts';
@@ -134,14 +140,28 @@ export class Operator {
   async prepareRestore() {
     const { signal, history } = this.#run;
     const { incarnation } = await this.until(({ snapshots }) => snapshots.changes === 'saving');
+    const earlier = history.operations.filter(
+      ({ kind, outcome }) => kind === 'restore' && outcome !== 'refused',
+    );
+    const saved = await this.#throughOutages(() => this.#quorate.snapshots.save(CLUSTER, { signal }));
     const from =
-      history.operations.filter(({ kind, outcome }) => kind === 'restore' && outcome !== 'refused').length %
-        2 ===
-      0
-        ? { toRevision: (await this.#quorate.snapshots.ranges(CLUSTER, { signal }))[0].to.revision }
-        : { snapshot: (await this.#quorate.snapshots.save(CLUSTER, { signal })).id };
+      earlier.length % 2 === 0 ? { toRevision: await this.#findPointAfter(saved) } : { snapshot: saved.id };
     const command = onCluster('restore', 'restore', { ...from, confirm: incarnation, acceptRewind: true });
     return () => this.#insist(() => ({ ...command, text: `restore ${Object.entries(from)[0].join(' ')}` }));
+  }
+
+  /** Waits for a saved change that is later than a snapshot, so that restoring it has something to replay. */
+  async #findPointAfter({ lastRevision }: Snapshot) {
+    const { signal } = this.#run;
+    for (;;) {
+      const [{ to }] = await this.#throughOutages(() => this.#quorate.snapshots.ranges(CLUSTER, { signal }));
+      if (to.revision > lastRevision) return to.revision;
+      await this.#pause(100);
+    }
+  }
+
+  beginSave() {
+    return this.#insist(() => onCluster('snapshot', 'snapshot-save'));
   }
 
   beginUpgrade(to: string) {

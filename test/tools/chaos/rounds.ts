@@ -2,7 +2,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { Dice } from '../../sim/fakes/dice.ts';
 import { CLUSTER, HOSTS } from './arena.ts';
 import type { Clients } from './clients.ts';
-import type { Fault } from './faults.ts';
+import { type Fault, interrupt, KILLS } from './faults.ts';
 import type { Check, OperationRecord } from './history.ts';
 import { readKeys } from './inspect.ts';
 import type { Operator } from './operator.ts';
@@ -51,6 +51,26 @@ async function restore({ operator, clients, dice, signal }: RoundContext): Promi
     finish: () => counting,
     expects: () => ({ replaced: isDone }),
   };
+}
+
+/** Kills each part in turn, once during a save and once during a restore. */
+async function backups(context: RoundContext): Promise<Round> {
+  const { operator, clients, dice, signal } = context;
+  const { hosts } = await operator.until(({ available }) => available);
+  async function killDuring(kind: string, operation: OperationRecord, withinMs: number) {
+    await delay(dice.between(0, withinMs), undefined, { signal });
+    await interrupt(context, dice, { kind, hosts, operation });
+    await operator.ending(operation);
+  }
+  for (const kind of KILLS) {
+    await killDuring(kind, await operator.beginSave(), 20);
+    clients.demand(await clients.collect());
+    const begin = await operator.prepareRestore();
+    await killDuring(kind, await begin(), 1500);
+    // The restore has undone some of these writes.
+    await clients.collect();
+  }
+  return { expects: () => ({ replaced: true }) };
 }
 
 async function upgrade({ arena, operator }: RoundContext): Promise<Round> {
@@ -130,12 +150,12 @@ async function release({ arena, operator, dice, signal }: RoundContext): Promise
 
 const plain = async (): Promise<Round> => ({});
 
-export const ROUNDS = { plain, restore, upgrade, recover, release };
+export const ROUNDS = { plain, restore, backups, upgrade, recover, release };
 export type Theme = keyof typeof ROUNDS;
 
 /** Returns the themes for four or more rounds. The upgrade is halfway, so that both versions run under faults. */
 export function planThemes(rounds: number): Theme[] {
-  const cycle: Theme[] = ['restore', 'recover', 'plain'];
+  const cycle: Theme[] = ['restore', 'recover', 'backups', 'plain'];
   const repeated = Array.from({ length: rounds - 2 }, (_, n) => cycle[n % cycle.length]);
   return [...repeated.toSpliced(Math.floor(repeated.length / 2), 0, 'upgrade'), 'release'];
 }
