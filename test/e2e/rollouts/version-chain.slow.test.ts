@@ -19,7 +19,10 @@ const [v35, v36, early37, v37] = [
 async function formOnOldest(site: Site, builds: { etcd: string }[]) {
   await site.startServer();
   await site.startAgents(HOSTS, offering(builds));
-  await formWhole(site, C, HOSTS);
+  // Founders that elect a leader before the last of them is up begin at the cluster version 3.0, which one alone never does.
+  await formWhole(site, C, HOSTS.slice(0, 1));
+  await succeeds(site, 'add', C, ...HOSTS.slice(1));
+  await site.quorate.wait(C, ['settled', 'healthy']);
 }
 
 /** Each command follows the one before at once, as in a script. */
