@@ -70,6 +70,8 @@ test.concurrent('a member starts with no room under its own data, and the disk i
   site.launchAgent('a', { wrapper: mounts.wrapper });
   await until('etcd serves', async () => (await etcdctl('get', 'kept')).stdout.includes('value'));
 
+  // The start may have freed some room, since it replaces files.
+  await mounts.run('! cat /dev/urandom >> hosts/ballast');
   await etcdctl('put', 'large', 'x'.repeat(100_000));
   const failed = await site.viewWhere('prod', (view) => {
     const { health, reason } = memberOn(view, 'a');
