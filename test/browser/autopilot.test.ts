@@ -31,7 +31,7 @@ test('the page foresees the replacement of a killed host, says what holds it, an
   ].map((name) => findSection(page, name));
   await shows(page.locator('.readings'), 'Can lose 1 voter or 1 zone');
   await shows(findRow(members, 'c'), 'up west voter');
-  await shows(autopilot, 'Replace after 1 h Defragment on Move leader on Spares none');
+  await shows(autopilot, 'Replace after 1 h Defragment on Move leader on Save changes on Spares none');
   await shows(acts, 'has done nothing yet');
   expect(await next.count()).toBe(0);
 
@@ -60,7 +60,7 @@ test('the page foresees the replacement of a killed host, says what holds it, an
   await shows(members.getByRole('rowheader').getByRole('link'), /^a b d$/);
   await shows(verdictHeading(page), 'prod is healthy');
   await shows(page.locator('.readings'), 'Can lose 1 voter or 1 zone');
-  await shows(autopilot, 'Replace after 10 s Defragment off Move leader on Spares none');
+  await shows(autopilot, 'Replace after 10 s Defragment off Move leader on Save changes on Spares none');
   await shows(acts, /Replace c with d .* ago .*have not reached c for .*Prepare d to replace c/);
   expect(await next.count()).toBe(0);
   await shows(history, 'Policy: replace after 10 s, defragment off, move leader on');
