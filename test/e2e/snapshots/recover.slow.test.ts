@@ -44,7 +44,7 @@ test('with two of three hosts gone for good, no acknowledged write is lost, and 
   const saving = await site.quorate.send(C, 'snapshot-save', {});
   expect(said).toContain(`is rebuilt from ${survivor} (term`);
   expect(said).toContain(`${[before.leader, first].sort().join(' and ')} are silent`);
-  expect(said).toContain('go on serving');
+  expect(said).toContain('goes on serving');
   expect((await site.quorate.cluster(C)).incarnation).toBe(before.incarnation);
 
   await outputOf((await shellOn(site))(`set -e\n${example('docs/recovery.md', 'recover')}`));

@@ -132,7 +132,7 @@ describe('a recovery', () => {
     const stuck = scene.send('add', { hosts: ['d'] });
     expect(recover(scene).warnings).toMatchObject([
       { code: 'writes-may-be-lost', message: expect.stringContaining('only b and c') },
-      { code: 'old-members-may-run', message: expect.stringContaining('go on serving') },
+      { code: 'old-members-may-run', message: expect.stringContaining('goes on serving') },
     ]);
     expect(intentsOn(scene, 'a')).toEqual(['stop']);
     expect(next(scene)).toBe('snapshot; swap to a; recover done; settled');
