@@ -30,12 +30,13 @@ function isAt(member: ObservedMember, stage: Stage, { memberList }: Assessment):
     case 'started':
       return member.hasStarted;
     case 'voter':
-      // If its agent is silent, the member list and its peers' probes are enough.
+      // If its agent is silent, the member list and its peers' probes are enough. They cannot tell whether a step has
+      // taken it out of service, since its peer port answers throughout a defragmentation.
       return (
         member.stage === 'voter' &&
         member.health === 'up' &&
         listed?.learner === false &&
-        (own?.quorum ?? true)
+        (own?.quorum ?? !member.interrupted)
       );
     case 'learner':
       return own?.stage === 'learner' && listed?.learner === true;
