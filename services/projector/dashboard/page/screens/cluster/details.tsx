@@ -1,5 +1,5 @@
-import { CHANGES_TEXT } from '../../../../../../shared/reasons/changes.ts';
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
+import { CHANGES_TEXT } from '../../../../../../shared/reasons/changes.ts';
 import { bytes, list } from '../../../../../../shared/runtime/words.ts';
 import { useTense } from '../../live/use-now.ts';
 import { scheduleText } from '../../model/describe-event.ts';
@@ -24,7 +24,13 @@ function Snapshots({ schedule, count, latest, latestAt, proven, changes }: Clust
           Latest:
             newest ??
             (count === null ? placeholder : `none ${count > 0 ? 'since it was formed or restored' : 'yet'}`),
-          Proven: proven ? (<><Ago at={proven.takenAt} /> <code>{proven.id}</code></>) : count === null ? placeholder : 'none yet',
+          Proven:
+            (proven && (
+              <>
+                <Ago at={proven.takenAt} /> <code>{proven.id}</code>
+              </>
+            )) ??
+            (count === null ? placeholder : 'none yet'),
           Changes: changes ? CHANGES_TEXT[changes] : placeholder,
           Stored: count === null ? placeholder : String(count),
           Schedule: scheduleText(schedule),
