@@ -7,6 +7,7 @@ import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
 import { StoredName } from '../../shared/contracts/names.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
+import { WORKING_CODES } from '../../shared/contracts/transfer.ts';
 import { authorize } from '../../shared/domain/access/authorize.ts';
 import { checkExpiry } from '../../shared/domain/access/callers.ts';
 import { longestCertificateMs } from '../../shared/domain/access/command-rights.ts';
@@ -153,7 +154,7 @@ export function serveCommands(
           });
         });
       message.reply(redact(message.caller, reply));
-      if (reply.ok || ['snapshot-building', 'snapshot-fetching'].includes(reply.error.code)) return;
+      if (reply.ok || WORKING_CODES.includes(reply.error.code)) return;
       const { code, message: why } = reply.error;
       // A flood is logged once, by the limit that it hit.
       if (code !== 'rate-limited' && code !== 'busy')

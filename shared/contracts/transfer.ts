@@ -39,6 +39,9 @@ export const Listed = Done.extend({
   warnings: z.array(Reason).optional(),
 });
 
+/** With these the server says that it is working on the request, for as long as that takes. */
+export const WORKING_CODES = ['snapshot-building', 'snapshot-fetching'];
+
 export const RangesRequest = z.strictObject({});
 
 /** `id` defaults to the newest snapshot, and `host` to one of the cluster's that has room. */

@@ -6,6 +6,7 @@ import { LIMITS } from '../contracts/limits.ts';
 import { Name } from '../contracts/names.ts';
 import { type Parsed, parseJson, parseValue } from '../contracts/parse.ts';
 import { TIMING } from '../contracts/timing.ts';
+import { WORKING_CODES } from '../contracts/transfer.ts';
 import { abortable } from '../runtime/abort.ts';
 import { type Clock, sleep } from '../runtime/clock.ts';
 import { backoffMs, type Random } from '../runtime/random.ts';
@@ -14,8 +15,6 @@ import { backoffMs, type Random } from '../runtime/random.ts';
 const TRANSIENT_CODES = ['busy', 'rate-limited', 'view-behind', 'log-unavailable'];
 /** The temporary refusals that a working server gives to a caller that is over a limit. */
 const LIMIT_CODES = ['busy', 'rate-limited'];
-/** With these the server says that it is working on the request, for as long as that takes. */
-const WORKING_CODES = ['snapshot-building', 'snapshot-fetching'];
 const RETRY_BACKOFF = { firstMs: 20, maxMs: 250 };
 
 export interface ChannelRequestOptions {

@@ -16,15 +16,20 @@ export const scratchDataFolder = (scratch: string): string => join(scratch, 'dat
 /** These are files in the folder where the scratch etcd runs. */
 export const SCRATCH_SOCKETS = { client: 'client:0', peer: 'peer:0' };
 
-/** Returns the flags of an etcd that runs alone on a scratch folder's data, and that no network can reach. */
-export const scratchEtcdFlags = (scratch: string, name: string) => ({
+/** Returns the flags that make a scratch folder's data that of a lone member. A restore takes them too. */
+export const scratchMemberFlags = (scratch: string, name: string) => ({
   'data-dir': scratchDataFolder(scratch),
   name,
+  'initial-advertise-peer-urls': `unix://${SCRATCH_SOCKETS.peer}`,
+  'initial-cluster': `${name}=unix://${SCRATCH_SOCKETS.peer}`,
+});
+
+/** Returns the flags of an etcd that runs alone on a scratch folder's data, and that no network can reach. */
+export const scratchEtcdFlags = (scratch: string, name: string) => ({
+  ...scratchMemberFlags(scratch, name),
   'listen-client-urls': `unix://${SCRATCH_SOCKETS.client}`,
   'advertise-client-urls': `unix://${SCRATCH_SOCKETS.client}`,
   'listen-peer-urls': `unix://${SCRATCH_SOCKETS.peer}`,
-  'initial-advertise-peer-urls': `unix://${SCRATCH_SOCKETS.peer}`,
-  'initial-cluster': `${name}=unix://${SCRATCH_SOCKETS.peer}`,
   logger: 'zap',
   'log-outputs': 'stderr',
 });

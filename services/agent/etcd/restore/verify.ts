@@ -20,7 +20,7 @@ import { readFreeSpace } from '../../host/disk.ts';
 import type { Program } from '../binaries/installed.ts';
 import type { RestoreDeps } from './deps.ts';
 import { describeExit, type Output, runEtcdProgram } from './program.ts';
-import { SCRATCH_SOCKETS, scratchDataFolder, scratchEtcdFlags } from './scratch.ts';
+import { SCRATCH_SOCKETS, scratchEtcdFlags, scratchMemberFlags } from './scratch.ts';
 import { chooseTool } from './tools.ts';
 
 const NAME = 'scratch';
@@ -146,14 +146,7 @@ export async function verifySnapshot(
   try {
     const file = join(scratch, 'snapshot.db');
     await writeFile(file, content, { mode: 0o600, signal });
-    const peerUrl = `unix://${SCRATCH_SOCKETS.peer}`;
-    const flags = {
-      'data-dir': scratchDataFolder(scratch),
-      name: NAME,
-      'initial-advertise-peer-urls': peerUrl,
-      'initial-cluster': `${NAME}=${peerUrl}`,
-    };
-    const args = ['snapshot', 'restore', file, ...formatFlags(flags)];
+    const args = ['snapshot', 'restore', file, ...formatFlags(scratchMemberFlags(scratch, NAME))];
     const restored = await runEtcdProgram(tool.path, args, { cwd: scratch, signal, background: true });
     if (restored.exit.code !== 0) throw programFailure(tool.path, restored, request, host);
     await rm(file);
