@@ -148,6 +148,8 @@ test('promtool accepts the configuration, the tests of the alerts and a real scr
   await site.startAgents(['a'], { args: ['--zone', 'rack-1'] });
   await site.form('prod', ['a'], { snapshots: { everyMs: 2000 } });
   await site.cli('cert', 'issue', 'prod', 'billing', '--out', join(site.dir, 'billing'));
+  await site.cli('snapshot', 'save', 'prod');
+  await site.cli('snapshot', 'verify', 'prod');
   await site.quorate.send('prod', 'add', { hosts: ['late'], awaitHosts: true });
   // The rules' own tests invent their series, so only this shows that the names are those of a server.
   // The server's own faults need a full disk, and test/hosts/server-disk.test.ts looks for their series.

@@ -82,8 +82,12 @@ export function judgeTrust(world: World, operator: Operator, damage: Damage) {
       const isAwaited = (host: string) =>
         !notes.some((note) => note.host === host && note.code === 'revocation-pending') &&
         !damage.hosts.has(host);
-      const { events = [] } =
-        readDecisions(world, target).find((decision) => decision.operation === operation) ?? {};
+      const decisions = readDecisions(world, target);
+      const index = decisions.findIndex((decision) => decision.operation === operation);
+      const [{ events = [] } = {}, ...later] = index < 0 ? [] : decisions.slice(index);
+      // Once the switch to TLS is cancelled, no member asks for a certificate.
+      const isCancel = ({ type, outcome }) => type === 'tls.switch-ended' && outcome === 'cancelled';
+      if (later.some((decision) => decision.events?.some(isCancel))) return;
       const serials = events.flatMap(({ certificates = [] }) => certificates.map(({ serial }) => serial));
       const unaware = listedEtcds(target).find(
         (etcd) =>
