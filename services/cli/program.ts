@@ -10,6 +10,7 @@ import { backup } from './commands/backup.ts';
 import { cancel } from './commands/cancel.ts';
 import { cert } from './commands/cert.ts';
 import { check } from './commands/check.ts';
+import { completion } from './commands/completion.ts';
 import { defrag } from './commands/defrag.ts';
 import { destroy } from './commands/destroy.ts';
 import { dev } from './commands/dev.ts';
@@ -46,7 +47,7 @@ import { withHelp } from './output/help.ts';
 
 /** Every command, by its heading in the help. */
 const COMMANDS: Record<string, ((program: Command) => unknown)[]> = {
-  'Run:': [dev, server, agent, proxy, backup, programs],
+  'Run:': [dev, server, agent, proxy, backup, programs, completion],
   'Change:': [
     apply,
     form,

@@ -6,7 +6,8 @@ import { EXIT, errorExitCode } from './exit.ts';
 import { explainSystemError } from './output/system-error.ts';
 import { createProgram, moveCommandFirst } from './program.ts';
 
-const SERVICE_COMMANDS = ['dev', 'server', 'agent', 'proxy'];
+/** These may leave a connection to a frozen etcd or bus, which never closes and would keep the process alive. */
+const EXITING_COMMANDS = ['dev', 'server', 'agent', 'proxy', '__complete'];
 
 function reportError(error: unknown, json: boolean): number {
   if (error instanceof CommanderError) {
@@ -61,8 +62,7 @@ export async function run(commandLine: string[]): Promise<void> {
 
   await program.parseAsync(args, { from: 'user' }).catch(fail);
 
-  // Exit explicitly: a connection to a frozen etcd may never close, and would keep the process alive.
-  if (SERVICE_COMMANDS.includes(commandName)) {
+  if (EXITING_COMMANDS.includes(commandName)) {
     for (const stream of [process.stdout, process.stderr])
       await new Promise((done) => stream.write('', done));
     process.exit();

@@ -148,6 +148,8 @@ export const TIMING = {
   requestTimeoutMs: 2000,
   /** How long the controller and the SDK retry a command through an outage before they tell the caller. */
   commandPatienceMs: 5000,
+  /** How long shell completion waits for names. A person who has pressed Tab cannot type meanwhile. */
+  completionMs: 1000,
   /** A host's checks may have to wait for a DNS server, or for an etcd that hangs on `--version`. */
   checkUpMs: 15_000,
   /** How long an agent holds a follower's request while etcd writes nothing, and how long it has for the answer. */

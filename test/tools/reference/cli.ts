@@ -60,7 +60,9 @@ function commandSection(command: Command): (string | false)[] {
 }
 
 export function cliPage(): string {
-  const { commands } = createProgram();
+  const program = createProgram();
+  const visible = program.createHelp().visibleCommands(program);
+  const commands = program.commands.filter((command) => visible.includes(command));
   const all = commands.flatMap(withSubcommands);
   const groups = [...new Set(commands.map((command) => command.helpGroup()))].map((heading) => ({
     title: heading.replace(':', ''),
