@@ -1,21 +1,23 @@
 import { Allowance } from '../../shared/bus/allowance.ts';
 import { BusError, stopAll } from '../../shared/bus/bus.ts';
 import type { CallerMessage, NatsBus } from '../../shared/bus/nats/bus.ts';
-import { CallerConsumers } from '../../shared/bus/nats/consumers.ts';
 import { BUSY_STATUS, FORBIDDEN_STATUS } from '../../shared/bus/nats/errors.ts';
 import { errorMessage, type Reason, Refused, refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
 import { readEntry } from '../../shared/contracts/log.ts';
 import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
+import { authorize } from '../../shared/domain/access/authorize.ts';
 import { forbidden } from '../../shared/reasons/rights.ts';
 import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
+import type { ConsumerCalls } from './consumers/calls.ts';
 import { confineAnswer } from './jetstream-answers.ts';
-import { listsSubjects, parseConsumerCall, validateCall } from './jetstream-calls.ts';
+import { listsSubjects, parseStreamCall } from './jetstream-calls.ts';
 
 const QUEUE = 'gateways';
+const CONSUMER = 'CONSUMER.';
 
 const jetStreamError = (code: number, description: string) => ({ error: { code, description } });
 const STATUS_BY_CODE: Partial<Record<string, number>> = { forbidden: FORBIDDEN_STATUS, busy: BUSY_STATUS };
@@ -51,29 +53,25 @@ function parseHostMessage(subject: string, sent: string): { id: string } | strin
  * accounts imported the whole JetStream API, a push consumer could make it publish to any subject in the control
  * plane's account. Returns a function that stops the gateway.
  */
-export function startGateway(bus: NatsBus, runtime: Runtime): () => void {
+export function startGateway(bus: NatsBus, consumers: ConsumerCalls, runtime: Runtime): () => void {
   const { log, clock } = runtime;
   const rate = new RateLimiter(LIMITS.eventRate, clock, (host) => log.warn({ host }, tooFast(host)));
   const volume = new RateLimiter(LIMITS.eventVolume, clock, (host) => log.warn({ host }, tooMuch(host)));
   const calls = new Allowance('calls to JetStream under way', QUOTAS.jetStreamCalls, runtime);
   const checkUps = new Allowance('check-ups under way', QUOTAS.checkUps, runtime);
-  const consumers = new CallerConsumers(bus, runtime);
   const listings = new KeyedMutex();
 
   async function call(message: CallerMessage): Promise<unknown> {
-    const { caller, connection, subject, body } = message;
+    const { caller, subject, body } = message;
     const name = subject.slice(subjects.jetStream('').length);
-    const request = validateCall(caller, name, body);
+    const objection = authorize(caller, { kind: 'jetstream', call: name });
+    if (objection) return refuse(objection);
+    if (name.startsWith(CONSUMER)) return consumers.answer(message, name.slice(CONSUMER.length));
+    const request = parseStreamCall(caller, name, body);
     if (!request.ok) return request;
     const send = async () =>
       JSON.parse(await bus.request(`$JS.API.${name}`, request.value, TIMING.requestTimeoutMs));
-
-    const consumer = parseConsumerCall(name, request.value);
-    const objection = consumers.checkName(caller, consumer?.name);
-    if (objection) return objection;
-    if (consumer?.verb === 'CREATE') return consumers.create({ caller, connection }, send);
     const answer = await (listsSubjects(request.value) ? listings.run(caller.name, send) : send());
-    if (consumer?.verb === 'DELETE' && consumer.name && answer.success) consumers.forget(consumer.name);
     return confineAnswer(caller, answer);
   }
 
@@ -114,6 +112,5 @@ export function startGateway(bus: NatsBus, runtime: Runtime): () => void {
     ),
     serve(subjects.events, append),
     serve(subjects.checkUp('*'), (message) => checkUps.during(message.caller, () => checkUp(message))),
-    () => consumers.close(),
   );
 }

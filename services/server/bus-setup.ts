@@ -22,6 +22,7 @@ import {
   syncNodeFolder,
 } from '../access/bus/node-folder.ts';
 import { reconfigureChecked } from '../access/bus/reconfigure.ts';
+import { startConsumerService } from '../access/consumers/service.ts';
 import { readGrants, sortGrants } from '../access/folder.ts';
 import { startGateway } from '../access/gateway.ts';
 import { runRelay } from '../access/relay.ts';
@@ -149,7 +150,6 @@ export async function startAccess(
 ) {
   const bus = services.openBus(locate, 'access');
   return services.start({ service: 'access' }, (runtime) => {
-    const closeGateway = startGateway(bus, runtime);
     const nodeService = access.node && syncNodeFolder(bus, access.node, secrets, runtime);
     const enforcer = nodeService?.enforcer ?? access.enforcer;
     const { grantStore, audit, enforceAgain, ready, stopped } = startAccessService(
@@ -159,6 +159,8 @@ export async function startAccess(
     );
     const { grants } = grantStore;
     services.screenCallers(grants);
+    const consumers = startConsumerService(bus, grantStore, runtime);
+    const closeGateway = startGateway(bus, consumers.calls, runtime);
     let inForce = secrets.onBus.version;
     const rotation = runSecretService(
       {
@@ -178,7 +180,13 @@ export async function startAccess(
       },
       runtime,
     );
-    const parts = [stopped, nodeService?.stopped, runRelay(bus, grantStore, runtime), rotation];
+    const parts = [
+      stopped,
+      nodeService?.stopped,
+      consumers.stopped,
+      runRelay(bus, grantStore, runtime),
+      rotation,
+    ];
     return { grants, ready, stopped: Promise.all(parts).finally(closeGateway) };
   });
 }

@@ -38,6 +38,8 @@ export interface Message {
   caller?: Caller | undefined;
   /** Which of the caller's connections sent the message. The bus reports this for queries and new consumers. */
   connection?: string | undefined;
+  /** The subject on which the sender expects its answer. */
+  inbox?: string | undefined;
   /** Answers the request. Does nothing if the sender expects no answer. */
   reply(value: unknown): void;
 }

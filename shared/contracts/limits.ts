@@ -49,6 +49,10 @@ export const LIMITS = {
   sharedConnectionRate: { perSecond: 500, burst: 1000 },
   /** Waiting pulls on one consumer of a caller. A standard NATS client keeps two or three. */
   waitingPulls: 32,
+  /** Durable consumers of one caller. Each has files, and on a replicated bus a raft group. */
+  durableConsumers: 32,
+  /** Deliveries of one consumer that await their acknowledgement. */
+  pendingAcks: 10_000,
   /** Views in one page of a list. */
   pageViews: 1000,
   /** A page ends before the view that would make it larger than this, but always holds at least one view. */

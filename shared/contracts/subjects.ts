@@ -104,4 +104,8 @@ export const subjects = {
   /** nats-server announces here that it has refused a login. */
   loginRefused: (node: string) => `quorate.login-refused.${node}`,
   jetStream: (call: string) => `quorate.js.${call}`,
+  /** A reader's pulls and acknowledgements arrive under this, followed by the subject that it sent them on. */
+  consumerTraffic: (subject: string) => `quorate.consume.${subject}`,
+  /** A reader's account maps this subject back to one of its inboxes. */
+  toInbox: (name: string, inbox: string) => `quorate.to.${name}.${inbox}`,
 } as const;

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { connect } from 'nats';
+import { parseJson } from '../../shared/contracts/parse.ts';
 import type { Site } from './site.ts';
 
 /** Returns the options for a standard NATS client, from a credentials file. */
@@ -7,6 +8,12 @@ export function plainLogin(site: Site, name: string) {
   if (!site.secured) return { servers: site.natsUrl };
   const { urls, user, password, ca } = JSON.parse(readFileSync(site.credentials(name), 'utf8'));
   return { servers: urls, user, pass: password, ...(ca && { tls: { ca } }) };
+}
+
+/** The chunks of a snapshot are not JSON, and an error in a callback would end the connection. */
+function bodyOf(message) {
+  const json = parseJson(message.string(), Infinity);
+  return json.ok && message.data.length > 0 ? json.value : undefined;
 }
 
 /**
@@ -27,11 +34,7 @@ export async function plainNats(site: Site, name = 'operator') {
     async collect(subject: string) {
       const heard = [];
       nats.subscribe(subject, {
-        callback: (_, message) =>
-          void heard.push({
-            subject: message.subject,
-            body: message.data.length > 0 ? message.json() : undefined,
-          }),
+        callback: (_, message) => void heard.push({ subject: message.subject, body: bodyOf(message) }),
       });
       await nats.flush();
       return heard;

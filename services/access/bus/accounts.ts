@@ -2,9 +2,11 @@ import { roleToken } from '../../../shared/bus/nats/callers.ts';
 import { ASK_NODES, reloadNode } from '../../../shared/bus/nats/nodes.ts';
 import type { Credentials, Grant } from '../../../shared/contracts/access.ts';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
-import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { mayConsume } from '../../../shared/domain/access/authorize.ts';
 import { isConfined } from '../../../shared/domain/access/scope.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
+import { TRAFFIC_SUBJECTS } from '../consumers/names.ts';
 import { derivePassword } from '../passwords.ts';
 import type { BusSecrets } from '../secret/store.ts';
 
@@ -21,9 +23,9 @@ const DEFAULT_SYSTEM = '$SYS';
 const DISCONNECTS = '$SYS.ACCOUNT.*.DISCONNECT';
 const REFUSALS = '$SYS.SERVER.*.CLIENT.AUTH.ERR';
 const [JETSTREAM_STATUS, RELOAD] = ['$SYS.REQ.SERVER.PING.JSZ', '$SYS.REQ.SERVER.*.RELOAD'];
-const PULL = `$JS.API.CONSUMER.MSG.NEXT.${STREAM}.*`;
 const FROM_CALLERS = 'quorate.as.>';
 const TO_CALLERS = 'quorate.to.>';
+const INBOXES = '_INBOX.>';
 const BROADCASTS = [subjects.events, subjects.refused('*')];
 
 /** Clients need these to reach the bus and to trust it. */
@@ -98,7 +100,7 @@ function buildImports(grant: Grant): object[] {
     subjects.logRequests,
     subjects.setAsideRequests,
   ];
-  // A confined caller has no way to the stream but the gateway and the relay, not even for pulls.
+  // A confined caller has no way to the stream but the gateway and the relay.
   if (isConfined(grant)) {
     const importRelayed = (to: string) => ({ ...importStream(subjects.to(name, to)), to });
     return [
@@ -110,10 +112,22 @@ function buildImports(grant: Grant): object[] {
   const jetStream = ['INFO', 'STREAM.>', ...consumerCalls.map((call) => `CONSUMER.${call}.>`)];
   return [
     ...[...forPeople, ...jetStream.map((call) => `$JS.API.${call}`)].map(importService),
-    { service: { account: CONTROL_PLANE, subject: PULL } },
+    { ...importStream(subjects.toInbox(name, INBOXES)), to: INBOXES },
     ...BROADCASTS.map(importStream),
   ];
 }
+
+const accountName = ({ role, name }: Grant): string => `${CONTROL_PLANE}_${role}_${name}`;
+
+/**
+ * Returns the control plane's imports of a reader's pulls and acknowledgements. They are streams, since those keep the
+ * reply subject, which the gateway passes on to JetStream. A service's reply subject cannot be passed on.
+ */
+const importTraffic = (grant: Grant): object[] =>
+  TRAFFIC_SUBJECTS.map((subject) => ({
+    stream: { account: accountName(grant), subject },
+    to: subjects.from(roleToken(grant), grant.name, subjects.consumerTraffic('')) + subject,
+  }));
 
 /**
  * Renders the `accounts` block of a nats-server's configuration, which holds every password. The system account has no
@@ -128,6 +142,7 @@ export function accountsConfig(secrets: BusSecrets, grants: Grant[], { reachNode
   const system = { exports: [...nodeServices, { stream: DISCONNECTS }, { stream: REFUSALS }] };
   const importFromSystem = (subject: string, to: string) =>
     reachNodes ? [{ service: { account: SYSTEM, subject }, to }] : [];
+  const current = grants.filter(({ revoked }) => !revoked);
   const controlPlane = {
     jetstream: 'enabled',
     users: secrets.servers.map(serverLogin),
@@ -136,11 +151,11 @@ export function accountsConfig(secrets: BusSecrets, grants: Grant[], { reachNode
       ...importFromSystem(RELOAD, reloadNode('*')),
       { stream: { account: systemName, subject: DISCONNECTS }, to: subjects.disconnected('*') },
       { stream: { account: systemName, subject: REFUSALS }, to: subjects.loginRefused('*') },
+      ...current.filter(mayConsume).flatMap(importTraffic),
     ],
     exports: [
       // By default an answer is dropped after two minutes, and a gate may hold one for a day.
       { service: FROM_CALLERS, response_threshold: '25h' },
-      { service: PULL, response_type: 'stream' },
       ...[...BROADCASTS, TO_CALLERS, subjects.toAgent('*'), subjects.rollCall].map((stream) => ({
         stream,
       })),
@@ -152,22 +167,21 @@ export function accountsConfig(secrets: BusSecrets, grants: Grant[], { reachNode
     'accounts {',
     line(systemName, system),
     line(CONTROL_PLANE, controlPlane),
-    ...grants
-      .filter(({ revoked }) => !revoked)
-      .map((grant) =>
-        line(`${CONTROL_PLANE}_${grant.role}_${grant.name}`, {
-          users: [secrets.active, secrets.retiringFor(grant)].flatMap((secret) =>
-            secret ? deriveLogin(secret, grant) : [],
-          ),
-          limits: buildLimits(grant),
-          imports: [
-            ...buildImports(grant),
-            ...(grant.role === 'operator' && !isConfined(grant)
-              ? importFromSystem(JETSTREAM_STATUS, ASK_NODES)
-              : []),
-          ],
-        }),
-      ),
+    ...current.map((grant) =>
+      line(accountName(grant), {
+        users: [secrets.active, secrets.retiringFor(grant)].flatMap((secret) =>
+          secret ? deriveLogin(secret, grant) : [],
+        ),
+        limits: buildLimits(grant),
+        ...(mayConsume(grant) && { exports: TRAFFIC_SUBJECTS.map((stream) => ({ stream })) }),
+        imports: [
+          ...buildImports(grant),
+          ...(grant.role === 'operator' && !isConfined(grant)
+            ? importFromSystem(JETSTREAM_STATUS, ASK_NODES)
+            : []),
+        ],
+      }),
+    ),
     '}',
     '',
   ].join('\n');

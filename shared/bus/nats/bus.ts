@@ -185,10 +185,11 @@ export class NatsBus implements Bus {
     return () => this.#listeners.delete(listener);
   }
 
-  publish(subject: string, value: unknown): void {
+  /** With `reply`, whoever receives the message answers on that subject. */
+  publish(subject: string, value: unknown, reply?: string): void {
     if (!this.connected) return;
     try {
-      this.#nats?.publish(subject, encode(value));
+      this.#nats?.publish(subject, encode(value), { reply });
     } catch (error) {
       this.#options.onTrouble?.(asBusError(error));
     }

@@ -33,6 +33,18 @@ export function parseCallerSubject(inner: string): { caller: Login; subject: str
   );
 }
 
+/** The subjects in a caller's account to which its consumers may deliver. */
+export const CALLERS_INBOX = /^_INBOX(\.[\w-]{1,128}){1,8}$/;
+
+/**
+ * Returns the subject on which to answer a caller. nats-server replaces the reply subject of a request, but leaves that
+ * of a pull or an acknowledgement as the caller wrote it, which could be any subject of the control plane.
+ */
+export function findInbox(from: { caller: Login; subject: string }, reply = ''): string | undefined {
+  if (!from.subject.startsWith(subjects.consumerTraffic(''))) return reply || undefined;
+  return CALLERS_INBOX.test(reply) ? subjects.toInbox(from.caller.name, reply) : undefined;
+}
+
 const RequestInfo = z.object({ server: z.string(), id: z.number() });
 
 /** Reads the sender's connection from a header that nats-server itself writes, if the import shares that detail. */
@@ -44,11 +56,12 @@ function readConnection({ headers }: Msg): string | undefined {
 /** Converts a NATS message. The body is decoded only on demand, because a snapshot's chunks are never read as text. */
 export const toMessage = (
   message: Msg,
-  from: Pick<Message, 'subject' | 'caller'>,
+  from: Pick<Message, 'subject' | 'caller' | 'inbox'>,
   reply: Message['reply'],
 ): Message => ({
   subject: from.subject,
   caller: from.caller,
+  inbox: from.inbox,
   bytes: message.data,
   get body() {
     return message.string();

@@ -4,7 +4,7 @@ import { subjects } from '../../contracts/subjects.ts';
 import { authorize } from '../../domain/access/authorize.ts';
 import { identifyCaller, type Login } from '../../domain/access/callers.ts';
 import type { Bus, BusError, Message } from '../bus.ts';
-import { parseCallerSubject, toMessage } from './callers.ts';
+import { findInbox, parseCallerSubject, toMessage } from './callers.ts';
 import { asBusError, tooLarge } from './errors.ts';
 import type { Overflow } from './overflow.ts';
 
@@ -78,14 +78,14 @@ export class Subscriptions {
   /** Checks each caller's permission, so that a handler never sees a message that its sender had no right to send. */
   #deliver(subscriber: Subscriber, message: Msg, via?: NatsConnection): void {
     const { subject, queue, fromCallers, handler } = subscriber;
+    const from = fromCallers ? parseCallerSubject(message.subject) : undefined;
     // A held query retains `reply`, so `reply` must not retain the message and its underlying buffer.
-    const inbox = message.reply;
+    const inbox = from ? findInbox(from, message.reply) : message.reply;
     const reply = (value: unknown) => inbox && this.#reply(inbox, value, via);
     if (!fromCallers) {
       handler(toMessage(message, { subject: message.subject }, reply));
       return;
     }
-    const from = parseCallerSubject(message.subject);
     if (!from) return;
     if (queue) {
       const deliver = this.#deliver.bind(this, subscriber);
@@ -96,7 +96,8 @@ export class Subscriptions {
       ? authorize(sender.caller, { kind: 'subject', subject: from.subject })
       : sender.error;
     if (reason) reply(refuse(reason));
-    else if (sender.ok) handler(toMessage(message, { subject: from.subject, caller: sender.caller }, reply));
+    else if (sender.ok)
+      handler(toMessage(message, { subject: from.subject, caller: sender.caller, inbox }, reply));
   }
 
   /** Refuses in place of an oversized answer. nats.js would drop it, and the caller would assume an outage. */

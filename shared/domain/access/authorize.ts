@@ -57,6 +57,9 @@ const ROUTES: Partial<Record<string, Role[]>> = {
 
 const isReader = ({ role }: Caller): boolean => READERS.includes(role);
 
+/** A confined caller gets no consumer, because JetStream delivers entries as they are, and one may name another cluster. */
+export const mayConsume = (caller: Caller): boolean => isReader(caller) && !isConfined(caller);
+
 /** Reads a name as the services do. A text that is no name is among no confined caller's clusters. */
 function isOwnCluster(caller: Caller, text: string): boolean {
   if (!isConfined(caller)) return true;
@@ -122,6 +125,8 @@ function maySend(caller: Caller, subject: string): boolean {
     case 'agent':
       if (role === 'host') return first === name && rest.length === 1;
       return runsHosts && rest.join('.') === 'any.check-up';
+    case 'consume':
+      return mayConsume(caller);
     // The gateway asks about each call to JetStream, and refuses in JetStream's own format.
     case 'js':
       return true;
@@ -132,15 +137,13 @@ function maySend(caller: Caller, subject: string): boolean {
 
 const STREAM_CALL = new RegExp(`^(INFO|STREAM\\.NAMES|STREAM\\.INFO\\.${STREAM})$`);
 
-/** Nobody may list consumers, since anyone who knows a name can drain it. */
 const CONSUMER_CALL = new RegExp(
-  `^CONSUMER\\.(CREATE\\.${STREAM}(\\..+)?|(INFO|DELETE)\\.${STREAM}\\.[^.]+)$`,
+  `^CONSUMER\\.(CREATE\\.${STREAM}(\\..+)?|(DURABLE\\.CREATE|INFO|DELETE)\\.${STREAM}\\.[^.]+|(NAMES|LIST)\\.${STREAM})$`,
 );
 
-/** A confined caller gets no consumer, because a pull goes straight to JetStream, and can name anybody's consumer. */
 function mayCall(caller: Caller, call: string): boolean {
   if (call === `STREAM.MSG.GET.${STREAM}`) return caller.role !== 'app';
-  return isReader(caller) && (STREAM_CALL.test(call) || (CONSUMER_CALL.test(call) && !isConfined(caller)));
+  return STREAM_CALL.test(call) ? isReader(caller) : CONSUMER_CALL.test(call) && mayConsume(caller);
 }
 
 function mayReceive(caller: Caller, subject: string): boolean {

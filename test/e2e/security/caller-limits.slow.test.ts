@@ -76,13 +76,12 @@ test("a caller's consumers are counted, are its own, and are deleted when it lea
     description: `the viewer vera is at its limit of ${QUOTAS.consumers.person} consumers`,
   });
   expect(await vito.create('vito0')).toHaveProperty('name');
-  expect((await vito.create('vera0')).error).toMatchObject({ code: 403 });
-  expect((await vito.ask(`$JS.API.CONSUMER.DELETE.${STREAM}.vera0`)).error).toMatchObject({ code: 403 });
+  expect((await vito.ask(`$JS.API.CONSUMER.DELETE.${STREAM}.vera0`)).error).toMatchObject({ code: 404 });
 
   await vera.ask(`$JS.API.CONSUMER.DELETE.${STREAM}.vera0`);
   expect(await vera.create('vera-extra')).toHaveProperty('name');
   // As another server's gateway would.
-  await inside.consumers.delete(STREAM, 'vera1');
+  await inside.consumers.delete(STREAM, 'vera~vera1');
   await until('the deletion is counted', async () => (await vera.create('vera-more')).name, 20_000);
 
   // A client that reconnects goes on with the consumer that it had.

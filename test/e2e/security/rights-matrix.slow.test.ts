@@ -143,15 +143,23 @@ const SUBJECT_CASES: Record<string, Case[]> = {
   ),
   from: nobody(subjects.from('operator', 'operator', subjects.queryClusters)),
   to: nobody(subjects.to('vic', subjects.decision('team-a'))),
+  toInbox: nobody(subjects.toInbox('vic', '_INBOX.a')),
+  consumerTraffic: nobody(subjects.consumerTraffic('$JS.FC.QUORATE.vic~a.x')),
 };
 
 const JETSTREAM_CASES: Case[] = [
   ...['INFO', 'STREAM.NAMES', 'STREAM.INFO.QUORATE'].map((call): Case => [call, OWN.readers]),
   ['STREAM.MSG.GET.QUORATE', [...OWN.readers, 'h']],
-  ...['CREATE.QUORATE', 'CREATE.QUORATE.x', 'INFO.QUORATE.x', 'DELETE.QUORATE.x'].map(
-    (call): Case => [`CONSUMER.${call}`, FLEET.readers],
-  ),
-  ...nobody('CONSUMER.NAMES.QUORATE', 'CONSUMER.LIST.QUORATE', 'CONSUMER.DURABLE.CREATE.QUORATE.x'),
+  ...[
+    'CREATE.QUORATE',
+    'CREATE.QUORATE.x',
+    'INFO.QUORATE.x',
+    'DELETE.QUORATE.x',
+    'NAMES.QUORATE',
+    'LIST.QUORATE',
+    'DURABLE.CREATE.QUORATE.x',
+  ].map((call): Case => [`CONSUMER.${call}`, FLEET.readers]),
+  ...nobody('CONSUMER.NAMES.OTHER', 'CONSUMER.CREATE.OTHER'),
   ...nobody('STREAM.LIST', 'STREAM.PURGE.QUORATE', 'STREAM.DELETE.QUORATE', 'DIRECT.GET.QUORATE'),
 ].map(([call, allowed]) => [`$JS.API.${call}`, allowed]);
 

@@ -179,9 +179,7 @@ test.for(['vera', 'olga', 'a'])('JetStream only reads for %s', async (name, { si
   });
   for (const [call, body] of [
     ['CONSUMER.CREATE.QUORATE', consumer({ deliver_subject: deliver })],
-    ['CONSUMER.CREATE.QUORATE.kept', consumer({ durable_name: 'kept' })],
     ['CONSUMER.DURABLE.CREATE.QUORATE.kept', consumer({ durable_name: 'kept', deliver_subject: deliver })],
-    ['CONSUMER.NAMES.QUORATE', {}],
     ['STREAM.DELETE.QUORATE', {}],
     ['STREAM.PURGE.QUORATE', {}],
     ['STREAM.MSG.DELETE.QUORATE', { seq: 1 }],

@@ -9,6 +9,7 @@ import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { connect } from '../../../shared/sdk/index.ts';
 import { expectEtcdAgrees } from '../../support/agreement.ts';
 import { C, changesSince, expectSettled, running } from '../../support/membership.ts';
+import { plainNats } from '../../support/plain-nats.ts';
 import { NODES, natsOf, Replicated } from '../../support/replicated.ts';
 import { programs, type Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
@@ -50,6 +51,31 @@ function expectEachDecisionOnce(log) {
 
 describe('on a nats-server that can replicate', () => {
   test.beforeEach(({ skip }) => skip(Boolean(newest.obstacle), newest.obstacle));
+
+  test.concurrent('a durable consumer goes on after the machine of its leader is lost', async ({ site }) => {
+    const layout = new Replicated(site, newest.path);
+    await layout.start();
+    await site.grant('vera', 'viewer');
+    const { nats } = await plainNats(site, 'vera');
+    const { consumers } = await nats.jetstreamManager();
+    const config = { durable_name: 'worker', ack_policy: 'explicit', filter_subject: 'quorate.evt.access.*' };
+    const { cluster } = await consumers.add('QUORATE', config);
+    expect(cluster.replicas).toHaveLength(2);
+    const next = () =>
+      until(
+        'an event is pulled',
+        async () => (await nats.jetstream().consumers.get('QUORATE', 'worker')).next({ expires: 2000 }),
+        60_000,
+      );
+    const first = await next();
+    await first.ackAck();
+
+    await Promise.all([layout.server(cluster.leader).stop(), layout.node(cluster.leader).stop()]);
+    expect([first.subject, (await next()).subject]).toEqual([
+      'quorate.evt.access.operator',
+      'quorate.evt.access.vera',
+    ]);
+  });
 
   test.concurrent("a replace outlives the deciding server and the log's leader", async ({ site }) => {
     const layout = new Replicated(site, newest.path);

@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
 import { buildCredentials, serverLogin } from '../../../services/access/bus/accounts.ts';
-import { validateCall } from '../../../services/access/jetstream-calls.ts';
 import { parseCallerSubject } from '../../../shared/bus/nats/callers.ts';
 import { ROLES } from '../../../shared/contracts/access.ts';
 import { readEntry } from '../../../shared/contracts/log.ts';
@@ -51,22 +50,6 @@ test('whatever a caller sends on, it stays that caller', () => {
         caller: { role, name: 'a' },
         subject,
       });
-  });
-});
-
-test('a consumer is made only of the fields that the gateway knows', () => {
-  const field = fc.constantFrom(
-    'deliver_subject',
-    'Deliver_Subject',
-    'DURABLE_NAME',
-    'durable_name',
-    'sourcing',
-  );
-  forAll(fc.dictionary(field, awkwardText), (config) => {
-    const body = JSON.stringify({ stream_name: 'QUORATE', config, Config: { deliver_subject: 'x' } });
-    const request = validateCall({ role: 'viewer', name: 'v' }, 'CONSUMER.CREATE.QUORATE', body);
-    expect(request.ok).toBe(!config.deliver_subject && !config.durable_name);
-    if (request.ok) expect(JSON.stringify(request.value)).not.toMatch(/deliver_subject|durable|sourcing/i);
   });
 });
 

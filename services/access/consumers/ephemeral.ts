@@ -1,18 +1,14 @@
 import * as z from 'zod';
-import type { Caller } from '../../contracts/access.ts';
-import { type Refusal, refuse } from '../../contracts/errors.ts';
-import { QUOTAS } from '../../contracts/limits.ts';
-import { STREAM } from '../../contracts/subjects.ts';
-import { TIMING } from '../../contracts/timing.ts';
-import { forbidden } from '../../reasons/rights.ts';
-import type { Runtime } from '../../runtime/runtime.ts';
-import { Allowance } from '../allowance.ts';
-import { type Bus, BusError } from '../bus.ts';
-import { type Departure, Departures } from '../departures.ts';
+import { Allowance } from '../../../shared/bus/allowance.ts';
+import { type Bus, BusError } from '../../../shared/bus/bus.ts';
+import { Departures } from '../../../shared/bus/departures.ts';
+import type { Caller } from '../../../shared/contracts/access.ts';
+import { QUOTAS } from '../../../shared/contracts/limits.ts';
+import { STREAM } from '../../../shared/contracts/subjects.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { type ConsumerApi, isNotFound } from './api.ts';
 
 const DELETED = `$JS.EVENT.ADVISORY.CONSUMER.DELETED.${STREAM}.*`;
-/** JetStream's error codes for a missing consumer and a missing stream. */
-const NOT_FOUND_CODES = [10014, 10059];
 
 /** A client that reconnects has one to two of these intervals to resume pulling from its old consumer. */
 const ABANDONED_REVIEW_MS = 3000;
@@ -22,9 +18,9 @@ const REVIEW_MS = 60_000;
 const Info = z.object({
   name: z.string(),
   num_waiting: z.number(),
+  push_bound: z.boolean().optional(),
   delivered: z.object({ consumer_seq: z.number() }),
 });
-const Failure = z.object({ error: z.object({ err_code: z.number() }) });
 
 interface Consumer {
   name: string;
@@ -37,17 +33,17 @@ interface Consumer {
   release(): void;
 }
 
-/** Counts the consumers that callers have created through one gateway, and deletes the abandoned ones. */
-export class CallerConsumers {
-  readonly #bus: Bus;
+/** Counts the ephemeral consumers that callers have created through one gateway, and deletes the abandoned ones. */
+export class EphemeralConsumers {
+  readonly #api: ConsumerApi;
   readonly #runtime: Runtime;
   readonly #allowance: Allowance;
   readonly #departures: Departures;
   readonly #byName = new Map<string, Consumer>();
   readonly #unsubscribe: () => void;
 
-  constructor(bus: Bus, runtime: Runtime) {
-    this.#bus = bus;
+  constructor(bus: Bus, api: ConsumerApi, runtime: Runtime) {
+    this.#api = api;
     this.#runtime = runtime;
     this.#allowance = new Allowance('consumers', QUOTAS.consumers, runtime);
     this.#departures = new Departures(bus);
@@ -56,14 +52,6 @@ export class CallerConsumers {
       const consumer = this.#byName.get(subject.split('.').at(-1) ?? '');
       if (consumer) this.#reviewAfter(0, consumer);
     });
-  }
-
-  /** Refuses a name that another caller uses, because each would miss the events that the other pulls. */
-  checkName(caller: Caller, name: string | undefined): Refusal | undefined {
-    const owner = name && this.#byName.get(name)?.owner;
-    return owner && owner !== caller.name
-      ? refuse(forbidden(caller, 'use this name, which belongs to the consumer of another caller'))
-      : undefined;
   }
 
   /** Sends `request` and returns JetStream's answer, or refuses if the caller has too many consumers. */
@@ -77,10 +65,10 @@ export class CallerConsumers {
     if (!reservation.ok) return reservation;
 
     let consumer: Consumer | undefined;
-    let early: Departure | undefined;
-    const unwatch = this.#departures.watch(sender, (departure) => {
-      if (consumer) this.#onDeparture(consumer, departure);
-      else if (early !== 'revoked') early = departure;
+    let hasLeft = false;
+    const unwatch = this.#departures.watch(sender, () => {
+      hasLeft = true;
+      if (consumer) this.#onDeparture(consumer);
     });
     const release = () => {
       unwatch();
@@ -94,7 +82,7 @@ export class CallerConsumers {
       this.forget(name);
       consumer = { name, owner: caller.name, abandoned: false, release };
       this.#byName.set(name, consumer);
-      if (early) this.#onDeparture(consumer, early);
+      if (hasLeft) this.#onDeparture(consumer);
       else this.#reviewAfter(REVIEW_MS, consumer);
       return answer;
     } finally {
@@ -110,10 +98,9 @@ export class CallerConsumers {
     consumer?.release();
   }
 
-  #onDeparture(consumer: Consumer, departure: Departure): void {
+  #onDeparture(consumer: Consumer): void {
     consumer.abandoned = true;
-    if (departure === 'revoked') this.#delete(consumer);
-    else this.#reviewAfter(ABANDONED_REVIEW_MS, consumer);
+    this.#reviewAfter(ABANDONED_REVIEW_MS, consumer);
   }
 
   /** Frees a place, so that a script that repeatedly reads and exits is not refused because of its earlier runs. */
@@ -140,9 +127,9 @@ export class CallerConsumers {
     const answer = await this.#call('INFO', consumer.name);
     if (this.#byName.get(consumer.name) !== consumer) return;
     const info = Info.safeParse(answer).data;
-    const unused = info?.num_waiting === 0 && info.delivered.consumer_seq === consumer.delivered;
-    if (NOT_FOUND_CODES.includes(Failure.safeParse(answer).data?.error.err_code ?? 0))
-      this.forget(consumer.name);
+    const unused =
+      info?.num_waiting === 0 && !info.push_bound && info.delivered.consumer_seq === consumer.delivered;
+    if (isNotFound(answer)) this.forget(consumer.name);
     else if (unused) this.#delete(consumer);
     else {
       if (consumer.abandoned) consumer.delivered = info?.delivered.consumer_seq;
@@ -153,8 +140,7 @@ export class CallerConsumers {
   /** Returns undefined during an outage. JetStream deletes an idle consumer by itself within five minutes. */
   async #call(verb: 'INFO' | 'DELETE', name: string): Promise<unknown> {
     try {
-      const subject = `$JS.API.CONSUMER.${verb}.${STREAM}.${name}`;
-      return JSON.parse(await this.#bus.request(subject, new Uint8Array(), TIMING.requestTimeoutMs));
+      return await this.#api.call(verb, name);
     } catch (error) {
       if (!(error instanceof BusError)) this.#runtime.log.error({ err: error }, 'the gateway met a bug');
       return undefined;
