@@ -27,6 +27,7 @@ import { Audit } from './audit.ts';
 import { type BusAddress, buildCredentials } from './bus/accounts.ts';
 import { sortGrants, writeGrants } from './folder.ts';
 import { GrantStore } from './grant-store.ts';
+import { Joining } from './joining.ts';
 import { Readmission } from './readmission.ts';
 import { parseAccessCommand, QUEUE } from './requests.ts';
 
@@ -77,6 +78,12 @@ export function startAccessService(
   const nowMs = () => clock.wall().getTime();
   const audit = new Audit(bus, secret, runtime);
   const readmission = new Readmission({ bus, grantStore, secret, audit, stamp, exclusively }, runtime);
+  const credentialsOf = (grant: Grant) => buildCredentials(secret(), grant, site);
+  const untilInForce = (grant: Grant) => replyOnceInForce([grant], { ok: true as const, warnings });
+  const joining = new Joining(
+    { bus, grantStore, audit, stamp, credentialsOf, exclusively, refuseIfRevoked, untilInForce },
+    runtime,
+  );
   const inFlight = new Allowance('requests on access in hand', QUOTAS.accessRequests, runtime);
   let enforced = -1;
   let enforcerWarnings: Reason[] = [];
@@ -150,7 +157,7 @@ export function startAccessService(
         log.info({ by }, `handed out the credentials of the ${grant.role} ${grant.name} again`);
       return {
         ...outcome,
-        credentials: grant.revoked ? undefined : buildCredentials(secret(), grant, site),
+        credentials: grant.revoked ? undefined : credentialsOf(grant),
         cutsCaller: changed && enforcer !== 'a person' && caller?.name === grant.name,
         warnings,
       };
@@ -178,6 +185,9 @@ export function startAccessService(
     if (message.subject === subjects.accessList)
       return { ok: true, data: sortGrants(grantStore.grants).filter((it) => hasClustersWithin(caller, it)) };
     if (message.subject === subjects.accessReadmit) return readmit(message);
+    if (message.subject === subjects.accessToken) return joining.makeToken(message);
+    if (caller?.role === 'token')
+      return joining.join(message, message.subject.split('.').slice(2, -1).join('.'));
     const command = parseAccessCommand(message.subject, message.body);
     if (!command.ok) return command;
     const recordDownload = async ({ grant, credentials }: AccessChanged) =>

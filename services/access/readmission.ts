@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { type Bus, BusError, stopAll } from '../../shared/bus/bus.ts';
 import { parseProof } from '../../shared/bus/login-proof.ts';
 import type { Caller } from '../../shared/contracts/access.ts';
-import { type Grant, type ReadmitCommand, type Readmitted, Role } from '../../shared/contracts/access.ts';
+import { FileRole, type Grant, type ReadmitCommand, type Readmitted } from '../../shared/contracts/access.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { CONTROLLER_NAME } from '../../shared/contracts/events.ts';
 import { StoredName } from '../../shared/contracts/names.ts';
@@ -32,7 +32,7 @@ const fileKey = ({ name, file }: Pick<ProvenFile, 'name' | 'file'>) =>
 
 /** What nats-server publishes when it refuses a login. Anybody can cause one, with any user and name. */
 const RefusedLogin = z.object({ client: z.object({ user: z.string(), name: z.string() }) });
-const Holder = z.object({ role: Role, name: StoredName });
+const Holder = z.object({ role: FileRole, name: StoredName });
 
 /** Returns the credentials file that a refused login used, if this secret issued it. */
 export function parseRefusedLogin(body: string, secret: Secret, grants: Grants): ProvenFile | undefined {

@@ -15,7 +15,7 @@ export function parseAccessCommand(subject: string, text: string): Parsed<Access
     return refuse({
       code: 'unknown-verb',
       message: `verb: ${quote(verb)} is not a command on access`,
-      hint: 'After "quorate.access." comes NAME.grant, NAME.revoke, list or readmit.',
+      hint: 'After "quorate.access." comes NAME.grant, NAME.revoke, list, readmit or token.',
     });
   }
   const name = parseValue(Name, tokens.join('.'), 'name');

@@ -5,7 +5,7 @@ import * as z from 'zod';
 import { Address } from '../../shared/contracts/address.ts';
 import { TtlMs } from '../../shared/contracts/certificates.ts';
 import { parseDuration } from '../../shared/contracts/duration.ts';
-import { ClusterPatterns } from '../../shared/contracts/grant-limits.ts';
+import { ClusterPatterns, GrantTtlMs, HostPatterns } from '../../shared/contracts/grant-limits.ts';
 import { HttpAddress } from '../../shared/contracts/listen.ts';
 import { parseValue } from '../../shared/contracts/parse.ts';
 import { caFields } from '../../shared/contracts/pki.ts';
@@ -75,6 +75,9 @@ export function waitOrOff(text: string): number {
 /** Parses the lifetime of a certificate. */
 export const lifetime = (text: string): number =>
   parsedBy(z.coerce.number().pipe(TtlMs))(String(duration(text, '12h or 90d')));
+
+export const grantLifetime = (text: string): number =>
+  parsedBy(z.coerce.number().pipe(GrantTtlMs))(String(duration(text, '8h or 90d')));
 
 export const caLifetime = (text: string): number =>
   parsedBy(z.coerce.number().pipe(caFields.caTtlMs.unwrap()))(String(duration(text, '365d or 3650d')));
@@ -166,11 +169,19 @@ export const withHttpOptions = (command: Command): Command =>
       path,
     );
 
-/** Parses names of clusters and patterns, from a flag that may be repeated. */
-export const clusterPatterns = (text: string, earlier?: string[]): string[] =>
-  parsedBy(
-    z
-      .string()
-      .transform((all) => commaList(all).filter(Boolean))
-      .pipe(ClusterPatterns),
-  )([...(earlier ?? []), text].join());
+/** Makes a parser of names and patterns, from a flag that may be repeated. */
+const patternsOf =
+  (schema: typeof ClusterPatterns) =>
+  (text: string, earlier?: string[]): string[] =>
+    parsedBy(
+      z
+        .string()
+        .transform((all) => commaList(all).filter(Boolean))
+        .pipe(schema),
+    )([...(earlier ?? []), text].join());
+
+export const clusterPatterns = patternsOf(ClusterPatterns);
+export const hostPatterns = patternsOf(HostPatterns);
+
+export const joinOption = (description: string) =>
+  new Option('--join <token>', description).env('QUORATE_JOIN');

@@ -13,6 +13,7 @@ import { allowForBuffers } from '../../shared/service/heap.ts';
 import { createLogger } from '../../shared/service/logger.ts';
 import type { BusAddress } from '../access/bus/accounts.ts';
 import { deriveLogin } from '../access/bus/accounts.ts';
+import { serveNewServers } from '../access/bus/server-join.ts';
 import { raiseReplicas } from '../bus/replicas.ts';
 import { refuseWhileRestoring } from './backup/marker.ts';
 import { type BusFlags, joinBus, startAccess, startOwnBus } from './bus-setup.ts';
@@ -86,6 +87,13 @@ export async function runServer(flags: Flags): Promise<void> {
     const destination = await locate();
     const url = withoutSecrets(destination.url);
     if (access) services.screenCallers(access.grants);
+    // The first server of a replicated bus gets no further until a second one has joined it.
+    if (access?.node) {
+      const bus = services.openBus(locate, 'new-servers');
+      await services.start({ service: 'access' }, (runtime) => ({
+        stopped: serveNewServers(bus, dir, secrets, runtime),
+      }));
+    }
     await services.monitorStorage(dir, locate, own);
     let currentGrants: Grants | undefined;
     const people = access && {

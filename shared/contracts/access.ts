@@ -1,12 +1,14 @@
 import * as z from 'zod';
 import { Reason } from './errors.ts';
 import { LOG_VERSION } from './events.ts';
-import { ClusterPatterns, GrantLimits, GrantTtlMs } from './grant-limits.ts';
+import { ClusterPatterns, GrantLimits, GrantTtlMs, HostPatterns } from './grant-limits.ts';
 import { LIMITS } from './limits.ts';
 import { Count, Id, Name, StoredName, Timestamp } from './names.ts';
 
+/** The roles that `grant` takes. Each has a credentials file. */
 export const ROLES = ['host', 'operator', 'viewer', 'app'] as const;
-export const Role = z.enum(ROLES);
+export const FileRole = z.enum(ROLES);
+export const Role = z.enum([...ROLES, 'token']);
 export type Role = z.infer<typeof Role>;
 
 /** Who sent a message, as authenticated by the bus, with the limits of its grant. */
@@ -29,6 +31,18 @@ export type FileId = z.infer<typeof FileId>;
 export const Hold = z.enum(['restored', 'seen', 'contested', 'newer']);
 export type Hold = z.infer<typeof Hold>;
 
+/** Whom a join token lets in, and what it presets for them. */
+export const TokenTerms = z.object({
+  /** How many hosts it may let in, and how many it has. */
+  uses: z.int().min(1).max(LIMITS.hosts).optional(),
+  used: Count,
+  /** Identifies its latest uses, so that a join that is repeated at another server counts once. */
+  recent: z.array(z.string()),
+  names: HostPatterns.optional(),
+  zone: Name.optional(),
+  spareFor: ClusterPatterns.optional(),
+});
+
 /** The current access of one name. It holds no secret. */
 export const Grant = z.object({
   name: StoredName,
@@ -45,12 +59,14 @@ export const Grant = z.object({
   command: z.string().optional(),
   /** The series of this name's files, oldest first. A new file belongs to the last, and has the grant's `number`. */
   series: z.array(Id).optional(),
-  /** Set if the grant is for a file that was issued before the server lost its history, and not for a new file. */
+  /** Set if the grant keeps an earlier file: one from before the server lost its history, or that of a used token. */
   file: FileId.optional(),
   /** Set only if `revoked` is true. */
   held: Hold.optional(),
   /** With the hold `newer`: what is not understood. If that is the role, `role` is set to `viewer`. */
   unknown: z.string().optional(),
+  /** Set for a join token, until it is revoked. */
+  join: TokenTerms.optional(),
   ...GrantLimits.shape,
 });
 export type Grant = z.infer<typeof Grant>;
@@ -68,7 +84,7 @@ export const AccessCommands = {
   grant: z
     .strictObject({
       ...common,
-      role: Role,
+      role: FileRole,
       rotate: z.boolean().default(false),
       clusters: ClusterPatterns.optional(),
       ttlMs: GrantTtlMs.optional(),
@@ -94,7 +110,7 @@ export const ReadmitCommand = z
     except: z.array(Name).default([]),
     /** Names to readmit with a file that the caller has a copy of, each with the proof of that file's password. */
     files: z
-      .array(z.strictObject({ name: Name, role: Role, proof: z.string().max(LIMITS.proofChars) }))
+      .array(z.strictObject({ name: Name, role: FileRole, proof: z.string().max(LIMITS.proofChars) }))
       .default([]),
     dryRun: z.boolean().default(false),
   })
@@ -122,7 +138,7 @@ export const Credentials = z.object({
   urls: z.array(z.string().min(1)).optional(),
   name: StoredName.optional(),
   /** The role `server` is for the control plane itself. */
-  role: z.enum([...ROLES, 'server']).optional(),
+  role: z.enum([...Role.options, 'server']).optional(),
   user: Text,
   password: Text,
   /** This is in PEM, as are `cert` and `key`. */

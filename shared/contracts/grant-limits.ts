@@ -6,22 +6,27 @@ import { quote } from './parse.ts';
 const PATTERN = /^(?:[a-z0-9][a-z0-9_-]{0,62}\*?|\*)$/;
 const TEN_YEARS_MS = 10 * 365 * 24 * 60 * 60 * 1000;
 
-/** A cluster's name as a person gives it, or the beginning of one followed by `*`. */
-export const ClusterPattern = z
-  .string()
-  .toLowerCase()
-  .regex(PATTERN, {
-    error: ({ input }) =>
-      `${quote(String(input))} is neither a cluster's name nor the beginning of one followed by "*"`,
-  });
+/** A name as a person gives it, or the beginning of one followed by `*`. */
+const pattern = (kind: string) =>
+  z
+    .string()
+    .toLowerCase()
+    .regex(PATTERN, {
+      error: ({ input }) =>
+        `${quote(String(input))} is neither a ${kind}'s name nor the beginning of one followed by "*"`,
+    });
 
-export const ClusterPatterns = z
-  .array(ClusterPattern)
-  .min(1, 'name at least one cluster')
-  .refine(
-    (patterns) => patterns.join().length <= LIMITS.grantClusterChars,
-    `the list is longer than ${LIMITS.grantClusterChars} characters, so use a pattern such as "team-a-*"`,
-  );
+const patterns = (kind: string, example: string) =>
+  z
+    .array(pattern(kind))
+    .min(1, `name at least one ${kind}`)
+    .refine(
+      (list) => list.join().length <= LIMITS.grantClusterChars,
+      `the list is longer than ${LIMITS.grantClusterChars} characters, so use a pattern such as "${example}"`,
+    );
+
+export const ClusterPatterns = patterns('cluster', 'team-a-*');
+export const HostPatterns = patterns('host', 'etcd-*');
 
 export const GrantTtlMs = z
   .int()

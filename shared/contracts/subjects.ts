@@ -16,6 +16,7 @@ export const subjects = {
   access: (name: string, verb: string) => `quorate.access.${name}.${verb}`,
   accessList: 'quorate.access.list',
   accessReadmit: 'quorate.access.readmit',
+  accessToken: 'quorate.access.token',
   accessRequests: 'quorate.access.>',
   secret: (verb: 'rotate' | 'cancel' | 'status' | 'renew') => `quorate.secret.${verb}`,
   secretRequests: 'quorate.secret.*',
@@ -89,8 +90,8 @@ export const subjects = {
   snapshotStatuses: 'quorate.shelves',
   /** One snapshot scheduler asks another here. */
   toScheduler: (scheduler: string) => `quorate.schedulers.${scheduler}`,
-  /** The server that drives a rotation of the secret tells the others of it here, and is asked by them. */
-  amongServers: (topic: 'rotation' | 'applied' | `request.${string}`) => `quorate.servers.${topic}`,
+  /** Servers tell and ask each other about a rotation of the secret here, and a new server asks for the secret. */
+  amongServers: (topic: 'join' | 'rotation' | 'applied' | `request.${string}`) => `quorate.servers.${topic}`,
   /** Servers that share an HTTP token tell each other here which browsers have signed out. */
   sessions: 'quorate.sessions',
 

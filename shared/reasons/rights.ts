@@ -9,6 +9,7 @@ const MAY: Record<Role, string> = {
   viewer: 'A viewer may query, subscribe, replay and list snapshots.',
   operator: 'An operator may command, query, subscribe and replay. Only hosts and the server write events.',
   app: 'An app may get the certificate that bears its name, and read the endpoints of its clusters.',
+  token: 'A token may only be traded for the credentials of a new host.',
 };
 
 /** Completes the words "a grant", as in "for a and b, until 2026-03-01T14:05:00.000Z". Empty if there are no limits. */

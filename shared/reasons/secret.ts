@@ -33,7 +33,7 @@ export const clustersQueued = (clusters: string[]): Reason =>
 export const credentialsReplaced = (names: string[]): Reason => ({
   code: 'credentials-replaced',
   message: `the credentials files of ${listSome(names)} do not work under the new secret`,
-  hint: 'Give each a new file: quorate access grant NAME --role ROLE --rotate --out FILE',
+  hint: 'Make a new token in place of each join token, and give each other name a new file: quorate access grant NAME --role ROLE --rotate --out FILE',
 });
 
 export const BUS_NOT_CONFIGURED: Reason = {

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { onOutage } from '../bus/bus.ts';
 import { computeProof } from '../bus/login-proof.ts';
 import { AccessChanged, type Credentials, Grant, Readmitted, type Role } from '../contracts/access.ts';
+import { TokenMade } from '../contracts/join.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
@@ -26,6 +27,19 @@ export interface GrantOptions extends CallOptions {
   clusters?: string[] | undefined;
   /** How long the grant lasts. It never outlives the caller's own. */
   ttlMs?: number | undefined;
+}
+
+export interface TokenOptions extends CallOptions {
+  /** How long the token works. The default is 24 hours. */
+  ttlMs?: number | undefined;
+  /** How many hosts it may let in. The default is any number. */
+  uses?: number | undefined;
+  /** The only hosts that it lets in, as names and patterns such as `etcd-*`. */
+  names?: string[] | undefined;
+  /** The zone of each host that names none itself. */
+  zone?: string | undefined;
+  /** The clusters that each host is a spare for, where `*` stands for all. */
+  spareFor?: string[] | undefined;
 }
 
 /** Selects whose access to restore after the server has lost a part of its history. */
@@ -55,6 +69,11 @@ export class Access {
   grant(name: string, role: Role, options: GrantOptions = {}): Promise<AccessChanged> {
     const { rotate, clusters, ttlMs } = options;
     return this.#change(name, 'grant', { role, rotate, clusters, ttlMs }, options);
+  }
+
+  /** Makes a token for `quorate agent --join`, and resolves once it works. `revoke` ends it, given `grant.name`. */
+  token({ signal, ...terms }: TokenOptions = {}): Promise<TokenMade> {
+    return this.#command(subjects.accessToken, terms, TokenMade, { signal });
   }
 
   /** Revokes access, and resolves once the connections under that name are closed. */

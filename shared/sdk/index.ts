@@ -6,6 +6,7 @@ export { QuorateError, type Reason } from '../contracts/errors.ts';
 export type { LogPage } from '../contracts/etcd-log.ts';
 export type { Health, MemberEvent, Stage } from '../contracts/events.ts';
 export type { Handover } from '../contracts/handover.ts';
+export type { TokenMade } from '../contracts/join.ts';
 export type { LoggedEvent } from '../contracts/log.ts';
 export type { PastClusterView } from '../contracts/queries.ts';
 export type { SecretStatus } from '../contracts/secret-rotation.ts';
@@ -22,7 +23,7 @@ export type {
   OperationView,
 } from '../contracts/views.ts';
 export type { ClusterVerb, HostVerb } from '../operations/index.ts';
-export type { Access, GrantOptions, ReadmitChoice } from './access.ts';
+export type { Access, GrantOptions, ReadmitChoice, TokenOptions } from './access.ts';
 export type { Quorate } from './client.ts';
 export { type ConnectOptions, connect } from './connect.ts';
 export type { EtcdCertificateOptions, EtcdOptions } from './etcd.ts';

@@ -101,6 +101,10 @@ export class Replicated {
 
   async startServers(nodes = NODES, flags = ['--replicas', '3']) {
     await Promise.all(nodes.map((node) => this.launchServer(node, ...flags).printed('ready on')));
+    await this.connect();
+  }
+
+  async connect() {
     this.#site.quorate ??= await connect({ credentials: this.#site.credentials('operator') });
   }
 

@@ -33,6 +33,8 @@ export const programs = {
 };
 
 export interface AgentSetup {
+  /** The agent gets its credentials with a token, so none are granted for it. */
+  joins?: boolean;
   address?: string;
   /** The number of members that the agent has ports for. */
   pairs?: number;
@@ -240,7 +242,10 @@ export class Site {
       setup.etcdBin,
       ...setup.args,
     ];
-    const child = this.spawn([...(setup.wrapper ?? []), ...agent], { ...this.#loginOf(host), ...setup.env });
+    const child = this.spawn([...(setup.wrapper ?? []), ...agent], {
+      ...(!setup.joins && this.#loginOf(host)),
+      ...setup.env,
+    });
     this.services.set(folder, child);
     return child;
   }

@@ -16,6 +16,7 @@ import type { BusSecrets } from '../secret/store.ts';
 
 const CONTROL_PLANE = 'QUORATE';
 const SYSTEM = 'QUORATE_SYSTEM';
+const NEW_SERVERS = 'QUORATE_NEW_SERVERS';
 /**
  * A nats-server has this system account unless it is given another. Naming it in the configuration needs no restart.
  */
@@ -42,6 +43,12 @@ export const deriveLogin = (secret: Secret, grant: Grant) => ({
 export const serverLogin = (secret: Secret) => ({
   user: `quorate-server${userSuffix(secret)}`,
   password: secret.derive('bus password', 'server').toString('hex'),
+});
+
+/** With this login a new server can only show its token's ticket to a server that runs. */
+export const newServerLogin = (secret: Secret) => ({
+  user: 'quorate-new-server',
+  password: secret.derive('bus password', 'new server').toString('hex'),
 });
 
 /** Whether a server's credentials come from this secret, or from one that it has replaced. */
@@ -76,7 +83,8 @@ function buildImports(grant: Grant): object[] {
     to,
     ...(PER_CONNECTION.includes(to) && { share: true }),
   });
-  // Every role imports these subjects, so that a caller who may not use one gets a refusal instead of silence.
+  if (role === 'token') return [subjects.accessRequests, '$JS.API.>'].map(importService);
+  // Every other role imports these subjects, so that a caller who may not use one gets a refusal instead of silence.
   const requestSubjects = [
     subjects.commands,
     subjects.hostCommands,
@@ -129,10 +137,24 @@ const importTraffic = (grant: Grant): object[] =>
     to: subjects.from(roleToken(grant), grant.name, subjects.consumerTraffic('')) + subject,
   }));
 
+/** An account that imports no `$JS.API.>` would be given JetStream's own, so this one's leads to nobody. */
+const newServersAccount = (secret: Secret) => ({
+  users: [newServerLogin(secret)],
+  limits: { max_connections: LIMITS.connections.host, max_subscriptions: LIMITS.subscriptions.host },
+  imports: [
+    { service: { account: CONTROL_PLANE, subject: subjects.amongServers('join') } },
+    {
+      service: { account: CONTROL_PLANE, subject: subjects.from('none', 'none', subjects.jetStream('>')) },
+      to: '$JS.API.>',
+    },
+  ],
+});
+
 /**
  * Renders the `accounts` block of a nats-server's configuration, which holds every password. The system account has no
  * user, and tells the control plane of each connection that ends or is refused. Set `reachNodes` for a NATS cluster
- * that serves only Quorate: its nodes are then also queried and reloaded through the system account.
+ * that serves only Quorate: its nodes are then also queried and reloaded through the system account, and new
+ * servers can join.
  */
 export function accountsConfig(secrets: BusSecrets, grants: Grant[], { reachNodes = false } = {}): string {
   const systemName = reachNodes ? SYSTEM : DEFAULT_SYSTEM;
@@ -156,6 +178,7 @@ export function accountsConfig(secrets: BusSecrets, grants: Grant[], { reachNode
     exports: [
       // By default an answer is dropped after two minutes, and a gate may hold one for a day.
       { service: FROM_CALLERS, response_threshold: '25h' },
+      ...(reachNodes ? [{ service: subjects.amongServers('join') }] : []),
       ...[...BROADCASTS, TO_CALLERS, subjects.toAgent('*'), subjects.rollCall].map((stream) => ({
         stream,
       })),
@@ -167,6 +190,7 @@ export function accountsConfig(secrets: BusSecrets, grants: Grant[], { reachNode
     'accounts {',
     line(systemName, system),
     line(CONTROL_PLANE, controlPlane),
+    ...(reachNodes ? [line(NEW_SERVERS, newServersAccount(secrets.active))] : []),
     ...current.map((grant) =>
       line(accountName(grant), {
         users: [secrets.active, secrets.retiringFor(grant)].flatMap((secret) =>

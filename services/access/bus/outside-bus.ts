@@ -18,6 +18,7 @@ import { readGrants, sortGrants, writeGrants } from '../folder.ts';
 import { SecretStore } from '../secret/store.ts';
 import { accountsConfig, serverLogin } from './accounts.ts';
 import { prepareNodeFolder, writeNodeConfig } from './node-folder.ts';
+import { fetchSecret } from './server-join.ts';
 
 interface Flags {
   dir: string;
@@ -26,6 +27,7 @@ interface Flags {
   ca?: string;
   out?: string;
   alias?: string[];
+  join?: string;
   json?: boolean;
 }
 
@@ -60,12 +62,15 @@ export async function printAccounts(flags: Flags): Promise<void> {
       'Pass one of the two.',
     );
   if (flags.alias && !flags.out) throw new UsageError('--alias is for the certificate that --out issues');
+  if (flags.join && !flags.out)
+    throw new UsageError('--join is for a server with a node of its own', 'Pass --out.');
   const dir = resolve(flags.dir);
+  const joined = flags.join ? await fetchSecret(flags.join, dir, flags.secretFile) : undefined;
   const path = join(dir, CREDENTIALS_FILES.server);
   const known = existsSync(path) ? await readCredentials(path) : undefined;
   // If the server ran its own bus before, the stored address and CA belong to that bus and do not apply to this one.
   const earlier = known?.managed ? undefined : known;
-  const urls = flags.nats ? withoutSecrets(flags.nats).split(',') : earlier?.urls;
+  const urls = flags.nats ? withoutSecrets(flags.nats).split(',') : (joined ?? earlier?.urls);
   if (!urls) throw new UsageError('the first time, --nats must say where clients reach that NATS server');
   if (flags.out) checkDialable(urls);
   const site = { urls, ca: flags.ca === undefined ? earlier?.ca : await readCa(flags.ca) };
@@ -95,7 +100,7 @@ export async function printAccounts(flags: Flags): Promise<void> {
     return print(
       `Start this machine's node with: nats-server --config ${shellQuote(node.layout)}`,
       `Start its server with: --credentials ${shellQuote(path)} --replicas 3`,
-      `Every other machine needs a copy of ${shellQuote(resolve(flags.secretFile ?? join(dir, 'secret')))} before it runs this command.`,
+      `Once both run, another machine joins with the --join of: quorate access token --server --dir ${shellQuote(dir)}`,
     );
   }
   const config = `# Written by "quorate access config". It holds passwords.\n${accountsConfig(secrets, inForce)}`;

@@ -39,6 +39,8 @@ const memberFileName = ({ cluster, member }: MemberRef): string => `${cluster}.$
 export const agentPaths = ({ dir, etcdDir }: Pick<AgentOptions, 'dir' | 'etcdDir'>) => ({
   identity: join(dir, 'agent.json'),
   volume: join(dir, 'volume.json'),
+  joinRecord: join(dir, 'join.json'),
+  joinedCredentials: join(dir, 'host.json'),
   records: join(dir, 'members'),
   record: (member: MemberRef) => join(dir, 'members', `${memberFileName(member)}.json`),
   interimRecord: (member: MemberRef) => join(dir, 'members', `${memberFileName(member)}.json.interim`),

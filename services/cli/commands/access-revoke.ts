@@ -69,7 +69,7 @@ async function findLeftBehind(quorate: Quorate, name: string, signal: AbortSigna
 export const revoke = (parent: Command) =>
   clientCommand(parent, 'revoke')
     .description(
-      'end the access of a host, a person or an app, revoke its own certificates, and say what is left to rotate',
+      'end the access of a host, a person, an app or a token, revoke its own certificates, and say what is left to rotate',
     )
     .argument('<name>', 'as "access list" shows it', parsedBy(Name))
     .action((name: string, flags: ClientFlags) =>
@@ -84,6 +84,12 @@ export const revoke = (parent: Command) =>
         printWarnings([...warnings, ...leftBehind]);
         if (flags.json)
           printJson({ ok: true, changed, grant, warnings: [...warnings, ...inUse, ...granted], leftBehind });
-        else print(`The ${grant.role} ${name} ${changed ? 'is revoked' : 'was revoked already'}.`);
+        else
+          print(
+            `The ${grant.role} ${name} ${changed ? 'is revoked' : 'was revoked already'}.`,
+            ...(grant.role === 'token'
+              ? ['Hosts that joined with it keep their access: see "quorate access list".']
+              : []),
+          );
       }),
     );

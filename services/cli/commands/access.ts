@@ -1,20 +1,28 @@
 import { stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { type Command, InvalidArgumentError, Option } from 'commander';
-import * as z from 'zod';
+import { type Command, Option } from 'commander';
 import { type Grant, type Hold, ROLES, type Role } from '../../../shared/contracts/access.ts';
-import { parseDuration } from '../../../shared/contracts/duration.ts';
 import { errnoCode, errorMessage, QuorateError, UsageError } from '../../../shared/contracts/errors.ts';
-import { GrantTtlMs, hasExpired, hasLimits } from '../../../shared/contracts/grant-limits.ts';
+import { hasExpired, hasLimits } from '../../../shared/contracts/grant-limits.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import { heldForNewer } from '../../../shared/domain/access/newer.ts';
 import { describeLimits } from '../../../shared/reasons/rights.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
-import { addresses, type ClientFlags, clientCommand, clusterPatterns, parsedBy, path } from '../flags.ts';
+import {
+  addresses,
+  type ClientFlags,
+  clientCommand,
+  clusterPatterns,
+  grantLifetime,
+  joinOption,
+  parsedBy,
+  path,
+} from '../flags.ts';
 import { withClient } from '../session.ts';
 import { revoke } from './access-revoke.ts';
+import { describeTerms, token } from './access-token.ts';
 import { readmit } from './readmit.ts';
 
 interface GrantFlags extends ClientFlags {
@@ -23,12 +31,6 @@ interface GrantFlags extends ClientFlags {
   rotate?: boolean;
   clusters?: string[];
   ttl?: number;
-}
-
-function grantLifetime(text: string): number {
-  const ms = parseDuration(text);
-  if (ms === undefined) throw new InvalidArgumentError('Give a duration with its unit, such as 8h or 90d.');
-  return parsedBy(z.coerce.number().pipe(GrantTtlMs))(String(ms));
 }
 
 /** Throws if the credentials cannot go to this path. It runs before the grant, so that a typo rotates nothing. */
@@ -83,9 +85,10 @@ const HOLD_LABELS: Record<Hold, string> = {
 };
 
 function grantState(grant: Grant): string {
-  const { held, revoked, file, number } = grant;
+  const { held, revoked, file, number, join } = grant;
   if (revoked) return held ? HOLD_LABELS[held] : 'revoked';
   if (hasExpired(grant, Date.now())) return 'expired';
+  if (join) return join.used === join.uses ? 'used up' : 'granted';
   if (file) return 'readmitted';
   return number > 1 ? 'granted anew' : 'granted';
 }
@@ -98,12 +101,17 @@ const grantRow = (grant: Grant): string[] => [
   escapeControls(grant.by),
 ];
 
-/** The columns for limits appear only if some grant has any. */
+/** The columns for limits and for tokens appear only if some grant has any. */
 function grantTable(grants: Grant[]): string[] {
   const limits = (...cells: string[]) => (grants.some(hasLimits) ? cells : []);
+  const terms = (cell: string) => (grants.some(({ join }) => join) ? [cell] : []);
   return table([
-    ['NAME', 'ROLE', 'STATE', 'SINCE', 'BY', ...limits('CLUSTERS', 'EXPIRES')],
-    ...grants.map((it) => [...grantRow(it), ...limits(it.clusters?.join() ?? '-', it.expiresAt ?? '-')]),
+    ['NAME', 'ROLE', 'STATE', 'SINCE', 'BY', ...limits('CLUSTERS', 'EXPIRES'), ...terms('TOKEN')],
+    ...grants.map((it) => [
+      ...grantRow(it),
+      ...limits(it.clusters?.join() ?? '-', it.expiresAt ?? '-'),
+      ...terms(describeTerms(it)),
+    ]),
   ]);
 }
 
@@ -134,6 +142,7 @@ export function access(program: Command): void {
     .requiredOption('--out <file>', 'where to write them, or - for stdout', path)
     .option('--rotate', 'replace its credentials, and cut off whoever uses the old ones')
     .action(grant);
+  token(parent);
   revoke(parent);
   readmit(parent);
   clientCommand(parent, 'list').description('list who has access, and who had').action(list);
@@ -155,6 +164,9 @@ export function access(program: Command): void {
       '--alias <name>',
       "a further name or address for that node's certificate; may be repeated",
       addresses,
+    )
+    .addOption(
+      joinOption('first fetch the secret from a running server, with the output of "access token --server"'),
     )
     .option('--json', 'print the result as JSON')
     .action(async (flags) => (await import('../../access/bus/outside-bus.ts')).printAccounts(flags));

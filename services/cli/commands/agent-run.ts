@@ -1,4 +1,6 @@
+import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import type { Logger } from 'pino';
 import { locate, programDirs } from '../../../shared/binaries/index.ts';
 import type { Destination } from '../../../shared/bus/nats/login.ts';
 import { Address, isWildcard, type PortRange } from '../../../shared/contracts/address.ts';
@@ -13,7 +15,8 @@ import { createLogger } from '../../../shared/service/logger.ts';
 import { ServiceGroup } from '../../../shared/service/service-group.ts';
 import { readIdentity } from '../../agent/host/agent-folder.ts';
 import { followSecretRotations } from '../../agent/host/credentials.ts';
-import type { AgentOptions } from '../../agent/host/options.ts';
+import { awaitJoinFolder, defaultHostName, joinWithToken, readPresets } from '../../agent/host/join.ts';
+import { type AgentOptions, agentPaths } from '../../agent/host/options.ts';
 import { runAgent } from '../../agent/host/run.ts';
 import { stopMembers } from '../../agent/host/stop.ts';
 import { stoppedLine } from './agent-stop.ts';
@@ -21,12 +24,13 @@ import { stoppedLine } from './agent-stop.ts';
 interface Flags extends BusChoice {
   host?: string | undefined;
   dir: string;
+  join?: string;
   address?: string;
   listenAddress?: string;
   ports: PortRange;
-  zone?: string;
+  zone?: string | undefined;
   spare?: boolean;
-  spareFor?: string[];
+  spareFor?: string[] | undefined;
   etcdDir?: string;
   etcdBin?: string[];
   etcdCgroup?: string;
@@ -52,7 +56,10 @@ function detectAddress(): string {
 
 async function resolveAgentOptions(flags: Flags): Promise<AgentOptions> {
   if (flags.host === undefined)
-    throw new UsageError('an agent needs a name', "Pass --host, or the host's file as --credentials.");
+    throw new UsageError(
+      'an agent needs a name',
+      "Pass --join with a token, the host's file as --credentials, or --host.",
+    );
   const address = flags.address ?? detectAddress();
   if (isWildcard(address)) {
     throw new UsageError(
@@ -91,10 +98,34 @@ function checkCredentialsOwner(
   });
 }
 
-export async function runAgentCommand(flags: Flags): Promise<void> {
+/** Returns the flags with the host's credentials and presets, if it has joined with a token or can do so now. */
+async function withJoined(flags: Flags, logger: Logger, signal: AbortSignal): Promise<Flags> {
+  const dir = resolve(flags.dir);
+  const folder = { dir, etcdDir: dir, requireMount: flags.requireMount && resolve(flags.requireMount) };
+  const credentials = agentPaths(folder).joinedCredentials;
+  const other = flags.credentials && resolve(flags.credentials) !== credentials && flags.credentials;
+  // The shell in which somebody tries a token may well have an operator's file in QUORATE_CREDENTIALS.
+  if (other && (!flags.join || (await readCredentials(other)).role === 'host')) return flags;
+  // An agent that has a name and no token may be on an open bus, where it can report a missing volume itself.
+  if (flags.join || !flags.host) await awaitJoinFolder(folder, logger, signal);
+  if (!existsSync(credentials)) {
+    if (!flags.join) return flags;
+    const options = await resolveAgentOptions({ ...flags, host: flags.host ?? (await defaultHostName(dir)) });
+    await joinWithToken({ text: flags.join, nats: flags.nats }, options, logger, signal);
+  }
+  const presets = await readPresets(folder);
+  const spareFor = flags.spareFor ?? (flags.spare === undefined ? presets.spareFor : undefined);
+  return { ...flags, credentials, zone: flags.zone ?? presets.zone, spareFor };
+}
+
+export async function runAgentCommand(given: Flags): Promise<void> {
   const interrupted = interruption();
   allowForBuffers();
-  const logger = createLogger(flags);
+  const logger = createLogger(given);
+  const flags = await withJoined(given, logger, interrupted).catch((error) =>
+    interrupted.aborted ? undefined : Promise.reject(error),
+  );
+  if (!flags) return;
   const credentials = flags.credentials ? await readCredentials(flags.credentials) : undefined;
   checkCredentialsOwner(flags.host, { credentials, file: flags.credentials });
   const options = await resolveAgentOptions({ ...flags, host: flags.host ?? credentials?.name });

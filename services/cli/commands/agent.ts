@@ -1,7 +1,15 @@
 import { type Command, Option } from 'commander';
 import { Address, PortRangeText } from '../../../shared/contracts/address.ts';
 import { Name } from '../../../shared/contracts/names.ts';
-import { clusterPatterns, credentialsOption, natsOption, parsedBy, path, paths } from '../flags.ts';
+import {
+  clusterPatterns,
+  credentialsOption,
+  joinOption,
+  natsOption,
+  parsedBy,
+  path,
+  paths,
+} from '../flags.ts';
 import { agentHandOver } from './agent-hand-over.ts';
 import { agentStatus } from './agent-status.ts';
 import { agentStop } from './agent-stop.ts';
@@ -10,10 +18,19 @@ export function agent(program: Command): void {
   const command = program
     .command('agent')
     .description("run this host's agent, which starts and watches its etcd members")
-    .option('--host <name>', 'the name of this host (default: the one in --credentials)', parsedBy(Name))
+    .option(
+      '--host <name>',
+      "the name of this host (default: the one in its credentials, or with --join the machine's)",
+      parsedBy(Name),
+    )
     .requiredOption('--dir <folder>', 'where it keeps assignments and logs', path)
     .addOption(natsOption())
     .addOption(credentialsOption("this host's credentials file, which may be replaced while the agent runs"))
+    .addOption(
+      joinOption(
+        'get credentials with the output of "access token", unless the host has some, and keep them in --dir',
+      ),
+    )
     .option(
       '--address <ip|name>',
       "what peers and clients dial (default: the host's only address)",

@@ -88,6 +88,8 @@ function maySend(caller: Caller, subject: string): boolean {
   const { role, name } = caller;
   const [, area, first = '', ...rest] = subject.split('.');
   const runsHosts = role === 'operator' && !isConfined(caller);
+  const isJoin = area === 'access' && rest.at(-1) === 'join';
+  if (role === 'token' && area !== 'js') return isJoin;
   switch (area) {
     case 'cmd': {
       const hasVerb = role === 'operator' || (role === 'app' && APP_VERBS.includes(rest.at(-1) ?? ''));
@@ -96,7 +98,7 @@ function maySend(caller: Caller, subject: string): boolean {
     case 'host':
       return runsHosts;
     case 'access':
-      return role === 'operator';
+      return role === 'operator' && !isJoin;
     case 'secret':
       return rest.length === 0 && (first === 'renew' || (role === 'operator' && !hasLimits(caller)));
     case 'query':
@@ -109,6 +111,7 @@ function maySend(caller: Caller, subject: string): boolean {
         viewer: verb === 'list' || verb === 'ranges',
         host: verb === 'read' || rest[0] === 'scratch',
         app: false,
+        token: false,
       }[role];
       return hasVerb && isOwnCluster(caller, first);
     }
@@ -142,7 +145,7 @@ const CONSUMER_CALL = new RegExp(
 );
 
 function mayCall(caller: Caller, call: string): boolean {
-  if (call === `STREAM.MSG.GET.${STREAM}`) return caller.role !== 'app';
+  if (call === `STREAM.MSG.GET.${STREAM}`) return isReader(caller) || caller.role === 'host';
   return STREAM_CALL.test(call) ? isReader(caller) : CONSUMER_CALL.test(call) && mayConsume(caller);
 }
 
@@ -151,10 +154,10 @@ function mayReceive(caller: Caller, subject: string): boolean {
   return isReader(caller) && isOwnCluster(caller, parseEventCluster(subject) ?? '');
 }
 
-/** A host's grant never expires and serves any cluster, so only an operator without limits may touch one. */
+/** A host's grant never expires and serves any cluster, so only an operator without limits may touch one, or a token. */
 const mayManage = (caller: Caller, grant: { role: Role } & GrantLimits): boolean =>
   caller.role === 'operator' &&
-  (grant.role !== 'host' || !hasLimits(caller)) &&
+  (!['host', 'token'].includes(grant.role) || !hasLimits(caller)) &&
   hasClustersWithin(caller, grant) &&
   endsWithin(caller, grant);
 
@@ -198,8 +201,10 @@ export function authorize(caller: Reader, request: AccessRequest): Reason | unde
         () => `list the set-aside data of ${request.cluster}`,
       );
     case 'grant': {
-      const what = `manage this access of ${request.grant.name}, which goes beyond its own`;
-      return unless(mayManage(caller, request.grant), () => what);
+      const { grant } = request;
+      const what =
+        grant.role === 'token' ? 'join tokens' : `this access of ${grant.name}, which goes beyond its own`;
+      return unless(mayManage(caller, grant), () => `manage ${what}`);
     }
   }
 }

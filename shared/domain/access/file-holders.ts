@@ -49,7 +49,9 @@ export class FileHolders {
   findRevoked({ by, seq }: Deed): string | undefined {
     if (by === undefined) return undefined;
     if (seq < (this.revocations.get(by) ?? 0)) return by;
-    const holders = this.#names.get(by)?.holders ?? [];
+    const { role, holders = [] } = this.#names.get(by) ?? {};
+    // A host's file goes straight to the host, so whoever made its token has never had it.
+    if (role === 'token') return undefined;
     return this.#behind(holders.filter((it) => it.seq < seq && seq < (it.untilSeq ?? Infinity)))[0];
   }
 
@@ -67,7 +69,8 @@ export class FileHolders {
       if (earlier && (file !== undefined || by === name)) return;
       const ended = (earlier ?? []).map((it) => ({ untilSeq: seq, ...it }));
       this.#names.set(name, { role, ...(clusters && { clusters }), holders: [...ended, { by, seq }] });
-    } else if (!held && !file) {
+    } else if (role === 'token') this.#names.delete(name);
+    else if (!held && !file) {
       this.#names.delete(name);
       this.revocations.set(name, seq);
     }

@@ -59,7 +59,7 @@ function strictness({ revoked, held }: Grant): number {
 }
 
 /** A name that the server does not know may have had files in a lost history, so it begins a new series. */
-const nextGrantFields = (known: Grant | undefined, stamp: Stamp) => ({
+export const nextGrantFields = (known: Grant | undefined, stamp: Stamp) => ({
   number: (known?.number ?? 0) + 1,
   ...stamp,
   ...(known ? known.series && { series: known.series } : { series: [stamp.id] }),

@@ -23,7 +23,7 @@ export const withFile = ({ clusters: _, expiresAt: __, ...grant }: Grant, shown:
 /**
  * Returns the grants that replace those of a restored backup. Any of them may have been revoked or rotated since, so
  * only the server's own operator is let in, with a new file. Revoked names begin a new series too, since they may have
- * been granted again.
+ * been granted again. A token ends, since nobody knows how often it has been used.
  */
 export function afterRestore(saved: Grants, stamp: () => Stamp): Map<string, Grant> {
   const grants = new Map<string, Grant>();
@@ -31,9 +31,10 @@ export function afterRestore(saved: Grants, stamp: () => Stamp): Map<string, Gra
     const { id, at } = stamp();
     const { name, role, number, revoked, held, unknown } = grant;
     const next = { name, role, number: number + 1, revoked: true, id, series: [...grantSeries(grant), id] };
-    const since = revoked
-      ? { at: grant.at, by: grant.by, held, unknown }
-      : ({ at, by: grant.by, held: 'restored' } as const);
+    const since =
+      revoked || role === 'token'
+        ? { at: grant.at, by: grant.by, held, unknown }
+        : ({ at, by: grant.by, held: 'restored' } as const);
     grants.set(name, { ...next, ...since, file: grantFile(grant), ...pickLimits(grant) });
   }
   const operator = missingOperator(grants, stamp());

@@ -16,6 +16,7 @@ import {
   trustLeftBehind,
 } from '../../operations/revoke/reasons.ts';
 import { validCertificates } from '../../operations/revoke/revocation.ts';
+import { tokenLeftBehind } from '../../reasons/join.ts';
 import type { Reader } from '../access/scope.ts';
 import { hasClustersWithin } from '../access/scope.ts';
 import type { Assessment } from '../health/assessment.ts';
@@ -111,7 +112,7 @@ export function findExposures(assessment: Assessment): Exposure[] {
 export function findExposedGrants(fleet: Fleet, reader: Reader): Exposure[] {
   const visible = fleet.files.exposedFiles().filter((it) => hasClustersWithin(reader, it));
   return visible.map(({ holder, role, name }) => ({
-    ...credentialsLeftBehind(holder, role, name),
+    ...(role === 'token' ? tokenLeftBehind(holder, name) : credentialsLeftBehind(holder, role, name)),
     name: holder,
   }));
 }

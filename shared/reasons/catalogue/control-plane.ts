@@ -31,6 +31,9 @@ export const ACCESS_REASONS = {
     'credentials-refused':
       "The credentials are wrong, rotated, revoked or expired, and `quorate access list` shows which. A file from before a rotation of the secret is refused too. An agent also refuses to start with another host's credentials.",
     'credentials-unreadable': 'The file is missing, or is not a credentials file.',
+    'token-unreadable': 'The text is not a whole [join token](access.md#join-tokens).',
+    'token-refused':
+      'The join token has expired, is revoked or used up, or is for other names. A restore of the server and a rotation of its secret end every token.',
     'bus-untrusted':
       'The bus offers no TLS, or its certificate is not from the CA in the credentials file. No password was sent.',
     'too-many-connections':

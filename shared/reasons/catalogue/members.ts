@@ -197,7 +197,7 @@ export const WARNINGS_REASONS = {
     'old-member-served':
       'An old member had a quorum after it was replaced. The warning names its data folder, and ends when you move that away.',
     'name-taken':
-      "A second agent claims this host's name, and [is turned away](troubleshooting.md#an-agent-is-turned-away). From `access grant`, it means that the name has another role.",
+      "A second agent claims this host's name, and [is turned away](troubleshooting.md#an-agent-is-turned-away). From `access grant`, it means that the name has another role, and from `agent --join` that [the name is in use](access.md#join-tokens).",
     'drift-foreign-member': 'Someone added a member without Quorate. See [Drift](troubleshooting.md#drift).',
     'drift-missing-member':
       'Someone removed a member without Quorate. See [Drift](troubleshooting.md#drift).',

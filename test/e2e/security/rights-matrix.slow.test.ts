@@ -76,12 +76,14 @@ const SUBJECT_CASES: Record<string, Case[]> = {
   access: Object.keys(AccessCommands).map((verb) => [subjects.access('x', verb), OWN.operators]),
   accessList: [[subjects.accessList, OWN.operators]],
   accessReadmit: [[subjects.accessReadmit, OWN.operators]],
+  // Only olga gets a token. The others are refused once the command has been read.
+  accessToken: [[subjects.accessToken, OWN.operators]],
   secret: [
     ...['rotate', 'cancel', 'status'].map((verb): Case => [subjects.secret(verb), ['olga']]),
     [subjects.secret('renew'), NAMES],
   ],
   renewCredentials: nobody(subjects.renewCredentials('other')),
-  amongServers: nobody(...['rotation', 'applied', 'request.1'].map(subjects.amongServers)),
+  amongServers: nobody(...['join', 'rotation', 'applied', 'request.1'].map(subjects.amongServers)),
   queryExposures: [[subjects.queryExposures, OWN.readers]],
   queryCluster: onClusters(subjects.queryCluster, 'readers', { own: ['billing'] }),
   queryWait: onClusters(subjects.queryWait, 'readers', { any: ['h'] }),

@@ -12,6 +12,7 @@ import { Accepted } from '../../../shared/contracts/commands.ts';
 import { Reason, Refused } from '../../../shared/contracts/errors.ts';
 import { LogPage, LogRequest } from '../../../shared/contracts/etcd-log.ts';
 import { Decision, HostEvent, MemberEvent } from '../../../shared/contracts/events.ts';
+import { TokenCommand, TokenMade } from '../../../shared/contracts/join.ts';
 import {
   ClusterQuery,
   EventPageShape,
@@ -191,6 +192,13 @@ export const CHANNELS: Record<string, Channel[]> = {
   access: [
     ...commands('access', ACCESS_COMMANDS, (verb) => subjects.access('{name}', verb), AccessChanged),
     request('access-list', subjects.accessList, 'All grants', z.object({}), answer(z.array(Grant))),
+    request(
+      'access-token',
+      subjects.accessToken,
+      'Make a token with which hosts join',
+      TokenCommand,
+      TokenMade,
+    ),
     request(
       'access-readmit',
       subjects.accessReadmit,
