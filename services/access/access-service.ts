@@ -54,7 +54,7 @@ const REFILL_BATCH = 100;
  * would make all agents look silent, so a reload that takes longer than this is followed by a pause.
  */
 const SHORT_RELOAD_MS = 250;
-const PAUSE_FACTOR = 2;
+export const PAUSE_FACTOR = 2;
 
 const NOT_IN_FORCE: Reason = {
   code: 'bus-not-reloaded',

@@ -51,17 +51,26 @@ export class ModelledFleet {
   }
 
   async start() {
+    await this.#startHosts('hosts');
+    await this.allOnline();
+  }
+
+  /** Starts a standard NATS client in place of each agent. */
+  startBare() {
+    return this.#startHosts('bare-clients');
+  }
+
+  async #startHosts(command: string) {
     const { site, size } = this;
     const grants = Array.from({ length: this.#hosts }, (_, index) => hostGrant(hostName(index)));
     await mkdir(join(site.dir, 'server'));
     await writeFile(join(site.dir, 'server/grants.json'), JSON.stringify({ v: 1, grants }));
     await site.startServer();
     for (let first = 0; first < 3 * size; first += HOSTS_IN_A_PROCESS)
-      this.agents.push(await this.launch('hosts', first, Math.min(HOSTS_IN_A_PROCESS, 3 * size - first)));
+      this.agents.push(await this.launch(command, first, Math.min(HOSTS_IN_A_PROCESS, 3 * size - first)));
     // These processes stand for other machines, so they get only the CPU time that the control plane leaves.
     for (const { pid } of this.agents) setPriority(pid, 10);
-    this.agents.push(await this.launch('hosts', 3 * size, 3));
-    await this.allOnline();
+    this.agents.push(await this.launch(command, 3 * size, 3));
   }
 
   async formAll() {

@@ -27,6 +27,7 @@ const BENCHMARKS: Record<string, () => Promise<{ default: Benchmark }>> = {
   cli: () => import('./cli.ts'),
   idle: () => import('./idle.ts'),
   fleet: () => import('./fleet/index.ts'),
+  access: () => import('./access.ts'),
   replay: () => import('./replay.ts'),
 };
 

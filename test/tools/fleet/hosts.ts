@@ -1,6 +1,5 @@
 import { X509Certificate } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
-import tls from 'node:tls';
 import { Agent } from '../../../services/agent/agent.ts';
 import type { Keyring } from '../../../services/agent/ports.ts';
 import { NatsBus } from '../../../shared/bus/nats/bus.ts';
@@ -18,7 +17,7 @@ import { Network } from '../../sim/fakes/network.ts';
 import { createNotices } from '../../sim/fakes/notices.ts';
 import { Process } from '../../sim/fakes/process.ts';
 import type { Time } from '../../sim/fakes/time.ts';
-import { hostCredentials, hostName } from './logins.ts';
+import { hostCredentials, hostName, shareTlsContext } from './logins.ts';
 
 /**
  * Makes every modelled delay as short as possible, so that runs are comparable and mostly measure the control plane.
@@ -73,10 +72,7 @@ function createKeyring({ certificates }: SimHost, publicKey: string): Keyring {
  */
 export async function runHosts(dir: string, first: number, count: number) {
   const credentialsOf = await hostCredentials(dir);
-  // The agents share one TLS context. Creating it is most of a handshake's cost, which real hosts would not pay on one
-  // CPU.
-  const context = tls.createSecureContext({ ca: credentialsOf(hostName(first)).ca });
-  tls.createSecureContext = () => context;
+  shareTlsContext(credentialsOf(hostName(first)));
   const publicKey = derivePublicKey(newKey());
   const ignore = () => undefined;
   const log = { debug: ignore, info: ignore, warn: ignore, error: console.error };

@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import tls from 'node:tls';
 import { connect } from 'nats';
 import { buildCredentials } from '../../../services/access/bus/accounts.ts';
 import type { Credentials, Grant } from '../../../shared/contracts/access.ts';
@@ -27,6 +28,12 @@ export async function hostCredentials(dir: string) {
     serverCredentials(dir, 'operator'),
   ]);
   return (name: string) => buildCredentials(secret, hostGrant(name), bus);
+}
+
+/** Creating a TLS context is most of a handshake's cost, which real hosts would not pay on one CPU. */
+export function shareTlsContext({ ca }: Credentials) {
+  const context = tls.createSecureContext({ ca });
+  tls.createSecureContext = () => context;
 }
 
 export const plainClient = ({ urls, user, password, ca }: Credentials) =>
