@@ -5,7 +5,7 @@ import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
 import { processesWith } from '../../shared/runtime/processes.ts';
 import type { LoggedEvent } from '../../shared/sdk/index.ts';
 import { hostGrant, hostName, plainClient, serverCredentials } from '../tools/fleet/logins.ts';
-import type { Child } from './process.ts';
+import { type Child, kill } from './process.ts';
 import type { Site } from './site.ts';
 import { until } from './until.ts';
 
@@ -88,14 +88,14 @@ export class ModelledFleet {
   }
 
   /**
-   * Waits for a report from every host. A view is not enough, since it counts a report from before an outage as fresh.
+   * Waits for a message from every host. A view is not enough, since it counts a report from before an outage as fresh.
    */
   async allConnected() {
     const credentials = await serverCredentials(this.site.dir, 'control-plane');
     const inside = await until('the bus takes a connection', () => plainClient(credentials), TIMEOUT_MS);
     const heard = new Set<string>();
-    const reports = subjects.from('*', '*', subjects.report('*'));
-    inside.subscribe(reports, { callback: (_, { subject }) => void heard.add(subject) });
+    const fromHosts = subjects.from('*', '*', subjects.fromAgent('*'));
+    inside.subscribe(fromHosts, { callback: (_, { subject }) => void heard.add(subject.split('.')[3]) });
     await until('all hosts report', () => heard.size === this.#hosts, TIMEOUT_MS).finally(() =>
       inside.close(),
     );
@@ -123,6 +123,15 @@ export class ModelledFleet {
       for await (const event of quorate.events({ fromSeq: state.last_seq + 1 })) events.push(event);
       return events;
     };
+  }
+
+  /** Kills nats-server, which the server starts again. `backMs` resolves with the time until every host is connected. */
+  async killBus() {
+    const pid = await this.busPid();
+    const killedAt = performance.now();
+    kill(pid, 'SIGKILL');
+    await until('nats-server is back', async () => (await this.busPid()) !== pid);
+    return { backMs: this.allConnected().then(() => performance.now() - killedAt) };
   }
 
   async busPid() {

@@ -5,15 +5,15 @@ import { type Benchmark, type Figure, timed } from '../benchmark.ts';
 import { withSite } from '../sites.ts';
 import { median } from '../statistics.ts';
 import { idleUsage, repeated, timeQueries } from './rest.ts';
-import { flood, storm } from './stress.ts';
+import { flood, storm, timeBareReturn } from './stress.ts';
 
 const SMALL = 10;
 const LARGE = Number(process.env.QUORATE_BENCH_CLUSTERS ?? 1000);
 const MIDDLE = Math.ceil(LARGE / 10);
 const WARM_UPS = 20;
 
-/** Raises a fleet, and measures it at rest and then, if it is the large one, under stress. */
-const survey = (size: number, runs: number) =>
+/** Raises a fleet, and measures it at rest and then, given the baseline for that, under stress. */
+const survey = (size: number, runs: number, bareReturnMs?: number) =>
   withSite(async (site) => {
     const fleet = new ModelledFleet(site, size);
     await fleet.start();
@@ -24,7 +24,9 @@ const survey = (size: number, runs: number) =>
     const formMs = median(await repeated(runs, () => fleet.timeForm()));
     const listMs = median(await repeated(5, () => timed(() => site.quorate.clusters())));
     const queries = await timeQueries(fleet);
-    const stress = size === LARGE ? [...(await storm(fleet)), ...(await flood(fleet, runs, formMs))] : [];
+    const stress = bareReturnMs
+      ? [...(await storm(fleet, bareReturnMs)), ...(await flood(fleet, runs, formMs))]
+      : [];
     return { formAllMs, idle, formMs, listMs, queries, stress };
   });
 
@@ -34,7 +36,7 @@ export default {
   async measure(runs) {
     const small = await survey(SMALL, runs);
     const middle = await survey(MIDDLE, runs);
-    const large = await survey(LARGE, runs);
+    const large = await survey(LARGE, runs, await timeBareReturn(LARGE));
     const growth = (name: string, unit: string, of: (seen: typeof large) => number): Figure => ({
       name,
       unit,

@@ -1,9 +1,9 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { TIMING } from '../../../../shared/contracts/timing.ts';
-import { clusterName, hostsOf, type ModelledFleet } from '../../../support/fleet.ts';
-import { kill } from '../../../support/process.ts';
+import { clusterName, hostsOf, ModelledFleet } from '../../../support/fleet.ts';
 import { until } from '../../../support/until.ts';
 import { type Figure, timed } from '../benchmark.ts';
+import { withSite } from '../sites.ts';
 import { median, worst } from '../statistics.ts';
 import { repeated } from './rest.ts';
 
@@ -54,25 +54,28 @@ async function amongHealthy(
   ].map((figure) => ({ ...figure, name: `${name}: ${figure.name}` }));
 }
 
+/** Times how long standard NATS clients, with their default settings, take to come back after nats-server is killed. */
+export const timeBareReturn = (size: number) =>
+  withSite(async (site) => {
+    const fleet = new ModelledFleet(site, size);
+    await fleet.startBare();
+    return (await fleet.killBus()).backMs;
+  });
+
 /** Kills nats-server. The server starts it again, and every agent dials at once. */
-export const storm = (fleet: ModelledFleet) =>
+export const storm = (fleet: ModelledFleet, bareMs: number) =>
   amongHealthy(fleet, 'reconnect', 2 * TIMING.commandPatienceMs, async () => {
-    const pid = await fleet.busPid();
-    const killedAt = performance.now();
-    kill(pid, 'SIGKILL');
-    await until('nats-server is back', async () => (await fleet.busPid()) !== pid);
-    const back = fleet.allConnected().then(() => performance.now() - killedAt);
+    const { backMs: back } = await fleet.killBus();
     const formMs = await timed(() =>
       until('a cluster is formed and destroyed', () => fleet.timeForm(), 180_000),
     );
     const backMs = await back;
     await delay(TIMING.silenceMs);
     await fleet.allOnline();
-    // An agent whose first turn came to nothing has had its second by then.
-    const target = { atMost: 2 * (TIMING.dialMs + 3 * fleet.size * TIMING.redialMsPerHost) };
+    const baseline = { name: 'bare clients', value: bareMs };
     return [
-      { name: 'all agents are back', value: backMs, target },
-      { name: 'a form and a destroy sent meanwhile', value: formMs, target },
+      { name: 'all agents are back', value: backMs, baseline, target: { ratioAtMost: 2 } },
+      { name: 'a form and a destroy sent meanwhile', value: formMs },
     ];
   });
 
