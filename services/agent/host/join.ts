@@ -1,6 +1,7 @@
 // A host that joins with a token keeps its credentials, and the token's presets, in its own folder.
 
 import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
 import type { Logger } from 'pino';
 import * as z from 'zod';
@@ -25,8 +26,11 @@ const JoinRecord = z.object({ v: z.literal(1), key: z.string(), ...HostPresets.s
 
 type Folder = Pick<AgentOptions, 'dir' | 'etcdDir' | 'requireMount'>;
 
-export const readPresets = async (folder: Folder): Promise<HostPresets> =>
-  (await readJson(agentPaths(folder).joinRecord, JoinRecord)) ?? {};
+export async function readPresets(dir: string): Promise<HostPresets> {
+  const path = agentPaths({ dir, etcdDir: dir }).joinRecord;
+  // A folder that cannot be opened at all is reported later, with its cause.
+  return (existsSync(path) && (await readJson(path, JoinRecord))) || {};
+}
 
 /** Waits for the volume under the agent's folder. Without it, a host that has joined would look like a new one. */
 export async function awaitJoinFolder(folder: Folder, log: Logger, signal: AbortSignal): Promise<void> {

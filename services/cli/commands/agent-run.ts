@@ -98,22 +98,31 @@ function checkCredentialsOwner(
   });
 }
 
-/** Returns the flags with the host's credentials and presets, if it has joined with a token or can do so now. */
-async function withJoined(flags: Flags, logger: Logger, signal: AbortSignal): Promise<Flags> {
+/** Returns the path of the host's credentials, for which it first joins if it has only a token. */
+async function findCredentials(
+  flags: Flags,
+  logger: Logger,
+  signal: AbortSignal,
+): Promise<string | undefined> {
   const dir = resolve(flags.dir);
   const folder = { dir, etcdDir: dir, requireMount: flags.requireMount && resolve(flags.requireMount) };
-  const credentials = agentPaths(folder).joinedCredentials;
-  const other = flags.credentials && resolve(flags.credentials) !== credentials && flags.credentials;
+  const joined = agentPaths(folder).joinedCredentials;
+  const other = flags.credentials && resolve(flags.credentials) !== joined && flags.credentials;
   // The shell in which somebody tries a token may well have an operator's file in QUORATE_CREDENTIALS.
-  if (other && (!flags.join || (await readCredentials(other)).role === 'host')) return flags;
+  if (other && (!flags.join || (await readCredentials(other)).role === 'host')) return other;
   // An agent that has a name and no token may be on an open bus, where it can report a missing volume itself.
   if (flags.join || !flags.host) await awaitJoinFolder(folder, logger, signal);
-  if (!existsSync(credentials)) {
-    if (!flags.join) return flags;
-    const options = await resolveAgentOptions({ ...flags, host: flags.host ?? (await defaultHostName(dir)) });
-    await joinWithToken({ text: flags.join, nats: flags.nats }, options, logger, signal);
-  }
-  const presets = await readPresets(folder);
+  if (existsSync(joined)) return joined;
+  if (!flags.join) return flags.credentials;
+  const options = await resolveAgentOptions({ ...flags, host: flags.host ?? (await defaultHostName(dir)) });
+  await joinWithToken({ text: flags.join, nats: flags.nats }, options, logger, signal);
+  return joined;
+}
+
+/** Completes the flags with the host's credentials, and with the presets of the token that it has joined with. */
+async function withJoined(flags: Flags, logger: Logger, signal: AbortSignal): Promise<Flags> {
+  const credentials = await findCredentials(flags, logger, signal);
+  const presets = await readPresets(resolve(flags.dir));
   const spareFor = flags.spareFor ?? (flags.spare === undefined ? presets.spareFor : undefined);
   return { ...flags, credentials, zone: flags.zone ?? presets.zone, spareFor };
 }
