@@ -72,7 +72,9 @@ function exposuresLookup(body: string): Parsed<Lookup> {
   const answer: Lookup['answer'] = (input, _, caller) => {
     const clusters = [...input.fleet.clusters.values()].filter(({ name }) => isInScope(caller, name));
     const ofClusters = clusters.flatMap((cluster) => findExposures(assess(cluster, input)));
-    return found([...findExposedGrants(input.fleet, caller), ...ofClusters].slice(0, MAX_EXPOSURES));
+    return found(
+      [...findExposedGrants(input.fleet, caller, input.wall), ...ofClusters].slice(0, MAX_EXPOSURES),
+    );
   };
   return { ok: true, value: { query: query.value, answer, cluster: () => undefined } };
 }

@@ -10,7 +10,7 @@ type Reservation = { ok: true; release(): void } | Refusal;
 export const callerLabel = (caller: Caller | undefined): string =>
   caller ? `the ${caller.role} ${caller.name}` : '';
 
-const WARNING_RATE = { perSecond: 1 / 60, burst: 1 };
+export const WARNING_RATE = { perSecond: 1 / 60, burst: 1 };
 
 /** Limits how much of a shared resource each caller holds, so that no caller can use it all up. */
 export class Allowance {

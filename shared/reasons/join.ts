@@ -27,6 +27,9 @@ export const tokenEnded = (name: string): Reason =>
     `the token ${name} has been revoked, or is from before a restore or a rotation of the server's secret`,
   );
 
+export const UNTRUSTED_HINT =
+  'The token was not sent. If the server\'s secret has been rotated since, make a new one with "quorate access token". Otherwise check the address, and the clocks of both machines.';
+
 export const tokenUsedUp = (name: string, uses: number): Reason =>
   refused(`the token ${name} has let in the ${uses === 1 ? 'one host' : `${uses} hosts`} that it was for`);
 
@@ -63,5 +66,5 @@ export const tooManyHostGrants: Reason = {
 export const tokenLeftBehind = (holder: string, name: string): Reason => ({
   code: 'granted-by-revoked',
   message: `${holder}, whose access was revoked, made the token ${name}`,
-  hint: `End it with "quorate access revoke ${name}", and check the hosts that "quorate access list" shows as granted by it.`,
+  hint: `End it: quorate access revoke ${name}`,
 });

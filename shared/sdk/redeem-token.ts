@@ -1,9 +1,10 @@
 import type * as z from 'zod';
 import { NatsBus } from '../bus/nats/bus.ts';
-import { withoutSecrets } from '../bus/nats/login.ts';
-import { hasCode, QuorateError, type Reason } from '../contracts/errors.ts';
+import { TOO_MANY_CONNECTIONS, withoutSecrets } from '../bus/nats/login.ts';
+import { QuorateError, type Reason } from '../contracts/errors.ts';
 import type { TokenContent } from '../contracts/join.ts';
 import { TIMING } from '../contracts/timing.ts';
+import { UNTRUSTED_HINT } from '../reasons/join.ts';
 import { sleep, systemClock } from '../runtime/clock.ts';
 import { systemRandom } from '../runtime/random.ts';
 import { Channel } from './channel.ts';
@@ -31,12 +32,18 @@ export async function redeemToken<S extends z.ZodType>(redemption: Redemption<S>
   const { token, nats, subject, body, answer, whyRefused, signal, onWait } = redemption;
   const url = nats || token.login.urls?.join(',') || '';
   const told = new Set<string>();
-  const tell = (why: string) => told.has(why) || (told.add(why) && onWait(why));
+  function tell(why: string): void {
+    if (!told.has(why)) onWait(why);
+    told.add(why);
+  }
   let refusedSince: number | undefined;
   const bus = NatsBus.open({
     locate: async () => ({ url, credentials: token.login, file: 'the token' }),
     name: 'quorate join',
-    onTrouble: ({ message, refusal }) => refusal ?? tell(`the bus at ${withoutSecrets(url)}: ${message}`),
+    onTrouble({ message, refusal }) {
+      if (!refusal) tell(`the bus at ${withoutSecrets(url)}: ${message}`);
+      else if (refusal.code === TOO_MANY_CONNECTIONS) tell('too many others are joining with this token');
+    },
   });
   const channel = new Channel(bus, systemClock, systemRandom, signal);
   const onOutage = ({ message }: Reason) => {
@@ -49,12 +56,14 @@ export async function redeemToken<S extends z.ZodType>(redemption: Redemption<S>
       try {
         return await channel.request('server', subject, () => body, answer, options);
       } catch (error) {
-        if (hasCode(error, 'bus-failed')) tell(error.message);
-        else if (!hasCode(error, 'credentials-refused')) throw error;
-        else {
-          refusedSince ??= systemClock.now();
-          if (systemClock.now() - refusedSince > REFUSED_FOR_MS) throw new QuorateError(whyRefused());
-        }
+        if (!(error instanceof QuorateError)) throw error;
+        if (error.code === 'bus-untrusted')
+          throw new QuorateError({ ...error.toJSON(), hint: UNTRUSTED_HINT });
+        if (error.code === 'bus-failed') tell(error.message);
+        else if (error.code === 'credentials-refused') refusedSince ??= systemClock.now();
+        else throw error;
+        if (systemClock.now() - (refusedSince ?? Infinity) > REFUSED_FOR_MS)
+          throw new QuorateError(whyRefused());
       }
     }
   } finally {

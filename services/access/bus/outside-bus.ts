@@ -63,7 +63,10 @@ export async function printAccounts(flags: Flags): Promise<void> {
     );
   if (flags.alias && !flags.out) throw new UsageError('--alias is for the certificate that --out issues');
   if (flags.join && !flags.out)
-    throw new UsageError('--join is for a server with a node of its own', 'Pass --out.');
+    throw new UsageError(
+      'a token, as --join or QUORATE_JOIN, is for a server with a node of its own',
+      'Pass --out, or leave the token out.',
+    );
   const dir = resolve(flags.dir);
   const joined = flags.join ? await fetchSecret(flags.join, dir, flags.secretFile) : undefined;
   const path = join(dir, CREDENTIALS_FILES.server);
@@ -100,7 +103,7 @@ export async function printAccounts(flags: Flags): Promise<void> {
     return print(
       `Start this machine's node with: nats-server --config ${shellQuote(node.layout)}`,
       `Start its server with: --credentials ${shellQuote(path)} --replicas 3`,
-      `Once both run, another machine joins with the --join of: quorate access token --server --dir ${shellQuote(dir)}`,
+      `Once both run, make a token that the other machines pass as --join: quorate access token --server --dir ${shellQuote(dir)}`,
     );
   }
   const config = `# Written by "quorate access config". It holds passwords.\n${accountsConfig(secrets, inForce)}`;

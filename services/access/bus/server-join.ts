@@ -46,8 +46,9 @@ function isTicketOf(secret: Secret, { expiresAt, proof }: ServerTicket): boolean
 export async function makeServerToken(
   dir: string,
   ttlMs: number,
+  secretFile?: string,
 ): Promise<{ token: string; expiresAt: string }> {
-  const text = (await readNodeFolder(dir)) && (await readSecretText(dir));
+  const text = (await readNodeFolder(dir)) && (await readSecretText(dir, secretFile));
   if (!text)
     throw new UsageError(
       `${dir} is not the folder of a server with a NATS node of its own`,
@@ -101,16 +102,19 @@ export async function serveNewServers(
   unsubscribe();
 }
 
-/** Gives a new server's folder the secret, unless it has that already. Returns the URLs of the bus. */
+/** Gives a new server's folder the secret, unless it has that already. Returns the URLs of the bus, if the token applies. */
 export async function fetchSecret(
   text: string,
   dir: string,
   secretFile = join(dir, 'secret'),
-): Promise<string[]> {
+): Promise<string[] | undefined> {
   const token = parseToken(text);
   const { ticket, login } = token;
   if (!ticket) throw new QuorateError(tokenOfOtherKind('server'));
   const own = await readSecret(secretFile);
+  // A script that is run again may still have its token from before a rotation of the secret.
+  const hasRotated = own && own.ancestors.length > 0 && (await readNodeFolder(dir));
+  if (hasRotated) return undefined;
   if (own && !isTicketOf(own, ticket)) {
     throw new QuorateError({
       code: 'wrong-secret',
@@ -118,7 +122,7 @@ export async function fetchSecret(
       hint: 'If the server there has no data that you need, empty its folder and try again. Nothing was changed.',
     });
   }
-  if (own) return login.urls ?? [];
+  if (own) return login.urls;
   const { secret, operators } = await redeemToken({
     token,
     subject: subjects.amongServers('join'),
@@ -132,5 +136,5 @@ export async function fetchSecret(
   // The secret comes last, since a folder that has it is taken to have joined.
   if ((await readGrants(dir)).size === 0) await writeGrants(dir, operators, new Secret(secret), login);
   await createFile(secretFile, `${secret}\n`);
-  return login.urls ?? [];
+  return login.urls;
 }

@@ -25,6 +25,13 @@ export class ConsumerApi {
     return this.#request(`${verb}.${STREAM}.${name}`, body);
   }
 
+  /** Resolves once the consumer is gone, whoever has deleted it. */
+  async delete(name: string): Promise<void> {
+    const answer = await this.call('DELETE', name);
+    const failure = isNotFound(answer) ? undefined : Failure.safeParse(answer).data;
+    if (failure) throw new BusError(`the consumer ${name} cannot be deleted: ${failure.error.description}`);
+  }
+
   async names(): Promise<string[]> {
     const names: string[] = [];
     for (;;) {

@@ -3,12 +3,12 @@ import type { CallerMessage } from '../../../shared/bus/nats/bus.ts';
 import type { Caller } from '../../../shared/contracts/access.ts';
 import { refuse } from '../../../shared/contracts/errors.ts';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
-import { parseBody } from '../../../shared/contracts/parse.ts';
+import { parseBody, quote } from '../../../shared/contracts/parse.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { mapAll } from '../../../shared/runtime/map-in-order.ts';
 import type { Random } from '../../../shared/runtime/random.ts';
 import type { ConsumerApi } from './api.ts';
-import { buildCreateRequest, ConsumerInfo, type CreateRequest, showConsumer } from './config.ts';
+import { buildCreateRequest, ConsumerInfo, showConsumer } from './config.ts';
 import type { EphemeralConsumers } from './ephemeral.ts';
 import { ownerOf, shownName, storedName } from './names.ts';
 
@@ -23,13 +23,20 @@ const tooManyDurables = ({ role, name }: Caller) =>
     hint: 'Delete one that is no longer in use.',
   });
 
+const otherKind = (stored: string) =>
+  refuse({
+    code: 'invalid-request',
+    message: `the consumer ${quote(shownName(stored))} exists, and cannot change between durable and ephemeral`,
+    hint: 'Delete it first, or choose another name.',
+  });
+
 /** Answers callers' requests to create, look up, list and delete their own consumers. */
 export class ConsumerCalls {
   readonly #api: ConsumerApi;
   readonly #ephemerals: EphemeralConsumers;
   readonly #random: Random;
-  /** A caller's listings run one at a time, so that its durable consumers are counted rightly. */
-  readonly #listings = new KeyedMutex();
+  /** A caller's creations and listings run one at a time, so that its durable consumers are counted rightly. */
+  readonly #turns = new KeyedMutex();
 
   constructor(api: ConsumerApi, ephemerals: EphemeralConsumers, random: Random) {
     this.#api = api;
@@ -42,7 +49,7 @@ export class ConsumerCalls {
     const owner = message.caller.name;
     const [verb, , name] = call.replace(/^DURABLE\./, '').split('.');
     if (verb === 'CREATE') return showConsumer(owner, await this.#create(message, name));
-    if (name === undefined) return this.#listings.run(owner, () => this.#list(message, verb === 'NAMES'));
+    if (name === undefined) return this.#turns.run(owner, () => this.#list(message, verb === 'NAMES'));
     const stored = storedName(owner, name);
     if (verb === 'INFO') return showConsumer(owner, await this.#api.call(verb, stored));
     const answer = await this.#api.call('DELETE', stored);
@@ -50,25 +57,28 @@ export class ConsumerCalls {
     return answer;
   }
 
-  #create(message: CallerMessage, name: string | undefined): unknown {
+  async #create(message: CallerMessage, name: string | undefined): Promise<unknown> {
     const { caller, body } = message;
     const request = buildCreateRequest(caller, body, name, this.#random.id());
     if (!request.ok) return request;
     const { config } = request.value;
-    return config.durable_name
-      ? this.#listings.run(caller.name, () => this.#createDurable(caller, request.value))
-      : this.#ephemerals.create(message, () => this.#api.call('CREATE', config.name, request.value));
+    const send = () => this.#api.call('CREATE', config.name, request.value);
+    return this.#turns.run(caller.name, async () => {
+      // nats-server 2.9 lets an update make an ephemeral consumer durable, or the reverse, which evades their limits.
+      const [existing] = await this.#describe([config.name]);
+      if (existing && existing.config.durable_name !== config.durable_name) return otherKind(config.name);
+      if (!config.durable_name) return this.#ephemerals.create(message, send);
+      return existing || (await this.#hasRoomForDurable(caller)) ? send() : tooManyDurables(caller);
+    });
   }
 
   /** Durable consumers outlive this server, so JetStream is asked how many the caller has. */
-  async #createDurable(caller: Caller, request: CreateRequest): Promise<unknown> {
-    const { name } = request.config;
+  async #hasRoomForDurable(caller: Caller): Promise<boolean> {
     const own = await this.#ownNames(caller.name);
-    if (own.length >= LIMITS.durableConsumers && !own.includes(name)) {
-      const durables = (await this.#describe(own)).filter(({ config }) => config.durable_name);
-      if (durables.length >= LIMITS.durableConsumers) return tooManyDurables(caller);
-    }
-    return this.#api.call('CREATE', name, request);
+    if (own.length < LIMITS.durableConsumers) return true;
+    return (
+      (await this.#describe(own)).filter(({ config }) => config.durable_name).length < LIMITS.durableConsumers
+    );
   }
 
   async #list({ caller, body }: CallerMessage, onlyNames: boolean): Promise<unknown> {

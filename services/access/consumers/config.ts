@@ -82,7 +82,10 @@ export function buildCreateRequest(
   const { deliver_subject: inbox, durable_name: durable } = config;
   if (inbox !== undefined && !CALLERS_INBOX.test(inbox))
     return refuse(
-      forbidden(caller, `have events delivered to ${quote(inbox)}, only to a subject under "_INBOX."`),
+      forbidden(
+        caller,
+        `have events delivered to ${quote(inbox)}, only to a subject under "_INBOX." with no wildcard`,
+      ),
     );
   const given = parseValue(ConsumerName, durable ?? config.name ?? named ?? newName, 'name');
   if (!given.ok) return given;

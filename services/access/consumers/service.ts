@@ -1,6 +1,8 @@
+import { callerLabel, WARNING_RATE } from '../../../shared/bus/allowance.ts';
 import { stopAll } from '../../../shared/bus/bus.ts';
 import type { CallerMessage, NatsBus } from '../../../shared/bus/nats/bus.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
+import { RateLimiter } from '../../../shared/runtime/rate.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import type { GrantStore } from '../grant-store.ts';
 import { ConsumerApi } from './api.ts';
@@ -18,10 +20,16 @@ const QUEUE = 'gateways';
 export function startConsumerService(bus: NatsBus, grants: GrantStore, runtime: Runtime) {
   const api = new ConsumerApi(bus);
   const ephemerals = new EphemeralConsumers(bus, api, runtime);
+  const warnings = new RateLimiter(WARNING_RATE, runtime.clock, () => undefined);
 
   function forward({ caller, subject, bytes, inbox }: CallerMessage): void {
     const target = routeTraffic(caller.name, subject.slice(subjects.consumerTraffic('').length));
     if (target) bus.publish(target, bytes, inbox);
+    // Nothing can reach such a caller, so only the server's log can name the cause.
+    if (target?.startsWith('$JS.API.') && !inbox && warnings.admits(caller.name))
+      runtime.log.warn(
+        `${callerLabel(caller)} pulls with a reply subject outside "_INBOX.", and gets no events`,
+      );
   }
 
   const close = stopAll(bus.serveCallers(subjects.consumerTraffic('>'), forward, QUEUE), () =>

@@ -20,7 +20,7 @@ export async function sweepConsumers(api: ConsumerApi, store: GrantStore, runtim
   async function sweep(): Promise<void> {
     const { revision } = store;
     for (const name of await api.names())
-      if (hasLostConsumers(store.grants.get(ownerOf(name) ?? ''))) await api.call('DELETE', name);
+      if (hasLostConsumers(store.grants.get(ownerOf(name) ?? ''))) await api.delete(name);
     swept = revision;
   }
 

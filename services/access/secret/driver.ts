@@ -139,6 +139,10 @@ export class RotationDriver {
       case 'share': {
         await audit.recordNewSecret(rotation.secret, rotation.by);
         const { awaited, cutOff } = this.splitGrants(rotation.by);
+        // A token pins the old CA and cannot be replaced where it lies, so the list should not show it as working.
+        const tokens = this.activeGrants.filter(({ role }) => role === 'token');
+        const { signal } = this.#runtime;
+        await Promise.all(tokens.map(({ name }) => this.#quorate.access.revoke(name, { signal })));
         return this.#update(rotation, { phase: 'logins', awaited: byName(awaited), cutOff });
       }
       case 'logins': {

@@ -27,9 +27,10 @@ interface Flags extends ClientFlags {
   spareFor?: string[];
   server?: boolean;
   dir?: string;
+  secretFile?: string;
 }
 
-/** Completes the words "a token", as in "used 2 of 3, for etcd-*, in the zone a". */
+/** Describes a token for a table, as in "used 2 of 3; names etcd-*; zone a". */
 export function describeTerms({ join }: Grant): string {
   if (!join) return '-';
   const { used, uses, names, zone, spareFor } = join;
@@ -59,12 +60,12 @@ async function printHostToken(flags: Flags): Promise<void> {
   );
 }
 
-async function printServerToken({ dir, ttl = TOKEN_TTL_MS.server, json }: Flags): Promise<void> {
+async function printServerToken({ dir, secretFile, ttl = TOKEN_TTL_MS.server, json }: Flags): Promise<void> {
   if (dir === undefined)
     throw new UsageError('--server needs the folder of a server on this machine', 'Pass --dir.');
   if (ttl > TOKEN_TTL_MS.serverMax) throw new UsageError("--ttl: a server's token may last at most 24h");
   const { makeServerToken } = await import('../../access/bus/server-join.ts');
-  const { token, expiresAt } = await makeServerToken(resolve(dir), ttl);
+  const { token, expiresAt } = await makeServerToken(resolve(dir), ttl, secretFile);
   if (json) return printJson({ ok: true, token, expiresAt });
   print(token);
   printToStderr(`Until ${expiresAt}, anyone with this token can fetch the server's secret.`);
@@ -94,4 +95,9 @@ export const token = (parent: Command) =>
       ).conflicts(['uses', 'names', 'zone', 'spare', 'spareFor']),
     )
     .option('--dir <folder>', "with --server, that server's folder", path)
+    .option(
+      '--secret-file <file>',
+      "with --server, that server's secret (default: the one that it last used)",
+      path,
+    )
     .action((flags: Flags) => (flags.server ? printServerToken(flags) : printHostToken(flags)));

@@ -107,9 +107,11 @@ async function findCredentials(
   const dir = resolve(flags.dir);
   const folder = { dir, etcdDir: dir, requireMount: flags.requireMount && resolve(flags.requireMount) };
   const joined = agentPaths(folder).joinedCredentials;
-  const other = flags.credentials && resolve(flags.credentials) !== joined && flags.credentials;
-  // The shell in which somebody tries a token may well have an operator's file in QUORATE_CREDENTIALS.
-  if (other && (!flags.join || (await readCredentials(other)).role === 'host')) return other;
+  if (flags.credentials && resolve(flags.credentials) !== joined) {
+    // The shell in which somebody tries a token may well have an operator's file in QUORATE_CREDENTIALS.
+    const isOverridden = flags.join && (await readCredentials(flags.credentials)).role !== 'host';
+    if (!isOverridden) return flags.credentials;
+  }
   // An agent that has a name and no token may be on an open bus, where it can report a missing volume itself.
   if (flags.join || !flags.host) await awaitJoinFolder(folder, logger, signal);
   if (existsSync(joined)) return joined;

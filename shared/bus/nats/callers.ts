@@ -34,7 +34,7 @@ export function parseCallerSubject(inner: string): { caller: Login; subject: str
 }
 
 /** The subjects in a caller's account to which its consumers may deliver. */
-export const CALLERS_INBOX = /^_INBOX(\.[\w-]{1,128}){1,8}$/;
+export const CALLERS_INBOX = /^(?=.{0,256}$)_INBOX(\.[^\s.*>\p{C}]+)+$/u;
 
 /**
  * Returns the subject on which to answer a caller. nats-server replaces the reply subject of a request, but leaves that

@@ -16,6 +16,7 @@ interface Holder extends Deed {
 interface Holding {
   role: Role;
   clusters?: string[];
+  expiresAt?: string | undefined;
   holders: Holder[];
 }
 
@@ -49,9 +50,7 @@ export class FileHolders {
   findRevoked({ by, seq }: Deed): string | undefined {
     if (by === undefined) return undefined;
     if (seq < (this.revocations.get(by) ?? 0)) return by;
-    const { role, holders = [] } = this.#names.get(by) ?? {};
-    // A host's file goes straight to the host, so whoever made its token has never had it.
-    if (role === 'token') return undefined;
+    const holders = this.#names.get(by)?.holders ?? [];
     return this.#behind(holders.filter((it) => it.seq < seq && seq < (it.untilSeq ?? Infinity)))[0];
   }
 
@@ -62,13 +61,20 @@ export class FileHolders {
     );
   }
 
-  noteAccess({ type, name, role, clusters, by, held, file }: AccessEvent, seq: number): void {
+  noteAccess({ type, name, role, clusters, expiresAt, by, held, file }: AccessEvent, seq: number): void {
     const earlier = this.#names.get(name)?.holders;
     if (type === 'access.granted') {
       // A readmission keeps the file, and whoever has a name's file can rotate it under that name.
       if (earlier && (file !== undefined || by === name)) return;
       const ended = (earlier ?? []).map((it) => ({ untilSeq: seq, ...it }));
-      this.#names.set(name, { role, ...(clusters && { clusters }), holders: [...ended, { by, seq }] });
+      // Whoever has a token can be the host that joins with it.
+      const holders = [...ended, ...(this.#tokenHolders(by) ?? [{ by, seq }])];
+      this.#names.set(name, {
+        role,
+        ...(clusters && { clusters }),
+        ...(role === 'token' && { expiresAt }),
+        holders,
+      });
     } else if (role === 'token') this.#names.delete(name);
     else if (!held && !file) {
       this.#names.delete(name);
@@ -78,10 +84,15 @@ export class FileHolders {
 
   noteAudit({ type, name, by }: AuditEvent, seq: number): void {
     const known = this.#names.get(name);
-    if (type !== 'credentials.downloaded' || !known || by === name) return;
+    if (type !== 'credentials.downloaded' || !known || by === name || this.#tokenHolders(by)) return;
     const since = this.revocations.get(by) ?? 0;
     if (known.holders.some((it) => it.by === by && it.seq > since && !it.untilSeq)) return;
     this.#names.set(name, { ...known, holders: [...known.holders, { by, seq }] });
+  }
+
+  #tokenHolders(name: string): Holder[] | undefined {
+    const known = this.#names.get(name);
+    return known?.role === 'token' ? known.holders : undefined;
   }
 
   /**

@@ -1,5 +1,6 @@
 import type { Grant } from '../../contracts/access.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import { CONTROLLER_NAME } from '../../contracts/events.ts';
 import { hasExpired } from '../../contracts/grant-limits.ts';
 import type { TokenCommand } from '../../contracts/join.ts';
 import { LIMITS } from '../../contracts/limits.ts';
@@ -58,7 +59,7 @@ export interface JoinAttempt {
 function checkNameFree({ host, isRegistered }: JoinAttempt, grants: Grants): Reason | undefined {
   const known = grants.get(host);
   const isFree = !isRegistered && (!known || (known.role === 'host' && known.revoked && !known.held));
-  if (!isFree) return hostNameTaken(host);
+  if (!isFree || host === CONTROLLER_NAME) return hostNameTaken(host);
   const hosts = [...grants.values()].filter(({ role, revoked }) => role === 'host' && !revoked);
   return hosts.length < LIMITS.hosts ? undefined : tooManyHostGrants;
 }

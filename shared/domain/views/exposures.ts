@@ -1,5 +1,6 @@
 // What former callers and members still hold of a cluster. Each entry stays until somebody has dealt with it.
 
+import { hasExpired } from '../../contracts/grant-limits.ts';
 import type { Pki } from '../../contracts/pki.ts';
 import type { Exposure } from '../../contracts/views.ts';
 import { checkOwnList } from '../../operations/revoke/command.ts';
@@ -109,8 +110,10 @@ export function findExposures(assessment: Assessment): Exposure[] {
 }
 
 /** Returns the credentials files that work, and that a revoked caller has granted or downloaded. */
-export function findExposedGrants(fleet: Fleet, reader: Reader): Exposure[] {
-  const visible = fleet.files.exposedFiles().filter((it) => hasClustersWithin(reader, it));
+export function findExposedGrants(fleet: Fleet, reader: Reader, now: Date): Exposure[] {
+  const visible = fleet.files
+    .exposedFiles()
+    .filter((it) => hasClustersWithin(reader, it) && !hasExpired(it, now.getTime()));
   return visible.map(({ holder, role, name }) => ({
     ...(role === 'token' ? tokenLeftBehind(holder, name) : credentialsLeftBehind(holder, role, name)),
     name: holder,

@@ -83,7 +83,7 @@ export const revocationOwed = (cluster: string, name: string): Reason => ({
 
 export const credentialsLeftBehind = (holder: string, role: string, name: string): Reason => ({
   code: 'granted-by-revoked',
-  message: `${holder}, whose access was revoked, granted or downloaded the credentials of the ${role} ${name}`,
+  message: `${holder}, whose access was revoked, granted or downloaded the credentials of the ${role} ${name}${role === 'host' ? ', or made the token that it joined with' : ''}`,
   hint: `End them with "quorate access revoke ${name}", or replace them: quorate access grant ${name} --role ${role} --rotate --out FILE`,
 });
 

@@ -51,7 +51,7 @@ export const ACCESS_REASONS = {
     'file-unseen':
       '`access readmit` is letting in a host whose agent has not shown which file it has. If that file was rotated after the backup, pass the new one as `--file`.',
     'granted-by-revoked':
-      'A revoked operator granted this name or downloaded its file, and may still have that file. Rotate or revoke the name.',
+      'A revoked operator granted this name, downloaded its file or made its token, and may still have that file. Rotate or revoke the name.',
     'bus-open': 'This bus has no roles, so there is nothing to grant, and the secret cannot be rotated.',
     'bus-not-reloaded':
       'The change is recorded, but a NATS server has not loaded it. Reload [your own NATS server](deployment.md#a-nats-server-of-your-own), or start the Quorate server of [that node](deployment.md#when-a-server-or-a-node-fails).',

@@ -136,6 +136,9 @@ test('durable consumers are limited across a restart, and end with their owner',
   await restartServer(site);
   await until('one that exists can be added again', () => add('d0'), 30_000);
   await expect(add('extra')).rejects.toThrow(`at its limit of ${LIMITS.durableConsumers} durable consumers`);
+  await many.consumers.add(STREAM, { ...GRANTS, name: 'brief' });
+  for (const change of [() => add('brief'), () => many.consumers.add(STREAM, { ...GRANTS, name: 'd1' })])
+    await expect(change()).rejects.toThrow('cannot change between durable and ephemeral');
   await many.consumers.delete(STREAM, 'd0');
   await add('extra');
 

@@ -70,22 +70,30 @@ test.concurrent('a host that boots first waits for its server, and follows a rot
   expect(rotation).toMatchObject({ code: 0, stderr: expect.stringContaining(grant.name) });
   await agent.stop();
   await joinAs(site, 'a', token).printed('connected to the bus');
-  expect((await joinAs(site, 'b', token).exited).code).toBe(1);
+  expect(await joinAs(site, 'b', token).exited).toMatchObject(refusal('secret has been rotated since'));
+  expect((await site.quorate.access.list()).find(({ name }) => name === grant.name).revoked).toBe(true);
 });
 
-test.concurrent('a revoked operator leaves its token behind, and not the hosts that used it', async ({
+test.concurrent('a revoked operator leaves behind its tokens that work, and the hosts that used them', async ({
   site,
 }) => {
   await site.startServer();
   await site.grant('olga', 'operator');
-  const { token, grant } = await (await site.connectAs('olga')).access.token();
-  await joinAs(site, 'a', token).printed('connected to the bus');
-  await site.quorate.access.revoke('olga');
-  expect(await site.quorate.access.exposures()).toMatchObject([
-    { code: 'granted-by-revoked', message: expect.stringContaining(`made the token ${grant.name}`) },
+  const { access } = await site.connectAs('olga');
+  const [used, open, brief] = await Promise.all([
+    access.token(),
+    access.token(),
+    access.token({ ttlMs: 1000 }),
   ]);
-  await site.quorate.access.revoke(grant.name);
+  await joinAs(site, 'a', used.token).printed('connected to the bus');
+  await access.revoke(used.grant.name);
   expect(await site.quorate.access.exposures()).toEqual([]);
+  await until('the brief one has expired', () => Date.now() > Date.parse(brief.grant.expiresAt));
+  await site.quorate.access.revoke('olga');
+  expect((await site.quorate.access.exposures()).map(({ message }) => message)).toEqual([
+    expect.stringContaining(`made the token ${open.grant.name}`),
+    expect.stringContaining('the host a, or made the token that it joined with'),
+  ]);
 });
 
 test('servers join the first with its token, and together let in no more hosts than a token is for', async ({
