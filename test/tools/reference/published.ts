@@ -1,4 +1,5 @@
 import manifest from '../../../package.json' with { type: 'json' };
+import { clientTypes } from '../client-types/index.ts';
 import { asyncApi } from './asyncapi.ts';
 import { cliPage } from './cli.ts';
 import { clusterFileSchema } from './json-schema.ts';
@@ -20,11 +21,14 @@ function laidOut(value: unknown, indent = '', label = ''): string {
 
 const textOf = (document: object) => `${laidOut(JSON.parse(JSON.stringify(document)))}\n`;
 
+const asyncApiText = textOf(asyncApi(manifest.version));
+
 /** What each generated file should hold. */
 export const PUBLISHED = {
   'schemas/cluster-file.schema.json': textOf(clusterFileSchema()),
-  'schemas/asyncapi.json': textOf(asyncApi(manifest.version)),
+  'schemas/asyncapi.json': asyncApiText,
   'docs/cli-commands.md': cliPage(),
   'docs/nats-messages.md': natsPage(),
   'docs/reasons.md': reasonsPage(),
+  ...clientTypes(asyncApiText),
 };

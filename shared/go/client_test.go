@@ -1,0 +1,121 @@
+package quorate
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+// fakeBus answers each request after a second of virtual time. An empty answer stands for an outage.
+type fakeBus func(body []byte) string
+
+func (answer fakeBus) request(ctx context.Context, _ string, body []byte) ([]byte, error) {
+	if err := sleep(ctx, time.Second); err != nil {
+		return nil, err
+	}
+	if text := answer(body); text != "" {
+		return []byte(text), nil
+	}
+	return nil, nats.ErrNoResponders
+}
+
+func (fakeBus) leaveNode() {}
+func (fakeBus) close()     {}
+
+// clientThatHears returns a client that gets the first answer for a day, and the second from then on.
+func clientThatHears(first, second string) *Client {
+	tomorrow := time.Now().Add(24 * time.Hour)
+	return &Client{bus: fakeBus(func([]byte) string {
+		if time.Now().Before(tomorrow) {
+			return first
+		}
+		return second
+	})}
+}
+
+func refusal(code string) string {
+	return fmt.Sprintf(`{"ok": false, "error": {"code": %q, "message": "m", "hint": "h"}, "details": {"found": 1}}`, code)
+}
+
+func TestWaitingHasNoDeadlineOfItsOwn(t *testing.T) {
+	for _, meanwhile := range []string{"", refusal("timeout"), refusal("busy"), refusal("view-behind")} {
+		synctest.Test(t, func(t *testing.T) {
+			client := clientThatHears(meanwhile, `{"ok": true, "data": {"name": "prod"}}`)
+			if view, err := client.Wait(t.Context(), "prod", "healthy"); err != nil || view.Name != "prod" {
+				t.Errorf("after %q: got %v, %v", meanwhile, view, err)
+			}
+		})
+	}
+}
+
+func TestACommandIsRepeatedForAsLongAsItsSnapshotIsBeingBuilt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := clientThatHears(refusal("snapshot-building"), `{"ok": true, "seq": 7}`)
+		if receipt, err := client.Send(t.Context(), "prod", RestoreCommand{}); err != nil || receipt.Seq != 7 {
+			t.Errorf("got %v, %v", receipt, err)
+		}
+	})
+}
+
+func TestADeadlineSaysWhyTheWaitWasNotOver(t *testing.T) {
+	for meanwhile, want := range map[string]string{
+		"":                     "unreachable",
+		refusal("view-behind"): "unreachable",
+		refusal("timeout"):     "timeout",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			_, err := clientThatHears(meanwhile, "").Wait(ctx, "prod", "healthy")
+			if Code(err) != want || !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("after %q: got %v, want %s", meanwhile, err, want)
+			}
+		})
+	}
+}
+
+func TestCancellingEndsAFollower(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Hour, cancel)
+		var last error
+		for _, last = range clientThatHears(refusal("beyond-log"), "").Events(ctx, EventsOptions{FromSeq: 9, Follow: true}) {
+		}
+		if !errors.Is(last, context.Canceled) {
+			t.Errorf("got %v", last)
+		}
+	})
+}
+
+func TestARefusalKeepsItsHintAndDetails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, err := clientThatHears(refusal("forbidden"), "").Send(t.Context(), "prod", ImportCommand{})
+		failure, ok := errors.AsType[*Error](fmt.Errorf("importing: %w", err))
+		if !ok || failure.Code != "forbidden" || failure.Hint != "h" || failure.Details["found"] != 1.0 {
+			t.Errorf("got %#v", err)
+		}
+	})
+}
+
+func TestAZeroIsSentOnlyWhereTheCallerSetIt(t *testing.T) {
+	body, err := json.Marshal(RestartCommand{MetricsPort: new(int64(0))})
+	if err != nil || string(body) != `{"metricsPort":0}` {
+		t.Errorf("got %s, %v", body, err)
+	}
+}
+
+func TestAReaderRemembersTheRecentIDsAndNoMoreThanTwiceAsMany(t *testing.T) {
+	var seen idSet
+	for id := range 2*recentIDs + 1 {
+		seen.add(fmt.Sprint(id))
+	}
+	if seen.add(fmt.Sprint(recentIDs)) || !seen.add("0") {
+		t.Error("it forgot a recent id, or kept an old one")
+	}
+}
