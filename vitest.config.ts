@@ -27,6 +27,14 @@ const install = {
     hookTimeout: 600_000,
   },
 };
+const clients = {
+  test: {
+    name: 'clients',
+    include: ['test/clients/**/*.test.ts'],
+    globalSetup: 'test/support/client-tools.ts',
+    ...realProcesses,
+  },
+};
 // One emulated guest at a time. A file's cases share it, and each begins where the last one ended.
 const boot = {
   test: {
@@ -51,6 +59,7 @@ const BY_MODE = {
   hosts: [hosts],
   browser: [browser],
   install: [install],
+  clients: [clients],
   boot: [boot],
   matrix: [unit, sim, contract, e2e, { test: { ...long.test, exclude: OWN_VERSIONS } }],
 };
