@@ -36,6 +36,7 @@ class CredentialsTest(unittest.TestCase):
             '{"v": 1, "token": "hunter2", "ca": "x"}': "not a certificate",
             '{"v": 1, "cert": "x", "key": "hunter2"}': "its private key",
             '{"v": 1, "token": "hunter2", "caFile": "missing.pem"}': "missing.pem",
+            '{"v": 1, "nkeySeed": "hunter2"}': "not the seed",
         }.items():
             with self.subTest(text):
                 self.assert_unusable(self.save(text), why)

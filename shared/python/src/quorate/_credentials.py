@@ -70,6 +70,8 @@ def _parse_json(text: str, folder: Path) -> Credentials:
     for one, other in (("user", "password"), ("cert", "key")):
         if bool(given.get(one)) != bool(given.get(other)):
             raise ValueError(f'"{one}" and "{other}" go together')
+    if credentials.nkey_seed and not re.fullmatch(_SEED, credentials.nkey_seed):
+        raise ValueError("nkeySeed: not the seed of a user")
     return credentials
 
 

@@ -1,5 +1,6 @@
 """Connects to one node of a bus, and says why if that fails."""
 
+import asyncio
 import contextlib
 import hashlib
 import re
@@ -14,7 +15,7 @@ from nats.aio.client import RawCredentials
 
 from ._credentials import Credentials, read_credentials, tls_context
 from ._errors import QuorateError
-from ._timing import DIAL_TIMEOUT_S, PING_INTERVAL_S
+from ._timing import CLOSE_TIMEOUT_S, DIAL_TIMEOUT_S, PING_INTERVAL_S
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,9 +95,10 @@ def _explain(destination: Destination, node: SplitResult, error: BaseException) 
 
 
 async def close_quietly(connection: Connection) -> None:
-    # Closing writes what is buffered, which fails if the other side has gone.
+    # Closing writes what is buffered and waits for the other side to end TLS. That side may be gone or frozen.
     with contextlib.suppress(OSError):
-        await connection.close()
+        async with asyncio.timeout(CLOSE_TIMEOUT_S):
+            await connection.close()
 
 
 async def dial(destination: Destination, node: SplitResult, on_closed: Callable[[], Awaitable[None]]) -> Connection:
@@ -137,8 +139,7 @@ async def dial(destination: Destination, node: SplitResult, on_closed: Callable[
     except BaseException as error:
         # When it runs out of attempts, nats-py says only that there are no servers.
         cause = latest or error
-        if latest or not isinstance(error, nats.errors.Error):
-            await close_quietly(connection)
+        await close_quietly(connection)
         if isinstance(error, OSError | nats.errors.Error):
             raise _explain(destination, node, cause) from cause
         raise

@@ -16,6 +16,8 @@ NODE_SILENCE_S = 3.0
 PING_INTERVAL_S = 5
 # A bus that many clients return to at once takes seconds for a handshake.
 DIAL_TIMEOUT_S = 10
+# A frozen node never confirms that a connection has ended, and asyncio would wait half a minute for that.
+CLOSE_TIMEOUT_S = 1.0
 # The pause between attempts doubles from the first of these to the second.
 FIRST_BACKOFF_S, MAX_BACKOFF_S = 0.02, 0.25
 # nats-server refuses good passwords for a moment while it reloads, so only a refusal that lasts this long counts.
