@@ -93,6 +93,30 @@ func TestCancellingEndsAFollower(t *testing.T) {
 	})
 }
 
+// slowBus needs this long for every page of events.
+type slowBus struct {
+	fakeBus
+	delay time.Duration
+}
+
+func (b slowBus) request(ctx context.Context, _ string, _ []byte) ([]byte, error) {
+	return []byte(`{"ok": true, "data": {"events": [{"seq": 1, "id": "e"}], "seq": 1}}`), sleep(ctx, b.delay)
+}
+
+func TestAFollowerGetsAPageThatTakesAScanOfTheLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		client := &Client{bus: slowBus{delay: scanTime}}
+		for event, err := range client.Events(ctx, EventsOptions{Follow: true}) {
+			if err != nil || event.ID != "e" {
+				t.Errorf("got %v, %v", event, err)
+			}
+			break
+		}
+	})
+}
+
 func TestARefusalKeepsItsHintAndDetails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, err := clientThatHears(refusal("forbidden"), "").Send(t.Context(), "prod", ImportCommand{})

@@ -110,6 +110,8 @@ func (c *Client) readEvents(ctx context.Context, options EventsOptions, yield fu
 	var hold time.Duration
 	if options.Follow {
 		hold = queryHold
+		// A request is lost while a server starts, so a follower allows for a scan only once an attempt has timed out.
+		r.hold, r.maxHold = hold, r.hold
 	}
 	after, endSeq := max(0, options.FromSeq-1), int64(math.MaxInt64)
 	r.body = func() any { return fields{"after": after, "limit": eventsPerPage, "timeoutMs": hold.Milliseconds()} }

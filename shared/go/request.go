@@ -18,6 +18,8 @@ type request struct {
 	body func() any
 	// hold is how long the other side may keep the request before it answers.
 	hold time.Duration
+	// maxHold, if it is set, lets hold grow up to it with each attempt that times out.
+	maxHold time.Duration
 	// patient requests are repeated through an outage of any length.
 	patient bool
 	// onRetry, if it is set, is told why each attempt failed. An attempt with no answer has the code "unreachable".
@@ -81,12 +83,16 @@ func (c *Client) ask(ctx context.Context, r request, result any) error {
 	// A refusal implies that nothing changed, which is certain only if every attempt was refused.
 	alwaysLimited := true
 	for failures := 0; ctx.Err() == nil; failures++ {
+		sent := time.Now()
 		failure := c.attempt(ctx, r, result)
 		if failure == nil {
 			return nil
 		}
 		if ctx.Err() != nil {
 			break
+		}
+		if r.hold < r.maxHold && time.Since(sent) >= requestTimeout+r.hold {
+			r.hold = min(r.maxHold, 2*r.hold+time.Second)
 		}
 		switch failure.Code {
 		case "snapshot-building", "snapshot-fetching":

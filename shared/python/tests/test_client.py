@@ -20,9 +20,11 @@ class FakeBus:
     def __init__(self, answers: tuple[object, ...]) -> None:
         self.answers = list(answers)
         self.skipped_s = 0
+        self.timeouts_s: list[float] = []
 
     async def request(self, subject: str, body: bytes, timeout_s: float) -> bytes:
         self.skipped_s += 3600
+        self.timeouts_s.append(timeout_s)
         answer = self.answers.pop(0) if len(self.answers) > 1 else self.answers[0]
         if answer is None:
             raise NoAnswerError("nothing is listening")
@@ -42,6 +44,7 @@ class ClientTest(unittest.IsolatedAsyncioTestCase):
         # In debug mode the loop would report each skipped hour as a slow callback.
         loop.set_debug(False)
         self.enterContext(patch.object(loop, "time", lambda: real_time() + bus.skipped_s))
+        self.timeouts_s = bus.timeouts_s
         return Client(bus)
 
     async def test_waiting_has_no_deadline_of_its_own(self) -> None:
@@ -64,6 +67,11 @@ class ClientTest(unittest.IsolatedAsyncioTestCase):
         with self.assertRaises(TimeoutError):
             async with asyncio.timeout(60):
                 await anext(events)
+
+    async def test_a_follower_allows_more_time_after_each_attempt_that_timed_out(self) -> None:
+        with self.assertRaisesRegex(QuorateError, "forbidden"):
+            await anext(self.client_that_hears(None, None, None, None, refusal("forbidden")).events(follow=True))
+        self.assertEqual(self.timeouts_s, [3, 5, 9, 13, 13])
 
     async def test_a_refusal_keeps_its_hint_and_details(self) -> None:
         with self.assertRaises(QuorateError) as caught:

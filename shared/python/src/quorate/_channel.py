@@ -60,12 +60,14 @@ class Channel:
         body: Callable[[], Json],
         *,
         hold_s: float = 0,
+        max_hold_s: float = 0,
         patience_s: float = PATIENCE_S,
         on_view_behind: Callable[[], Awaitable[None]] | None = None,
     ) -> Json:
         """Returns the answer, or raises the refusal.
 
-        `service` names who should answer, and `hold_s` is how long it may keep the request before it does.
+        `service` names who should answer, and `hold_s` is how long it may keep the request before it does. That grows
+        up to `max_hold_s` with each attempt that times out.
         """
         now = asyncio.get_running_loop().time
         started = now()
@@ -73,10 +75,13 @@ class Channel:
         always_limited = True
         failures = itertools.count()
         while True:
+            sent = now()
             try:
                 return await self.attempt(service, subject, body(), hold_s)
             except QuorateError as error:
                 failure = error
+            if hold_s < max_hold_s and now() - sent >= REQUEST_TIMEOUT_S + hold_s:
+                hold_s = min(max_hold_s, 2 * hold_s + 1)
             if failure.code in _WORKING_CODES:
                 started = now()
             elif failure.code in _OUTAGE_CODES:

@@ -78,12 +78,15 @@ async def read_events(channel: Channel, subject: str, from_seq: int, follow: boo
     hold_ms = int(QUERY_HOLD_S * 1000) if follow else 0
     body = {"after": max(0, from_seq - 1), "limit": _EVENTS_PER_PAGE, "timeoutMs": hold_ms}
     patience_s = math.inf if follow else PATIENCE_S
+    max_hold_s = QUERY_HOLD_S + SCAN_S
+    # A request is lost while a server starts, so a follower allows for a scan only once an attempt has timed out.
+    hold_s = QUERY_HOLD_S if follow else max_hold_s
     recent: OrderedDict[str, None] = OrderedDict()
     end_seq: float | None = None
     while end_seq is None or body["after"] < end_seq:
         try:
             answer = await channel.ask(
-                "projector", subject, body.copy, hold_s=QUERY_HOLD_S + SCAN_S, patience_s=patience_s
+                "projector", subject, body.copy, hold_s=hold_s, max_hold_s=max_hold_s, patience_s=patience_s
             )
         except QuorateError as error:
             if error.code != "beyond-log":
