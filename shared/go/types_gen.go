@@ -534,6 +534,7 @@ const (
 	AccessEventRoleOperator AccessEventRole = "operator"
 	AccessEventRoleViewer   AccessEventRole = "viewer"
 	AccessEventRoleApp      AccessEventRole = "app"
+	AccessEventRoleToken    AccessEventRole = "token"
 )
 
 // AccessEventHeld has the values below, and a later server may send others.
@@ -562,6 +563,7 @@ const (
 	AuditCredentialsDownloadedEventRoleOperator AuditCredentialsDownloadedEventRole = "operator"
 	AuditCredentialsDownloadedEventRoleViewer   AuditCredentialsDownloadedEventRole = "viewer"
 	AuditCredentialsDownloadedEventRoleApp      AuditCredentialsDownloadedEventRole = "app"
+	AuditCredentialsDownloadedEventRoleToken    AuditCredentialsDownloadedEventRole = "token"
 )
 
 // AuditCredentialsReadmittedEventRole has the values below, and a later server may send others.
@@ -572,6 +574,7 @@ const (
 	AuditCredentialsReadmittedEventRoleOperator AuditCredentialsReadmittedEventRole = "operator"
 	AuditCredentialsReadmittedEventRoleViewer   AuditCredentialsReadmittedEventRole = "viewer"
 	AuditCredentialsReadmittedEventRoleApp      AuditCredentialsReadmittedEventRole = "app"
+	AuditCredentialsReadmittedEventRoleToken    AuditCredentialsReadmittedEventRole = "token"
 )
 
 // Reason is the schema Reason.
@@ -2792,6 +2795,16 @@ type AccessEventFile struct {
 	Number int64  `json:"number"`
 }
 
+// AccessEventJoin is the type of "join" in AccessEvent.
+type AccessEventJoin struct {
+	Uses     *int64   `json:"uses,omitzero"`
+	Used     int64    `json:"used"`
+	Recent   []string `json:"recent"`
+	Names    []string `json:"names,omitzero"`
+	Zone     string   `json:"zone,omitzero"`
+	SpareFor []string `json:"spareFor,omitzero"`
+}
+
 // AccessEvent is the data of the events "access.*".
 type AccessEvent struct {
 	Name      string           `json:"name"`
@@ -2805,6 +2818,7 @@ type AccessEvent struct {
 	File      *AccessEventFile `json:"file,omitzero"`
 	Held      AccessEventHeld  `json:"held,omitzero"`
 	Unknown   string           `json:"unknown,omitzero"`
+	Join      *AccessEventJoin `json:"join,omitzero"`
 	Clusters  []string         `json:"clusters,omitzero"`
 	ExpiresAt time.Time        `json:"expiresAt,omitzero"`
 	V         int64            `json:"v"`

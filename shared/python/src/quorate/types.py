@@ -54,11 +54,11 @@ StepClosedEventOutcome: TypeAlias = Literal["done", "withdrawn"] | str
 GoalUntil: TypeAlias = Literal["voter", "serving", "stopped", "gone", "rolled-out", "saved", "restored", "ca-rotated", "tls-on", "taken-over", "handed-back", "certified", "executed"] | str
 GoalActionKind: TypeAlias = Literal["add-learner", "promote", "remove", "update-peer", "step-down", "restart", "defrag", "reload-tls", "take-over", "hand-back", "disarm", "cancel-downgrade", "move-leader"] | str
 GoalActionAlarm: TypeAlias = Literal["NOSPACE", "CORRUPT"] | str
-AccessEventRole: TypeAlias = Literal["host", "operator", "viewer", "app"] | str
+AccessEventRole: TypeAlias = Literal["host", "operator", "viewer", "app", "token"] | str
 AccessEventHeld: TypeAlias = Literal["restored", "seen", "contested", "newer"] | str
 AccessEventType: TypeAlias = Literal["access.granted", "access.revoked"] | str
-AuditCredentialsDownloadedEventRole: TypeAlias = Literal["host", "operator", "viewer", "app"] | str
-AuditCredentialsReadmittedEventRole: TypeAlias = Literal["host", "operator", "viewer", "app"] | str
+AuditCredentialsDownloadedEventRole: TypeAlias = Literal["host", "operator", "viewer", "app", "token"] | str
+AuditCredentialsReadmittedEventRole: TypeAlias = Literal["host", "operator", "viewer", "app", "token"] | str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -2624,6 +2624,18 @@ class AccessEventFile:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AccessEventJoin:
+    """AccessEventJoin is the type of "join" in AccessEvent."""
+
+    uses: int | None = None
+    used: int
+    recent: list[str]
+    names: list[str] | None = None
+    zone: str | None = None
+    spare_for: list[str] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class AccessEvent:
     """AccessEvent is the data of the events "access.*"."""
 
@@ -2638,6 +2650,7 @@ class AccessEvent:
     file: AccessEventFile | None = None
     held: AccessEventHeld | None = None
     unknown: str | None = None
+    join: AccessEventJoin | None = None
     clusters: list[str] | None = None
     expires_at: datetime | None = None
     v: int
