@@ -1,7 +1,7 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { runTool, tools } from '../support/client-tools.ts';
+import { PYTHON_ENV, runTool, tools } from '../support/client-tools.ts';
 import { example, outputOf } from '../support/docs.ts';
 import { natsCliExamples } from '../support/nats-cli.ts';
 import { testOnSharedSite } from '../support/shared-site.ts';
@@ -59,7 +59,9 @@ test('the Python example runs in an environment of its own', async ({ site }) =>
 test('the Python example fits the installed package’s types, which do catch a mistake', async ({ site }) => {
   const folder = await saveInNewFolder(site, 'types', 'example.py', block('python'));
   await writeFile(join(folder, 'wrong.py'), block('python').replace('view.endpoints', 'view.endpoint'));
-  const report = await runTool([tools.python, '-m', 'mypy', '--strict', '.'], folder).catch(String);
+  // Another test file may be running mypy on the usual cache.
+  const cache = ['--cache-dir', `${PYTHON_ENV.MYPY_CACHE_DIR}-docs`];
+  const report = await runTool([tools.python, '-m', 'mypy', '--strict', ...cache, '.'], folder).catch(String);
   expect(report.match(/.*: error: .*/g)).toEqual([expect.stringMatching(/^wrong\.py.*"endpoint"/)]);
 });
 
