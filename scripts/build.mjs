@@ -38,6 +38,10 @@ const TARGETS = {
         'age-encryption',
         '@scure/base',
       ],
+      // V8 keeps the source in memory, and at two bytes a character if any comment has one beyond Latin-1. Names stay, for
+      // stack traces, and so do short lines, since Node prints the line of an uncaught error.
+      minifyWhitespace: true,
+      lineLimit: 120,
       banner: {
         js: "#!/usr/bin/env node\n'use strict';\nconst moduleUrl = require('node:url').pathToFileURL(__filename).href;",
       },

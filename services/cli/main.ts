@@ -1,3 +1,6 @@
-import { run } from './run.ts';
+import { keepYoungGenerationSmall } from '../../shared/service/heap.ts';
 
-void run(process.argv.slice(2));
+const args = process.argv.slice(2);
+// This has to precede the loading of the other modules.
+if (args[0] === 'agent') keepYoungGenerationSmall();
+void import('./run.ts').then(({ run }) => run(args));

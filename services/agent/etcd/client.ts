@@ -16,6 +16,7 @@ import {
 } from '../../../shared/etcd/client.ts';
 import { toDecimalId, toHexId } from '../../../shared/etcd/ids.ts';
 import { onAbort } from '../../../shared/runtime/abort.ts';
+import { allowingForBuffers } from '../../../shared/service/heap.ts';
 import { ClientPorts, strangerError, toEtcdError } from './client-port.ts';
 import type { Call, Connection } from './connection.ts';
 import type { Credentials } from './credentials.ts';
@@ -254,7 +255,7 @@ export class EtcdClient implements Etcd {
   }
 
   snapshot = (member: Endpoint, signal: AbortSignal) =>
-    this.#stream(member, signal, (connection, token) => connection.snapshot({ token }));
+    allowingForBuffers(this.#stream(member, signal, (connection, token) => connection.snapshot({ token })));
 
   watch = (member: Endpoint, revision: number, signal: AbortSignal) =>
     this.#stream(member, signal, (connection, token) => connection.watchAllKeys(revision, token));

@@ -1,5 +1,5 @@
 // The interface through which an agent finds, stops and starts an etcd that it did not start.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { OldSupervisor } from '../../../shared/contracts/import.ts';
 import { Settings } from '../../../shared/contracts/settings.ts';

@@ -74,6 +74,10 @@ test('the domain and the operations import no I/O', () => {
   expect(core.filter(({ to }) => !pure.test(to))).toEqual([]);
 });
 
+test('zod is imported as a namespace, since its export `z` puts all of its translations into the bundle', () => {
+  expect(pathsWith(/./, /^import \{[^}]*\bz\b[^}]*\} from 'zod'/m)).toEqual([]);
+});
+
 test('only the adapter of the bus imports nats', () => {
   const importers = imports.filter(({ to }) => /^(nats($|\/)|@nats-io\/)/.test(to));
   expect(new Set(importers.map(({ from }) => dirname(from)))).toEqual(new Set(['shared/bus/nats']));

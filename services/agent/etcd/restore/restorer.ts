@@ -1,6 +1,7 @@
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import { errorMessage } from '../../../../shared/contracts/errors.ts';
 import { readLogStamp, readPosition } from '../../../../shared/etcd/storage/raft-log.ts';
+import { allowingForBuffers } from '../../../../shared/service/heap.ts';
 import { agentPaths } from '../../host/options.ts';
 import type { Position, Restorer } from '../../snapshots/restorer.ts';
 import { inspectData } from '../data-folder.ts';
@@ -41,9 +42,11 @@ export function systemRestorer(services: AgentServices): Restorer {
       const plan = await planRestore(deps, assignment);
       return 'code' in plan ? plan : undefined;
     },
-    restore: (assignment, snapshot, signal) => restoreSnapshot(deps, assignment, snapshot, signal),
-    verify: (request, snapshot, signal) => verifySnapshot(deps, request, snapshot, signal),
-    salvage: (assignment, signal) => salvage(deps, assignment, signal),
+    restore: (assignment, snapshot, signal) =>
+      restoreSnapshot(deps, assignment, allowingForBuffers(snapshot), signal),
+    verify: (request, snapshot, signal) =>
+      verifySnapshot(deps, request, allowingForBuffers(snapshot), signal),
+    salvage: (assignment, signal) => allowingForBuffers(salvage(deps, assignment, signal)),
     position: (assignment) =>
       readMemberPosition(assignment).catch((error) => {
         positions.delete(agentPaths(options).data(assignment));

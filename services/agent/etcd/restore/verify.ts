@@ -3,7 +3,6 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { freemem, tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { Client } from 'undici';
 import * as z from 'zod';
 import { QuorateError } from '../../../../shared/contracts/errors.ts';
 import type { ScratchRequest, ScratchResult } from '../../../../shared/contracts/transfer.ts';
@@ -72,6 +71,8 @@ async function fetchHash(
   revision: number,
   signal: AbortSignal,
 ): Promise<Hash | undefined> {
+  // Most agents never verify a snapshot, and this library takes 5 MiB.
+  const { Client } = await import('undici');
   const client = new Client('http://localhost', { socketPath, headersTimeout: 0 });
   try {
     const request = { method: 'GET', path: '/members/hashkv', body: JSON.stringify({ revision }), signal };
