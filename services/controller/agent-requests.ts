@@ -47,7 +47,13 @@ async function answerAdmission(
   return admitMember(askingHost(subject), request.value, writer.state.input());
 }
 
-/** The founders of a cluster ask together, and take turns under `mutex` so that their appends do not conflict. */
+/** No cluster can have this name. */
+const SIGNING = 'all clusters';
+
+/**
+ * The founders of a cluster ask together, and take turns under `mutex` so that their appends do not conflict. The clusters
+ * take turns too: signing for many at once holds up this thread for so long that every append times out.
+ */
 async function answerCertify(
   writer: DecisionWriter,
   { subject, body }: Message,
@@ -55,7 +61,8 @@ async function answerCertify(
 ): Promise<MemberCertificates | Refusal> {
   const request = parseBody(CertifyRequest, body);
   if (!request.ok) return request;
-  const certify = () => retryOnConflict(() => attemptCertify(writer, askingHost(subject), request.value));
+  const attempt = () => attemptCertify(writer, askingHost(subject), request.value);
+  const certify = () => retryOnConflict(() => mutex.run(SIGNING, attempt));
   return (await catchUpOrRefuse(writer)) ?? mutex.run(request.value.cluster, certify).catch(refuseOnOutage);
 }
 
@@ -90,12 +97,29 @@ export async function answerLogin(writer: DecisionWriter, { subject, body }: Mes
   });
 }
 
+/**
+ * Gives a repeat of a request the answer that is still being made for the first. An agent repeats a request that times
+ * out, so a controller that is behind with signing would otherwise get more work, and finish only what nobody waits for.
+ */
+export function sharingAnswers<T>(
+  answer: (message: Message) => Promise<T>,
+): (message: Message) => Promise<T> {
+  const open = new Map<string, Promise<T>>();
+  return (message) => {
+    const key = `${message.subject} ${message.body}`;
+    const shared = open.get(key) ?? answer(message).finally(() => open.delete(key));
+    open.set(key, shared);
+    return shared;
+  };
+}
+
 /** Answers the agents' requests for certificates, admission and logins. Returns a function that stops serving. */
 export function serveAgentRequests(bus: Bus, writer: DecisionWriter, { clock, log }: Runtime): () => void {
   const rate = new RateLimiter(AGENT_REQUEST_RATE, clock, (subject) =>
     log.warn({ subject }, `more than ${AGENT_REQUEST_RATE.perSecond} requests a second: refusing some`),
   );
   const mutex = new KeyedMutex();
+  const certify = sharingAnswers((message) => answerCertify(writer, message, mutex));
 
   function serve(subject: string, answer: (writer: DecisionWriter, message: Message) => Promise<unknown>) {
     const logBug = (err: unknown) => log.error({ subject, err }, 'answering an agent met a bug');
@@ -106,7 +130,7 @@ export function serveAgentRequests(bus: Bus, writer: DecisionWriter, { clock, lo
     return bus.subscribe(subject, handle, QUEUE);
   }
   return stopAll(
-    serve(subjects.certify('*'), (_, message) => answerCertify(writer, message, mutex)),
+    serve(subjects.certify('*'), (_, message) => certify(message)),
     serve(subjects.admission('*'), answerAdmission),
     serve(subjects.login('*'), answerLogin),
   );

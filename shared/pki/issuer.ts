@@ -70,6 +70,7 @@ export class Issuer {
   readonly #intermediates: string;
   readonly #ca: x509.X509Certificate;
   readonly #key: KeyObject;
+  #importedKey: Promise<webcrypto.CryptoKey> | undefined;
 
   private constructor(ca: X509Certificate, parents: X509Certificate[], key: KeyObject) {
     const chain = [ca, ...parents];
@@ -137,7 +138,7 @@ export class Issuer {
       notBefore: subject.validFrom ?? new Date(VALID_FROM),
       notAfter,
       publicKey: exportSpki(createPublicKey(subject.publicKey)),
-      signingKey: await importSigningKey(this.#key, this.#ca.publicKey.algorithm),
+      signingKey: await this.#signingKey(),
       extensions: this.#buildExtensions(subject),
     });
     return `${leaf.toString('pem')}\n${this.#intermediates}`;
@@ -148,7 +149,7 @@ export class Issuer {
    * looks at neither the issuer nor the dates, so one list serves for all of a cluster's CAs and never runs out.
    */
   async signRevocationList(serials: string[]): Promise<Buffer> {
-    const signingKey = await importSigningKey(this.#key, this.#ca.publicKey.algorithm);
+    const signingKey = await this.#signingKey();
     const thisUpdate = new Date(VALID_FROM);
     const list = await x509.X509CrlGenerator.create({
       issuer: this.#ca.subjectName,
@@ -159,6 +160,12 @@ export class Issuer {
       signingKey,
     });
     return Buffer.from(list.rawData);
+  }
+
+  /** The key is imported once, since that takes much longer than a signature. */
+  #signingKey(): Promise<webcrypto.CryptoKey> {
+    this.#importedKey ??= importSigningKey(this.#key, this.#ca.publicKey.algorithm);
+    return this.#importedKey;
   }
 
   #buildExtensions({ uses, names = [] }: Subject): x509.Extension[] {
