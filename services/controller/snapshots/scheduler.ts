@@ -5,6 +5,7 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Cluster } from '../../../shared/domain/model/state.ts';
 import { childController } from '../../../shared/runtime/abort.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { ClusterSnapshots } from './cluster-snapshots.ts';
 import type { SnapshotDeps } from './deps.ts';
@@ -20,6 +21,11 @@ const AT_ONCE = { scheduled: 2, all: 4, hooks: 2, verifications: 1 };
 /** How often the store is listed. That finds files deleted by hand or uploaded elsewhere, and resends a lost status. */
 const REFRESH_MS = 30_000;
 const PROGRESS_MS = 250;
+/**
+ * Each pass reviews every cluster, and any cluster can ask for one. So passes are a millisecond apart for each so many
+ * clusters, or the work would grow with the square of the fleet.
+ */
+const CLUSTERS_PER_PAUSE_MS = 10;
 /** This keeps a heartbeat far below the largest message that the bus carries. */
 const STATUSES_PER_HEARTBEAT = 100;
 
@@ -122,6 +128,8 @@ export class SnapshotScheduler {
       if (knowsPeers) this.#assignWork(this.#updateShare());
       if (listenedAt !== undefined) this.#publishStatuses();
       const busy = !knowsPeers || [...this.#owned.values()].some(({ snapshots }) => snapshots.taking);
+      const pauseMs = Math.floor(this.#owned.size / CLUSTERS_PER_PAUSE_MS);
+      if (pauseMs > 0) await sleep(clock, pauseMs, signal);
       await next(busy ? PROGRESS_MS : TIMING.sweepMs, signal);
     }
   }
