@@ -5,7 +5,7 @@ import type { Keyring } from '../../../services/agent/ports.ts';
 import { NatsBus } from '../../../shared/bus/nats/bus.ts';
 import { VALID_FROM } from '../../../shared/contracts/certificates.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
+import { deriveKeyId, derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
 import { newAbortController } from '../../../shared/runtime/abort.ts';
 import { type Clock, systemClock } from '../../../shared/runtime/clock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
@@ -50,16 +50,20 @@ const slowProbeClock: Clock = {
 
 /** Returns a keyring for the real certificates that the controller signs, all for one key. */
 function createKeyring({ certificates }: SimHost, publicKey: string): Keyring {
+  const keyId = deriveKeyId(publicKey);
   return {
     load: async ({ member }) => certificates.get(member),
     publicKey: async () => publicKey,
-    async install({ member }, { peer }) {
+    loadInherited: async () => undefined,
+    forgetNewKey: () => undefined,
+    async install({ member }, _, { peer, revision }) {
       const expiresAt = new Date(new X509Certificate(peer.certificate).validTo).toISOString();
       certificates.set(member, {
         validFrom: VALID_FROM,
         issuedAt: new Date().toISOString(),
         expiresAt,
         covers: () => true,
+        revisions: { installed: revision, key: certificates.get(member)?.revisions.key ?? revision, keyId },
       });
     },
     discard: async ({ member }) => void certificates.delete(member),
