@@ -32,7 +32,10 @@ export type Reading =
 type Message = Decision | MemberEvent | HostEvent | AccessEvent | AuditEvent;
 
 /** Compiling pays in a replay, which may read a million entries, and would slow every command that reads none. */
-const compileOnFirstUse = (schema: z.ZodType<Message>) => z.lazy(() => z.compile(schema));
+function compileOnFirstUse(schema: z.ZodType<Message>): () => z.ZodType<Message> {
+  let compiled: z.ZodType<Message> | undefined;
+  return () => (compiled ??= z.compile(schema));
+}
 
 /** The schema for each subject prefix. */
 const MESSAGES = [
@@ -44,7 +47,7 @@ const MESSAGES = [
 ] as const;
 
 const findSchema = (subject: string): z.ZodType<Message> | undefined =>
-  MESSAGES.find(([prefix]) => subject.startsWith(prefix))?.[1];
+  MESSAGES.find(([prefix]) => subject.startsWith(prefix))?.[1]();
 
 /** The fields that a message has in every version. A cluster's and a host's messages have a few more. */
 const Envelope = z.object({ v: z.int().min(LOG_VERSION), id: Id, at: Timestamp, type: z.string() });
