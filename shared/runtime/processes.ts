@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { errnoCode } from '../contracts/errors.ts';
+import { mapAll } from './map-in-order.ts';
 
 const HAS_PROC = existsSync('/proc/self/stat');
 /** This stays well under the usual limit on open files. */
@@ -59,7 +60,7 @@ export async function processesWith(text: string): Promise<{ pid: number; comman
       const args = await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(ignoreGoneOrForbidden);
       return { pid, commandLine: args?.replaceAll('\0', ' ') ?? '' };
     };
-    while (pids.length > 0) found.push(...(await Promise.all(pids.splice(0, FILES_AT_ONCE).map(read))));
+    found.push(...(await mapAll(pids, FILES_AT_ONCE, read)));
   } else {
     const listing = await ps('-axww', '-o', 'pid=,args=');
     for (const [, pid, commandLine = ''] of listing.matchAll(/^\s*(\d+) (.*)$/gm))

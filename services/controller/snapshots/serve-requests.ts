@@ -41,6 +41,8 @@ const TASK_REQUESTS = {
   verify: VerifyRequest,
   delete: DeleteRequest,
 };
+type TaskVerb = keyof typeof TASK_REQUESTS;
+const isTaskVerb = (verb: string): verb is TaskVerb => Object.hasOwn(TASK_REQUESTS, verb);
 
 /** Serves the requests on snapshots. Any server can, for any cluster. Returns a function that stops it. */
 export function serveSnapshotRequests(
@@ -97,7 +99,7 @@ export function serveSnapshotRequests(
     return { ok: true, subject: subjects.snapshotParts(cluster, schedulerId, id) };
   }
 
-  async function runTask(verb: keyof typeof TASK_REQUESTS, cluster: string, { body, caller }: Message) {
+  async function runTask(verb: TaskVerb, cluster: string, { body, caller }: Message) {
     const request = parseBody(TASK_REQUESTS[verb], body);
     return request.ok
       ? submit(Task.parse({ verb, cluster, request: request.value, by: caller?.name ?? 'anonymous' }))
@@ -109,8 +111,7 @@ export function serveSnapshotRequests(
     if (verb === 'list') return list(cluster, message);
     if (verb === 'read') return read(cluster, message);
     if (verb === 'upload') return upload(cluster, message);
-    if (verb === 'ranges' || verb === 'build' || verb === 'verify' || verb === 'delete')
-      return runTask(verb, cluster, message);
+    if (isTaskVerb(verb)) return runTask(verb, cluster, message);
     throw new QuorateError({
       code: 'unknown-verb',
       message: `verb: ${quote(verb)} is not a request on snapshots`,

@@ -136,6 +136,15 @@ export class Keyring {
     );
   }
 
+  /** Reads the key file in the server's folder. It makes one first if no backup key is known anywhere. */
+  async #readBackupKey({ recipients }: Keys) {
+    const path = join(this.#options.dir, BACKUP_KEY_FILE);
+    const found = await readKeyFile(path);
+    if (found || recipients.length > 0) return found;
+    await this.#createBackupKey(path);
+    return readKeyFile(path);
+  }
+
   async sync(): Promise<OpenKeyring> {
     const [active] = this.#options.secrets();
     const remembered = await this.#remember();
@@ -144,9 +153,7 @@ export class Keyring {
     if (names.length > 0 && all.length === 0) throw new QuorateError(storeForeign(this.#bucket.url));
 
     const known = { ...remembered, ...mergeRecipients([remembered, ...current]) };
-    const keyFile = join(this.#options.dir, BACKUP_KEY_FILE);
-    if (known.recipients.length === 0 && !(await readKeyFile(keyFile))) await this.#createBackupKey(keyFile);
-    const own = (await readKeyFile(keyFile))?.recipients;
+    const own = (await this.#readBackupKey(known))?.recipients;
     const isReplaced =
       own && own.join() !== remembered.ownKey && !own.every((it) => known.recipients.includes(it));
     const { ownKey: _, ...keys } = await this.#update(() => ({
