@@ -118,7 +118,7 @@ async function measure(site: Site, bareSite: Site, runs: number): Promise<Figure
   };
   return [
     figure('until half have formed, median', median),
-    figure('until all have formed, median', worst),
+    { ...figure('until all have formed, median', worst), target: { ratioAtMost: 1.5 } },
     {
       name: 'not healthy afterwards, in all runs',
       value: samples.quorate.reduce((sum, { unhealthy }) => sum + unhealthy, 0),

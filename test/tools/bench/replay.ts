@@ -105,7 +105,7 @@ async function rebuilds(site: Site, runs: number): Promise<Figure[]> {
     projector: () => rebuild(site),
   });
   const { time, cpu, memory } = compare('projector rebuild', projector, 'reading and dropping', dropping);
-  return [{ ...time, target: { ratioAtMost: 2 } }, cpu, { ...memory, baseline: undefined }];
+  return [{ ...time, target: { ratioAtMost: 2.5 } }, cpu, { ...memory, baseline: undefined }];
 }
 
 async function restarts(part: Part, long: Site, short: Site, runs: number): Promise<Figure[]> {

@@ -64,7 +64,10 @@ export default {
         value: middle.queries.view,
         baseline: { name: 'echo', value: middle.queries.echo },
       },
-      growth('form them all', 'ms', ({ formAllMs }) => formAllMs),
+      {
+        ...growth('form them all', 'ms', ({ formAllMs }) => formAllMs),
+        target: { ratioAtMost: (11 * LARGE) / (10 * MIDDLE) },
+      },
       growth('list them all', 'ms', ({ listMs }) => listMs),
       growth('idle: CPU of the server', '% of a core', ({ idle }) => idle.server.cpuPercent),
       growth('idle: CPU of nats-server', '% of a core', ({ idle }) => idle.bus.cpuPercent),
