@@ -124,7 +124,7 @@ test('the lock file names no registry, so that each user installs from their own
 });
 
 test('the CLI loads the gRPC libraries only once a command asks for them', () => {
-  const loaded = new Set(['services/cli/main.ts']);
+  const loaded = new Set(['services/cli/main.ts', 'services/cli/run.ts']);
   for (const file of loaded) {
     const text = sources.find(({ path }) => path === file)?.text ?? '';
     for (const [, name] of text.matchAll(/^(?:import|export) (?!type )[^;]*?\bfrom '([^']+)'/gm))
