@@ -8,7 +8,7 @@ import lock from '../../package-lock.json' with { type: 'json' };
 import { withScratch } from '../../shared/binaries/cache.ts';
 import { RELEASES } from '../../shared/binaries/release.ts';
 import { etcdRelease } from '../support/etcd-versions.ts';
-import { PACKAGE } from '../support/guide.ts';
+import { ARCHIVE, release } from '../support/guide.ts';
 import { publish } from '../support/mirror.ts';
 import type { Site } from '../support/site.ts';
 import { folderFor, natsServerOf } from '../tools/matrix/programs.ts';
@@ -59,11 +59,11 @@ function registry() {
 
 /** Serves all that a guest downloads, on a socket whose path it returns. */
 export async function serveDownloads(site: Site) {
+  const packages = await release();
   const routes = new Map([
     ...(await releases()),
     ...registry(),
-    ['/install.sh', () => readFileSync('compose/install.sh')],
-    [`/${PACKAGE}`, () => readFileSync(join(site.dir, PACKAGE))],
+    ...['install.sh', ARCHIVE].map((name) => [`/${name}`, () => readFileSync(join(packages, name))]),
   ]);
   const server = createServer(({ url }, response) => {
     const body = routes.get(decodeURIComponent(url))?.();

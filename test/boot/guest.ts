@@ -5,7 +5,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { shellQuote } from '../../shared/terminal/print.ts';
 import { outputOf } from '../support/docs.ts';
-import { STAND_INS } from '../support/guide.ts';
+import { ARCHIVE, NPM_STAND_IN, release } from '../support/guide.ts';
 import { DEPOT } from '../support/machine.ts';
 import type { Network } from '../support/network.ts';
 import type { Child } from '../support/process.ts';
@@ -80,7 +80,7 @@ export class Guest {
 
   /** An emulated npm takes five minutes for each install, so a script stands in for it until a test deletes that. */
   async #standInForNpm() {
-    await this.#putOnDisk('/usr/local/bin/npm', `#!/bin/sh -e\n${STAND_INS.npm}\n`, 0o755);
+    await this.#putOnDisk('/usr/local/bin/npm', `#!/bin/sh -e\n${NPM_STAND_IN}\n`, 0o755);
     const tree = this.#path('tree');
     for (const path of DEPENDENCIES)
       await cp(path, join(tree, DEPOT, path), { recursive: true, filter: (it) => !it.endsWith('/.bin') });
@@ -209,6 +209,12 @@ export class Guest {
   /** Copies files of the test's to its /root. */
   upload(...paths: string[]) {
     return outputOf(this.#ssh('scp', '-r', ...paths, 'root@127.0.0.1:'));
+  }
+
+  /** Copies the installer and the archive, with their checksums, to its /root. */
+  async uploadRelease() {
+    const folder = await release();
+    await this.upload(...['install.sh', ARCHIVE, 'SHA256SUMS'].map((name) => join(folder, name)));
   }
 
   /** The pid, control group and OOM score of its etcd, if one runs. */

@@ -38,17 +38,16 @@ const throughGuest = (args: string) =>
   );
 
 test('cloud-init makes a host, whose volume comes only after the boot has given up on it', async () => {
-  await server.run(guide('server'), guide('grant'));
-  for (const host of ['a', 'b']) {
-    await machines[host].write(`/root/${host}.json`, await server.read(`/root/${host}.json`), 0o600);
-    await machines[host].run(guide('host').replace('a.json', `${host}.json`));
-  }
-  const credentials = JSON.stringify(JSON.parse(await server.read('/root/c.json')));
-  await guest.setUserData(
-    guide('cloud-init')
-      .replace(/\{"v": 1.*/, () => credentials)
-      .replaceAll('https://files.example', DOWNLOADS),
-  );
+  await server.run(guide('server'));
+  const token = await server.run(guide('token'));
+  for (const host of [a, b]) await host.run(guide('host', token));
+  // The guest downloads over plain HTTP, for which the installer wants a checksum. The archive's is the first.
+  const checksum = (await server.read('/root/SHA256SUMS')).slice(0, 64);
+  const userData = [
+    `${guide('cloud-init', token)} QUORATE_HOST=c QUORATE_SHA256=${checksum}`,
+    `  - ${guide('wait').replace('$(hostname -s)', 'c')}`,
+  ];
+  await guest.setUserData(`${userData.join('\n').replaceAll('https://files.example', DOWNLOADS)}\n`);
   await guest.powerOn({ dataDisk: false });
   await eventually('the installer has ended', () =>
     guest.succeeds('grep -E "installed and started|^error:" /var/log/cloud-init-output.log'),

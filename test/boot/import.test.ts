@@ -1,15 +1,14 @@
 // The guest is the host c, where Debian's own etcd.service runs a member before Quorate comes.
 
 import { readFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { outputOf } from '../support/docs.ts';
 import { etcdRelease } from '../support/etcd-versions.ts';
-import { guide, LOGIN, PACKAGE } from '../support/guide.ts';
+import { guide, LOGIN } from '../support/guide.ts';
 import { eventually } from './guest.ts';
 import { setting } from './setting.ts';
 
-const { site, guest, machines } = await setting('10.0.0.3', {
+const { guest, machines } = await setting('10.0.0.3', {
   server: '10.0.0.5',
   a: '10.0.0.1',
   b: '10.0.0.2',
@@ -89,7 +88,7 @@ test('installing the agent leaves a running etcd.service as it is', async () => 
     await machines[host].write('/usr/local/bin/etcd', program, 0o755);
     await machines[host].write(`/root/${host}.json`, await server.read(`/root/${host}.json`), 0o600);
     await machines[host].run(
-      guide('host').replace('a.json', `${host}.json`),
+      guide('host-from-files').replace('a.json', `${host}.json`),
       `install -d -m 700 -o ${user} /var/lib/etcd; cd /`,
       `setsid --fork setpriv --reuid ${user} --regid ${user} --clear-groups \
         etcd --name old${n} --data-dir /var/lib/etcd ${flagsOf(n)} </dev/null >/var/log/old.log 2>&1`,
@@ -98,7 +97,8 @@ test('installing the agent leaves a running etcd.service as it is', async () => 
   await etcdctl(1, 'put before Quorate');
 
   await booting;
-  await guest.upload('compose/install.sh', join(site.dir, PACKAGE), server.path('/root/c.json'));
+  await guest.uploadRelease();
+  await guest.upload(server.path('/root/c.json'));
   await guest.run(
     // The unit sets ETCD_NAME, and etcd refuses a flag beside its variable.
     `printf '%s\\n' ETCD_NAME=old3 'DAEMON_ARGS="${flagsOf(3)}"' >/etc/default/etcd`,
@@ -109,7 +109,9 @@ test('installing the agent leaves a running etcd.service as it is', async () => 
   [service, owners] = [await describeService(), await describeOwners()];
   expect(service).toContain('ActiveState=active');
 
-  expect(await guest.run(`${guide('host').trim().replace('a.json', 'c.json')} 2>&1`)).not.toMatch(/disable/);
+  expect(await guest.run(`${guide('host-from-files').trim().replace('a.json', 'c.json')} 2>&1`)).not.toMatch(
+    /disable/,
+  );
   expect(await describeService()).toBe(service);
 });
 

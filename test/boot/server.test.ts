@@ -1,11 +1,12 @@
 // The guest is the guide's server, and its one host too.
 
+import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { outputOf } from '../support/docs.ts';
-import { guide, INSTALLED, LOGIN, PACKAGE } from '../support/guide.ts';
+import { guide, LOGIN, NPM_PACKAGE } from '../support/guide.ts';
 import { DEPOT } from '../support/machine.ts';
 import { eventually } from './guest.ts';
-import { setting } from './setting.ts';
+import { fromFiles, setting } from './setting.ts';
 
 const { site, guest } = await setting('10.0.0.5');
 
@@ -26,7 +27,7 @@ while not os.path.exists("release"): time.sleep(1)`;
 
 test("the installer waits for apt's locks and for a slow start, with the server's folder on a volume", async () => {
   await guest.powerOn();
-  await guest.upload('compose/install.sh', `${site.dir}/${PACKAGE}`);
+  await guest.uploadRelease();
   await guest.run(
     'echo "LABEL=etcd /var/lib/quorate-server auto nofail,x-systemd.device-timeout=10s" >>/etc/fstab',
     'systemctl daemon-reload',
@@ -41,7 +42,7 @@ END`,
   );
   const holder = guest.launch(`python3 -c '${HOLD_APT}'`);
   await eventually('the locks are held', () => holder.stdout.includes('held'));
-  const installer = guest.launch(guide('server'));
+  const installer = guest.launch(fromFiles('server'));
   const says = (pattern: RegExp) =>
     eventually(`the installer says ${pattern}`, () => !installer.running || pattern.test(installer.stderr));
   await says(/Waiting for apt/);
@@ -54,7 +55,9 @@ END`,
 });
 
 test('the guide leads to a cluster', async () => {
-  await guest.run(guide('grant'), guide('host'));
+  await guest.run(
+    `${fromFiles('host', await eventually('there is a token', () => guest.run(guide('token'))))} QUORATE_HOST=a`,
+  );
   // An emulated server may answer too late. Under the same id, a repeat changes nothing.
   await eventually('prod has formed', () => operate(guide('form').replace('a,b,c', 'a --id once')));
   expect(await eventually('etcd answers', () => operate(guide('use')))).toContain('greeting\nhello\n');
@@ -95,7 +98,7 @@ test('after a power cut the server waits for its volume, and has its log', async
 
 test("with downloads off the installer takes Debian's nats-server, whose own service does not start", async () => {
   await guest.run('rm /usr/local/bin/nats-server', 'sed -i /QUORATE_NATS_BIN/d /etc/quorate/server.env');
-  const output = await guest.run(`${guide('server').trim()} QUORATE_DOWNLOAD_MIRROR=off 2>&1`);
+  const output = await guest.run(`${fromFiles('server')} QUORATE_DOWNLOAD_MIRROR=off 2>&1`);
   expect(output).toContain('warning: nats-server 2.10');
   expect(output).not.toMatch(/error|fail|masked/i);
   expect(await guest.run('systemctl is-active nats-server || true')).toBe('inactive\n');
@@ -104,9 +107,8 @@ test("with downloads off the installer takes Debian's nats-server, whose own ser
 test('a node of the replicated layout starts under its unit', async () => {
   await guest.run(
     'systemctl stop quorate-members quorate-server',
-    guide('nats-server'),
-    guide('config'),
-    guide('node'),
+    'rm /etc/quorate/server.env',
+    `${fromFiles('first-server')} QUORATE_NODE=n1 QUORATE_DIR=/var/lib/replica`,
   );
   await eventually('the node is ready', () =>
     guest.succeeds('journalctl -u quorate-nats | grep "Server is ready"'),
@@ -117,11 +119,10 @@ test('a node of the replicated layout starts under its unit', async () => {
 });
 
 test('the installer gets npm from apt, and that installs the package', async () => {
-  await guest.run(
-    'systemctl stop quorate-nats',
-    `rm -r /usr/local/bin/npm /usr/local/bin/quorate ${INSTALLED} ${DEPOT}`,
-  );
-  expect(await guest.run(guide('upgrade'))).toMatch(
+  execFileSync('npm', ['pack', '--silent', '--ignore-scripts', '--pack-destination', site.dir]);
+  await guest.upload(`${site.dir}/${NPM_PACKAGE}`);
+  await guest.run('systemctl stop quorate-nats quorate-server', `rm -r /usr/local/bin/npm ${DEPOT}`);
+  expect(await guest.run(`sh install.sh agent ${NPM_PACKAGE}`)).toMatch(
     /Setting up npm.*added \d+ packages.*installed and started/s,
   );
 });

@@ -2,7 +2,7 @@ import { afterAll, afterEach, beforeEach } from 'vitest';
 import { canRun } from '../../shared/binaries/locate.ts';
 import { RELEASES } from '../../shared/binaries/release.ts';
 import { etcdRelease } from '../support/etcd-versions.ts';
-import { machinesAt } from '../support/guide.ts';
+import { guide, machinesAt } from '../support/guide.ts';
 import { DEPOT } from '../support/machine.ts';
 import { Network, whyNoNetwork } from '../support/network.ts';
 import { Site } from '../support/site.ts';
@@ -18,6 +18,13 @@ const TOOLS = [
   'ssh',
   'go',
 ];
+
+/** A line of the guide, for a guest that has the release in /root. Only the namespaces can reach https://files.example. */
+export const fromFiles = (name: string, token?: string) =>
+  guide(name, token)
+    .replace(/^curl .*?\|\s+/, '')
+    .replace('sh -s', 'sh install.sh')
+    .replace('https://files.example/', '');
 
 /**
  * For a file whose cases share one guest at `address`. One emulated core bears one member, so the guide's other machines

@@ -5,9 +5,9 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import { firstRelease } from '../support/first-release.ts';
-import { guide, LOGIN, PACKAGE } from '../support/guide.ts';
+import { ARCHIVE, guide, LOGIN } from '../support/guide.ts';
 import { eventually } from './guest.ts';
-import { setting } from './setting.ts';
+import { fromFiles, setting } from './setting.ts';
 
 const FIRST = 'quorate-0.1.0.tgz';
 const { site, guest } = await setting('10.0.0.5');
@@ -23,7 +23,9 @@ test("the first release runs a cluster on Debian's programs", async () => {
   await guest.upload(join(cwd, 'compose/install.sh'), join(site.dir, FIRST));
   // That installer gives up on a slow start.
   await guest.run("sed -i 's/ + 60))/ + 3600))/' install.sh");
-  await guest.run(...['server', 'grant', 'host'].map((name) => guide(name).replace(PACKAGE, FIRST)));
+  await guest.run(
+    ...['server', 'grant', 'host-from-files'].map((name) => fromFiles(name).replace(ARCHIVE, FIRST)),
+  );
   // An emulated server may answer too late. Under the same id, a repeat changes nothing.
   await eventually('prod has formed', () => operate(guide('form').replace('a,b,c', 'a --id once')));
   await eventually('etcd answers', () => operate(guide('use')));
@@ -33,8 +35,8 @@ test("the first release runs a cluster on Debian's programs", async () => {
 
 test('an upgrade restarts no etcd, moves it out of reach of the agent, and brings supported programs', async () => {
   const { pid } = await guest.etcd();
-  await guest.upload('compose/install.sh', join(site.dir, PACKAGE));
-  await guest.run(guide('upgrade').replace('agent', 'server'), guide('upgrade'));
+  await guest.uploadRelease();
+  await guest.run(fromFiles('upgrade').replace('agent', 'server'), fromFiles('upgrade'));
   expect(await guest.etcd()).toEqual({ pid, unit: 'quorate-etcd.service', oomScore: -998 });
   expect(await guest.run('systemctl show --property ControlGroup quorate-agent')).toContain('system-quorate');
   expect(await versionOf('nats-server')).toBe('2.15');

@@ -1,26 +1,23 @@
 import { expect } from 'vitest';
 import { parse } from 'yaml';
 import { example, outputOf } from '../support/docs.ts';
-import { ETCD, guide, INSTALLED, LOGIN, machinesAt, PACKAGE } from '../support/guide.ts';
-import { DEPOT, type Machine, test } from '../support/machine.ts';
+import { ARCHIVE, ETCD, guide, LOGIN, machinesAt, machineWithNpm, NPM_PACKAGE } from '../support/guide.ts';
+import { type Machine, test } from '../support/machine.ts';
 import { natsOf } from '../support/replicated.ts';
 import { until } from '../support/until.ts';
 
 /** What cloud-init does with the keys that the guide uses, except that the volume fails to mount. */
-async function bootWith(machine: Machine, userData: string) {
-  const { write_files: files, mounts, runcmd, ...others } = parse(userData);
+async function bootWith(machine: Machine, userData: string, ...more: string[]) {
+  const { mounts, runcmd, ...others } = parse(userData);
   expect(others).toEqual({});
-  for (const { path, content, permissions } of files)
-    await machine.write(path, content, Number.parseInt(permissions, 8));
   await machine.write('/etc/fstab', mounts.map((fields) => `${fields.join(' ')}\n`).join(''));
   await machine.run(...mounts.map(([, point]) => `mkdir -p ${point}`));
-  return machine.launch(['sh', '-c', runcmd.join('\n')]);
+  return machine.launch(['sh', '-c', [...runcmd, ...more].join('\n')]);
 }
 
-test('the guide leads from empty hosts to a cluster, which outlasts an upgrade and a reboot', async ({
-  site,
-  network,
-}) => {
+test('the guide leads from empty hosts to a cluster, which outlasts an upgrade and a reboot', {
+  timeout: 400_000,
+}, async ({ site, network }) => {
   const addresses = { server: '10.0.0.5', a: '10.0.0.1', b: '10.0.0.2', c: '10.0.0.3' };
   const machines = await machinesAt(site, network, addresses);
   const { server, a, b, c } = machines;
@@ -28,20 +25,18 @@ test('the guide leads from empty hosts to a cluster, which outlasts an upgrade a
   const view = async () => JSON.parse(await operate('quorate status prod --json'));
   const healthy = () => operate('quorate wait prod --for healthy --timeout 60s');
 
-  await server.run(guide('server'), guide('grant'));
-  const installs = ['a', 'b'].map(async (host) => {
-    await machines[host].write(`/root/${host}.json`, await server.read(`/root/${host}.json`), 0o600);
-    await machines[host].run(guide('host').replace('a.json', `${host}.json`));
-  });
-  const credentials = JSON.stringify(JSON.parse(await server.read('/root/c.json')));
-  const cloudInit = await bootWith(
-    c,
-    guide('cloud-init').replace(/\{"v": 1.*/, () => credentials),
-  );
-  await Promise.all([...installs, cloudInit.printed('installed and started')]);
+  await server.run('if command -v node || command -v npm; then exit 1; fi', guide('server'));
+  const token = await server.run(guide('token'));
+  const installs = [a, b].map((host) => host.run(guide('host', token)));
+  const groupToken = await operate(guide('group-token').replace('etcd-*', 'c*'));
+  const cloudInit = await bootWith(c, guide('cloud-init', groupToken), guide('wait'));
+  for (const output of await Promise.all(installs)) expect(output).toContain('its bus lets it in');
+  await cloudInit.printed('installed and started');
+  for (const host of [a, b, c])
+    expect(await host.run('grep -r QUORATE_ /etc/quorate')).not.toContain('QUORATE_JOIN');
 
   // In the middle of an upgrade none of the package's files is there, and this agent has yet to do anything.
-  await a.run(`rm -r ${INSTALLED}`, `umount -l ${DEPOT}/node_modules`);
+  await a.run('rm -r /usr/local/lib/quorate/quorate-*');
   const form = server.launch(['sh', '-ec', `${LOGIN}\n${guide('form')}`]);
   await operate('quorate wait prod --for available --for member/c=blocked --timeout 60s');
   expect((await view()).members[2].reason.code).toBe('volume-missing');
@@ -108,7 +103,7 @@ test('the guide leads from empty hosts to a cluster, which outlasts an upgrade a
 });
 
 const install = (machine: Machine, role: string, ...settings: string[]) =>
-  machine.launch(['sh', 'install.sh', role, PACKAGE, ...settings]).exited;
+  machine.launch(['sh', 'install.sh', role, ARCHIVE, ...settings]).exited;
 const failure = (complaint: string) => ({ code: 1, stderr: expect.stringContaining(complaint) });
 
 /** The guide's server, and a machine that has the credentials of a and b. */
@@ -121,9 +116,12 @@ async function serverAndHost(site, network) {
   return { server, a, online };
 }
 
-test('a run that breaks a service fails, and puts back what worked', async ({ site, network }) => {
+test('a run that breaks a service fails, and puts back what worked', { timeout: 400_000 }, async ({
+  site,
+  network,
+}) => {
   const { server, a, online } = await serverAndHost(site, network);
-  expect(await a.run(`${guide('host').trim()} QUORATE_DIR=/var/lib/new/agent`)).toContain(
+  expect(await a.run(`${guide('host-from-files')} QUORATE_DIR=/var/lib/new/agent`)).toContain(
     'its bus lets it in',
   );
   await a.write(
@@ -149,6 +147,26 @@ test('a run that breaks a service fails, and puts back what worked', async ({ si
   await online();
 });
 
+test('a host waits for its server to join, and one that is refused keeps no token', async ({
+  site,
+  network,
+}) => {
+  const { server, a } = await machinesAt(site, network, { server: '10.0.0.5', a: '10.0.0.1' });
+  await server.run(guide('server'));
+  const token = await server.run(LOGIN, 'quorate access token --names b');
+  expect(await a.launch(['sh', '-c', guide('host', token)]).exited).toMatchObject(failure('has not joined'));
+  expect([await a.run('ls -A /etc/quorate'), await a.processes(/quorate agent$/)]).toEqual(['', []]);
+
+  await server.run('systemctl stop quorate-server');
+  const joining = a.launch(['quorate-setup', 'agent', 'QUORATE_HOST=b'], { QUORATE_JOIN: token.trim() });
+  await until('the agent runs', async () => (await a.processes(/quorate agent$/)).length > 0);
+  expect(await a.run('stat -c %a /etc/quorate/agent.env')).toBe('600\n');
+  expect(await a.processes(new RegExp(token.trim()))).toEqual([]);
+  await server.run('systemctl start quorate-server');
+  expect(await outputOf(joining)).toContain('its bus lets it in');
+  expect(await a.read('/etc/quorate/agent.env')).not.toContain('QUORATE_JOIN');
+});
+
 test("the guide's backup brings a server back, for a host that was installed while it was gone", async ({
   site,
   network,
@@ -162,7 +180,8 @@ test("the guide's backup brings a server back, for a host that was installed whi
     stdout: expect.not.stringContaining('lets it in'),
     stderr: expect.stringContaining('warning: the control plane did not answer'),
   });
-  await server.run(example('docs/recovery.md', 'restore').replace(/quorate-\S+\.backup/, file));
+  const restore = example('docs/recovery.md', 'restore').replace(/quorate-\S+\.backup/, file);
+  await server.run(restore.replaceAll(/quorate-\S+\.(tgz|tar\.gz)/g, ARCHIVE));
   await online();
   expect(await server.run('find /var/lib/quorate-server ! -user quorate-server')).toBe('');
 });
@@ -186,21 +205,22 @@ test('the installer names what the units could not run', async ({ site, network 
   expect(await install(a, 'server', 'QUORATE_NATS=nats://10.0.0.1:4222', 'QUORATE_REPLICAS=7')).toMatchObject(
     failure('the server has exited'),
   );
+});
 
-  // As nvm leaves it. The test's own machine may have another Node in /usr/bin.
-  await a.run(
-    'mkdir /var/lib/nvm',
-    'touch /var/lib/nvm/node',
-    'mount --bind /usr/local/bin/node /var/lib/nvm/node',
-    'for node in /usr/local/bin/node /usr/bin/node; do [ ! -e $node ] || mount -n --bind /etc/hosts $node; done',
-  );
-  const withNvm = a.launch(['sh', 'install.sh', 'agent', PACKAGE], {
+test('the installer refuses the npm package with a Node that systemd would not find', async ({
+  site,
+  network,
+}) => {
+  const a = await machineWithNpm(site, network);
+  // As nvm leaves it.
+  await a.run('mkdir /var/lib/nvm', 'mv /usr/local/bin/node /var/lib/nvm');
+  const withNvm = a.launch(['sh', 'install.sh', 'agent', NPM_PACKAGE], {
     PATH: '/var/lib/nvm:/usr/local/bin:/usr/bin:/bin',
   });
   expect(await withNvm.exited).toMatchObject(failure('Node is at /var/lib/nvm/node'));
 });
 
-test('the replicated layout installs as its page says, and a machine can be replaced', {
+test('three servers take one command each, and a machine can be replaced', {
   timeout: 400_000,
 }, async ({ site, network, skip }) => {
   const { path, obstacle } = await natsOf('2.15');
@@ -208,19 +228,6 @@ test('the replicated layout installs as its page says, and a machine can be repl
   const addresses = { n1: '10.0.0.1', n2: '10.0.0.2', n3: '10.0.0.3' };
   const machines = await machinesAt(site, network, addresses, { '/usr/local/bin/nats-server:ro': path });
   const { n1, n2, n3 } = machines;
-  const hosts = Object.entries(addresses).map(([name, address]) => `${address} ${name}\n`);
-  async function startNode(name: string, from?: Machine) {
-    const machine = machines[name];
-    await machine.write('/etc/hosts', `127.0.0.1 localhost\n${hosts.join('')}`);
-    await machine.run(guide('prepare'));
-    for (const file of from ? ['secret', 'grants.json'] : [])
-      await machine.write(`/root/${file}`, await from.read(`/var/lib/quorate-server/${file}`), 0o600);
-    await machine.run(
-      from ? guide('copy') : '',
-      guide('config'),
-      guide('node').replace('NAME=n1', `NAME=${name}`),
-    );
-  }
   const whole = () =>
     until('there are three current replicas', async () => {
       // It exits 1, since there are no hosts.
@@ -235,12 +242,25 @@ test('the replicated layout installs as its page says, and a machine can be repl
   const grant = (name: string) =>
     n1.run(LOGIN, `quorate access grant ${name} --role viewer --out ${name}.json`);
 
-  await startNode('n1');
-  await Promise.all(['n2', 'n3'].map((name) => startNode(name, n1)));
-  await Promise.all([n1, n2, n3].map((machine) => machine.run(guide('replica'))));
+  expect(await install(n2, 'server', 'QUORATE_NODES=n1,n2,n3')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('n2 needs QUORATE_JOIN: install n1 first'),
+  });
+  const printed = await n1.run(guide('first-server'));
+  const [line, token] = /^curl .* QUORATE_JOIN=(\S+) .*/m.exec(printed);
+  expect(printed).toContain('run this as root on n2 and n3');
+  expect(line).toBe(guide('next-server', token).replace('\n ', ''));
+  await Promise.all([n2, n3].map((machine) => machine.run(line)));
+  expect(await n2.run('cat /etc/quorate/*')).not.toContain(token);
   await whole();
   await grant('olga');
   await admitted('olga');
+
+  // A run that changes nothing leaves the node running, and a node keeps its name.
+  const node = await n2.processes(/nats-server --config/);
+  expect(await n2.run('quorate-setup server')).not.toContain('QUORATE_JOIN');
+  expect(await n2.run('quorate-setup server QUORATE_NODE=n3 2>&1 || true')).toContain('cannot be renamed');
+  expect(await n2.processes(/nats-server --config/)).toEqual(node);
 
   await n3.cutPower();
   await n3.powerOn();
@@ -248,8 +268,7 @@ test('the replicated layout installs as its page says, and a machine can be repl
     'sed -i /^quorate/d /etc/passwd /etc/group',
     'rm -r /var/lib/quorate-* /etc/quorate /etc/systemd',
   );
-  await startNode('n3', n2);
-  await n3.run(guide('replica'));
+  await n3.run(guide('next-server', await n2.run(guide('server-token'))));
   await whole();
   await admitted('olga');
   await grant('piet');
@@ -259,15 +278,32 @@ test('the replicated layout installs as its page says, and a machine can be repl
 test('the installer refuses what it could not keep, and sets nothing up', async ({ site, network }) => {
   const { a } = await machinesAt(site, network, { a: '10.0.0.1' });
   for (const [args, complaint] of [
-    [['witness', PACKAGE], 'witness is no role'],
+    [['witness', ARCHIVE], 'witness is no role'],
     [['agent', 'other.tgz'], 'there is no file other.tgz'],
-    [['agent', PACKAGE, '--address'], '--address is no QUORATE_NAME=VALUE'],
-    [['agent', PACKAGE, 'QUORATE_CREDENTIALS=a.json'], 'there is no file a.json'],
-    [['agent', PACKAGE, 'QUORATE_HOST=a\nPATH=/tmp'], 'QUORATE_HOST cannot hold'],
-    [['agent', PACKAGE, 'QUORATE_ADRESS=10.0.0.1'], 'lists no QUORATE_ADRESS'],
+    [['agent', ARCHIVE, '--address'], '--address is no QUORATE_NAME=VALUE'],
+    [['agent', ARCHIVE, 'QUORATE_CREDENTIALS=a.json'], 'there is no file a.json'],
+    [['agent', ARCHIVE, 'QUORATE_HOST=a\nPATH=/tmp'], 'QUORATE_HOST cannot hold'],
+    [['agent', ARCHIVE, 'QUORATE_JOIN=a.b'], 'QUORATE_JOIN is no token'],
+    [['agent', ARCHIVE, 'QUORATE_JOIN=a', 'QUORATE_CREDENTIALS=SHA256SUMS'], 'pass either'],
+    [['agent', `http://files.example/${ARCHIVE}`], 'use https, or pass QUORATE_SHA256'],
+    [['agent', ARCHIVE, 'QUORATE_ADRESS=10.0.0.1'], 'lists no QUORATE_ADRESS'],
   ] as const) {
     const result = await a.launch(['sh', 'install.sh', ...args]).exited;
     expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining(complaint) });
   }
   await a.run('test ! -e /etc/quorate', 'test ! -e /etc/systemd');
+
+  for (const [settings, complaint] of [
+    ['QUORATE_NODES=a,b', 'three or five different machines'],
+    ['QUORATE_NODES=a,b,b', 'three or five different machines'],
+    ['QUORATE_NODES=a:4222,b:4222,c:4222', 'with no ports'],
+    ['QUORATE_NODES=n1,n2,n3', 'pass QUORATE_NODE'],
+    ['QUORATE_NODES=10.0.0.2,10.0.0.1,10.0.0.3', '10.0.0.1 needs QUORATE_JOIN'],
+    ['QUORATE_NODES=a,b,c QUORATE_LISTEN=10.0.0.1:4222', 'are for a single server'],
+    ['QUORATE_JOIN=a', 'only with QUORATE_NODES'],
+  ]) {
+    const result = await a.launch(['quorate-setup', 'server', ...settings.split(' ')]).exited;
+    expect(result, settings).toMatchObject({ code: 2, stderr: expect.stringContaining(complaint) });
+  }
+  expect(await a.run('ls -A /etc/quorate')).toBe('');
 });

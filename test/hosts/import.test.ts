@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { opensslCertificate } from '../support/certificates.ts';
 import { outputOf } from '../support/docs.ts';
-import { machinesAt, PACKAGE } from '../support/guide.ts';
+import { machineWithNpm, NPM_PACKAGE } from '../support/guide.ts';
 import { DEPOT, Machine, test } from '../support/machine.ts';
 import type { Network } from '../support/network.ts';
 import { AGENT, asUser, ETCD } from '../support/old-host.ts';
@@ -184,13 +184,13 @@ test.for([
 ])(
   'the installer takes no etcd package where an etcd that is not on PATH %s',
   async ([, line], { site, network }) => {
-    const { a } = await machinesAt(site, network, { a: '10.0.0.1' });
+    const a = await machineWithNpm(site, network);
     await a.run(line);
     const install = [
       'sh',
       'install.sh',
       'agent',
-      PACKAGE,
+      NPM_PACKAGE,
       'QUORATE_HOST=a',
       'QUORATE_NATS=nats://127.0.0.1:4222',
     ];

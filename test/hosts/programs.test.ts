@@ -3,7 +3,7 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { RELEASES } from '../../shared/binaries/release.ts';
-import { machinesAt, PACKAGE } from '../support/guide.ts';
+import { machineWithNpm, NPM_PACKAGE } from '../support/guide.ts';
 import { DEPOT, test } from '../support/machine.ts';
 import { fakeOf, publish, publishFakeEtcd } from '../support/mirror.ts';
 
@@ -19,14 +19,14 @@ const SERVE = `require('http').createServer(({ url }, response) => {
 
 /** A machine whose distribution offers this version. */
 async function machineOffering(site, network, candidate: string) {
-  const { a: machine } = await machinesAt(site, network, { a: '10.0.0.1' });
+  const machine = await machineWithNpm(site, network);
   await machine.write('/etc/candidate', `  Candidate: ${candidate}\n`);
   for (const version of [ETCD, '3.5.37']) publishFakeEtcd(machine.path('/root/mirror'), version);
   const mirror = machine.launch(['node', '-e', SERVE]);
   await mirror.printed('listening');
   const install = (role: string, settings: string[], env = {}) => {
     const own = role === 'agent' ? ['QUORATE_HOST=a', 'QUORATE_NATS=nats://127.0.0.1:4222'] : [];
-    return machine.launch(['sh', 'install.sh', role, PACKAGE, ...own, ...settings], env).exited;
+    return machine.launch(['sh', 'install.sh', role, NPM_PACKAGE, ...own, ...settings], env).exited;
   };
   const offered = async () =>
     /^QUORATE_ETCD_BIN='(.*)'/m.exec(await machine.read('/etc/quorate/agent.env'))?.[1];
@@ -89,7 +89,7 @@ test('with nothing to be fetched, a first run fails and a machine that worked go
 test("the Dockerfile's step that fetches programs leaves the makers' releases", async ({ site, network }) => {
   const { machine } = await machineOffering(site, network, '3.5.16-4');
   const nats = RELEASES['nats-server'].version;
-  await machine.run('mkdir -p built image/bin', `npm install --global ${PACKAGE}`);
+  await machine.run('mkdir -p built image/bin', `npm install --global ${NPM_PACKAGE}`);
   await machine.write('/root/built/nats-server', `#!/bin/sh\necho nats-server: v${nats}\n`, 0o755);
   publish(machine.path('/root/mirror'), 'nats-server', nats, machine.path('/root/built'));
   await machine.run('ln -s $(command -v quorate) image/bin');

@@ -118,7 +118,12 @@ describe.each([
     await sh(`${name}-global`, `npm install --global --prefix . --engine-strict ${flags} ${source}`);
     const output = await sh(`${name}-global`, 'bin/quorate dev --once --dir dev --json');
     expect(JSON.parse(output)).toMatchObject({ value: expect.any(String), cluster: { available: true } });
-    for (const file of ['compose/install.sh', 'compose/systemd/quorate-agent.service', 'docs/deployment.md'])
+    for (const file of [
+      'compose/install.sh',
+      'compose/installer/setup.sh',
+      'compose/systemd/quorate-agent.service',
+      'docs/deployment.md',
+    ])
       expect(existsSync(join(home, `${name}-global/lib/node_modules/quorate`, file)), file).toBe(true);
 
     const url = await serve(`${name}-global`);

@@ -1,6 +1,7 @@
+import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { copyFile, mkdir, readFile, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { shellQuote } from '../../shared/terminal/print.ts';
 import { outputOf } from './docs.ts';
 import { Network, whyNoNetwork } from './network.ts';
@@ -21,20 +22,25 @@ export const DEPOT = '/usr/local/depot';
 /** Maps a path on a machine, with `:ro` if it is read-only, to the test's folder or file that is mounted there. */
 export type Binds = Record<string, string>;
 
+/** A machine that installs Quorate has its own host name and its own /usr, in which these programs are missing. */
+const NODE_PROGRAMS = ['node', 'nodejs', 'npm', 'npx'];
+
 /** A nearly empty Linux system on one of a network's hosts, with its own users, folders and processes. */
 export class Machine {
   readonly #site: Site;
   readonly #namespace: string;
   readonly #root: string;
   readonly #binds: Binds;
+  readonly #bare: boolean;
   #init: Child;
 
-  private constructor(site: Site, namespace: string, root: string, binds: Binds) {
+  private constructor(site: Site, namespace: string, root: string, binds: Binds, bare: boolean) {
     this.#site = site;
     this.#namespace = namespace;
     this.#root = root;
+    this.#bare = bare;
     this.#binds = {
-      '/usr/local/bin/node:ro': process.execPath,
+      [`${bare ? DEPOT : '/usr/local/bin'}/node:ro`]: process.execPath,
       [`${DEPOT}/node_modules:ro`]: join(process.cwd(), 'node_modules'),
       [`${DEPOT}/etcd:ro`]: programs.etcd,
       [`${DEPOT}/nats-server:ro`]: programs.natsServer,
@@ -43,12 +49,13 @@ export class Machine {
     };
   }
 
-  static async create(site: Site, network: Network, name: string, binds: Binds = {}) {
+  static async create(site: Site, network: Network, name: string, binds: Binds = {}, { bare = false } = {}) {
     const machine = new Machine(
       site,
       (await network.addHost(name)).namespace,
       join(site.dir, 'machines', name),
       binds,
+      bare,
     );
     for (const folder of [...OWN, '/root']) await mkdir(machine.path(folder), { recursive: true });
     await machine.write('/etc/passwd', 'root:x:0:0::/root:/bin/sh\n');
@@ -56,8 +63,16 @@ export class Machine {
     await machine.write('/etc/hosts', '127.0.0.1 localhost\n');
     await machine.write('/etc/nsswitch.conf', 'passwd: files\ngroup: files\nhosts: files\n');
     if (existsSync('/etc/ld.so.cache')) await copyFile('/etc/ld.so.cache', machine.path('/etc/ld.so.cache'));
+    if (bare) await machine.#hideNode();
     await machine.powerOn();
     return machine;
+  }
+
+  /** In the upper layer of an overlay, the device 0/0 hides the lower file of its name. */
+  async #hideNode() {
+    for (const folder of ['/usr-upper/bin', '/usr-work']) await mkdir(this.path(folder), { recursive: true });
+    for (const name of NODE_PROGRAMS)
+      execFileSync('mknod', [this.path(`/usr-upper/bin/${name}`), 'c', '0', '0']);
   }
 
   /** Returns the outside path of one of the machine's files. Commands start in the machine's /root. */
@@ -83,16 +98,32 @@ export class Machine {
       const [point, mode = 'rw'] = spec.split(':');
       return `bind ${shellQuote(source)} ${shellQuote(this.path(point))} ${mode}`;
     });
+    const layers = `lowerdir=/usr,upperdir=${this.path('/usr-upper')},workdir=${this.path('/usr-work')}`;
+    const ownSystem = [
+      `mount -n -t overlay -o ${shellQuote(layers)} usr /usr`,
+      `hostname ${shellQuote(basename(this.#root))}`,
+    ];
     const script = [
       'bind() { if [ -d "$1" ]; then mkdir -p "$2"; else mkdir -p "$(dirname "$2")"; touch "$2"; fi; mount -n --bind -o "$3" "$1" "$2"; }',
       ...binds,
+      ...(this.#bare ? ownSystem : []),
       ...OWN.map((folder) => `mount -n --rbind ${shellQuote(this.path(folder))} ${folder}`),
       'mount -n -t tmpfs run /run',
+      // A package's scripts take this folder to mean that systemd runs.
+      ...(this.#bare ? ['mkdir -p /run/systemd/system'] : []),
       'echo ready',
       // As the first process, this shell reaps the others.
       'while :; do sleep 600 & wait; done',
     ];
-    const unshare = ['unshare', '--mount', '--propagation=private', '--pid', '--kill-child', '--mount-proc'];
+    const unshare = [
+      'unshare',
+      '--mount',
+      '--propagation=private',
+      '--uts',
+      '--pid',
+      '--kill-child',
+      '--mount-proc',
+    ];
     this.#init = this.#site.spawn([
       'ip',
       'netns',
@@ -113,23 +144,26 @@ export class Machine {
 
   /** Starts a command on the machine, as root and with only these variables. */
   launch(argv: string[], env: Record<string, string> = {}) {
+    return this.#site.spawn([...this.wrapper(env), ...argv]);
+  }
+
+  /** Returns the prefix with which {@link launch} runs a command. */
+  wrapper(env: Record<string, string> = {}) {
     const ns = `/proc/${this.#init.pid}/ns`;
-    const enter = ['nsenter', `--net=${ns}/net`, `--mount=${ns}/mnt`, `--pid=${ns}/pid_for_children`];
+    const enter = [
+      'nsenter',
+      `--net=${ns}/net`,
+      `--mount=${ns}/mnt`,
+      `--uts=${ns}/uts`,
+      `--pid=${ns}/pid_for_children`,
+    ];
     const variables = Object.entries({
       PATH,
       HOME: this.path('/root'),
       QUORATE_DOWNLOAD_MIRROR: 'off',
       ...env,
     });
-    return this.#site.spawn([
-      ...enter,
-      'env',
-      '-i',
-      '-C',
-      this.path('/root'),
-      ...variables.map((it) => it.join('=')),
-      ...argv,
-    ]);
+    return [...enter, 'env', '-i', '-C', this.path('/root'), ...variables.map((it) => it.join('='))];
   }
 
   /** Runs shell lines on the machine, and returns their output. They must succeed. */

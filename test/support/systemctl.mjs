@@ -6,6 +6,7 @@ import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import {
   appendFileSync,
   existsSync,
+  mkdirSync,
   openSync,
   readdirSync,
   readFileSync,
@@ -15,16 +16,20 @@ import {
 import { setTimeout as delay } from 'node:timers/promises';
 
 const UNITS = '/etc/systemd/system';
+/** Only Quorate's units count here, since the others are those of the test's own machine. */
+const PACKAGED = '/usr/lib/systemd/system';
 const JOURNAL = '/var/log/journal';
 /** At shutdown these targets stop as early as the units' order allows. */
 const TARGETS = ['network.target', 'local-fs.target', 'remote-fs.target'];
 
 const pairsIn = (path) =>
   [...readFileSync(path, 'utf8').matchAll(/^(\w+)=('?)(.*)\2$/gm)].map(([, key, , value]) => [key, value]);
+const fileOf = (unit) =>
+  unit.startsWith('quorate-') && !existsSync(`${UNITS}/${unit}`) ? `${PACKAGED}/${unit}` : `${UNITS}/${unit}`;
 const wordsOf = (unit, key) =>
   TARGETS.includes(unit)
     ? []
-    : pairsIn(`${UNITS}/${unit}`).flatMap(([it, value]) => (it === key ? value.split(' ') : []));
+    : pairsIn(fileOf(unit)).flatMap(([it, value]) => (it === key ? value.split(' ') : []));
 const active = () => readdirSync('/run').filter((name) => name.endsWith('.service'));
 const note = (line) => appendFileSync(JOURNAL, `${line}\n`);
 
@@ -41,7 +46,9 @@ function exec(unit, key, how) {
   };
   const log = openSync(JOURNAL, 'a');
   process.umask(wordsOf(unit, 'UMask')[0] ?? '0022');
-  return how(program, args, {
+  const defaults = Object.fromEntries(wordsOf(unit, 'Environment').map((pair) => pair.split('=')));
+  const expand = (word) => word.replace(/\$\{(\w+)\}/g, (_, name) => env[name] ?? defaults[name] ?? '');
+  return how(program, args.map(expand), {
     uid: Number(uid),
     gid: Number(gid),
     env,
@@ -108,8 +115,15 @@ const withDependents = (unit) =>
 const VERBS = {
   'daemon-reload': () => undefined,
   'reset-failed': () => undefined,
-  cat: (unit) => console.log(readFileSync(`${UNITS}/${unit}`, 'utf8')),
-  enable: (unit) => writeFileSync(`${UNITS}/${unit}.enabled`, ''),
+  cat: (unit) => console.log(readFileSync(fileOf(unit), 'utf8')),
+  enable(unit) {
+    mkdirSync(UNITS, { recursive: true });
+    writeFileSync(`${UNITS}/${unit}.enabled`, '');
+  },
+  async disable(unit) {
+    rmSync(`${UNITS}/${unit}.enabled`, { force: true });
+    if (process.argv.includes('--now')) await VERBS.stop(unit);
+  },
   start,
   /** Knows only the property MainPID. */
   show(unit) {
@@ -117,12 +131,14 @@ const VERBS = {
     const label = process.argv.includes('--value') ? '' : 'MainPID=';
     console.log(`${label}${pid && existsSync(`/proc/${pid}`) ? pid : 0}`);
   },
+  'is-active': (unit) => process.exit(active().includes(unit) ? 0 : 3),
   stop: (unit) => stopAll(withDependents(unit)),
   async restart(unit) {
     const units = withDependents(unit);
     await stopAll(units);
     for (const it of [unit, ...units]) start(it);
   },
+  'try-restart': (unit) => active().includes(unit) && VERBS.restart(unit),
   poweroff: () => stopAll([...TARGETS, ...active()]),
   default() {
     for (const name of readdirSync(UNITS)) if (name.endsWith('.enabled')) start(name.replace('.enabled', ''));

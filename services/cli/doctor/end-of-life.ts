@@ -29,7 +29,7 @@ export function examineNode(
     return {
       code: 'node-end-of-life',
       message: `Node ${version}, on ${listSome(places, 'other host')}, reached its end of life on ${day}`,
-      hint: "Install a maintained release of Node, and restart Quorate's services: etcd runs on. A distribution may go on mending its own package for longer.",
+      hint: "Install a maintained release of Node, or a package of Quorate that was built with one, and restart Quorate's services: etcd runs on. A distribution may go on mending its own package for longer.",
     };
   });
   return { area: 'control-plane', name: 'runtime', summary: `Node ${list(versions)}`, problems: [], notes };
