@@ -49,7 +49,7 @@ function findCredentialsFile(dir: string, url: string, role: 'operator' | 'serve
     message: `the bus at ${url} asks for credentials, and ${path ? `${path} is gone` : 'an agent needs those of its own host'}`,
     hint: path
       ? 'Pass --credentials FILE, or see "Getting back in" in docs/access.md.'
-      : 'Run "quorate access grant NAME --role host --out FILE", and pass --credentials FILE.',
+      : 'Pass --join with the output of "quorate access token". Or run "quorate access grant NAME --role host --out FILE", and pass --credentials FILE.',
   });
 }
 

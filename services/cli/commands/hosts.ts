@@ -32,7 +32,9 @@ function spareText(clusters: string[] = []): string {
 
 function hostLines(views: HostView[]): string[] {
   if (views.length === 0)
-    return ['No host has registered. On each, run: quorate agent --credentials FILE --dir DIR'];
+    return [
+      'No host has registered. Make a token with "quorate access token", and on each host run: quorate agent --join TOKEN --dir DIR',
+    ];
   const colors = colorsFor(process.stdout);
   const hasZones = views.some(({ zone }) => zone);
   const rows = views.map(

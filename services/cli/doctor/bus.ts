@@ -143,7 +143,7 @@ export async function examineBus(
   const noHosts: Reason = {
     code: 'no-hosts',
     message: 'no host has registered',
-    hint: 'On each, run: quorate agent --credentials FILE --dir DIR',
+    hint: 'Make a token with "quorate access token", and on each host run: quorate agent --join TOKEN --dir DIR',
   };
   const projector = views
     ? controlPlaneFinding('projector', 'answers', [], views.hosts.length === 0 ? [noHosts] : [])
