@@ -47,22 +47,24 @@ async function answerAdmission(
   return admitMember(askingHost(subject), request.value, writer.state.input());
 }
 
-/** No cluster can have this name. */
-const SIGNING = 'all clusters';
-
 /**
- * The founders of a cluster ask together, and take turns under `mutex` so that their appends do not conflict. The clusters
- * take turns too: signing for many at once holds up this thread for so long that every append times out.
+ * Signing for many members at once holds up this thread for so long that every append times out. With only one at a
+ * time, the thread would be idle during each append.
  */
+const SIGNED_AT_ONCE = 4;
+
+/** The founders of a cluster ask together, and take turns under `mutex` so that their appends do not conflict. */
 async function answerCertify(
   writer: DecisionWriter,
   { subject, body }: Message,
   mutex: KeyedMutex,
+  lane: number,
 ): Promise<MemberCertificates | Refusal> {
   const request = parseBody(CertifyRequest, body);
   if (!request.ok) return request;
   const attempt = () => attemptCertify(writer, askingHost(subject), request.value);
-  const certify = () => retryOnConflict(() => mutex.run(SIGNING, attempt));
+  // A cluster's name has no space, so it is never the key of a lane.
+  const certify = () => retryOnConflict(() => mutex.run(`lane ${lane}`, attempt));
   return (await catchUpOrRefuse(writer)) ?? mutex.run(request.value.cluster, certify).catch(refuseOnOutage);
 }
 
@@ -119,7 +121,10 @@ export function serveAgentRequests(bus: Bus, writer: DecisionWriter, { clock, lo
     log.warn({ subject }, `more than ${AGENT_REQUEST_RATE.perSecond} requests a second: refusing some`),
   );
   const mutex = new KeyedMutex();
-  const certify = sharingAnswers((message) => answerCertify(writer, message, mutex));
+  let requests = 0;
+  const certify = sharingAnswers((message) =>
+    answerCertify(writer, message, mutex, requests++ % SIGNED_AT_ONCE),
+  );
 
   function serve(subject: string, answer: (writer: DecisionWriter, message: Message) => Promise<unknown>) {
     const logBug = (err: unknown) => log.error({ subject, err }, 'answering an agent met a bug');
