@@ -10,7 +10,6 @@ import { interruption } from '../../../shared/runtime/signals.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { type BusChoice, locateBus } from '../../../shared/sdk/locate-bus.ts';
-import { allowForBuffers } from '../../../shared/service/heap.ts';
 import { createLogger } from '../../../shared/service/logger.ts';
 import { ServiceGroup } from '../../../shared/service/service-group.ts';
 import { readIdentity } from '../../agent/host/agent-folder.ts';
@@ -131,7 +130,6 @@ async function withJoined(flags: Flags, logger: Logger, signal: AbortSignal): Pr
 
 export async function runAgentCommand(given: Flags): Promise<void> {
   const interrupted = interruption();
-  allowForBuffers();
   const logger = createLogger(given);
   const flags = await withJoined(given, logger, interrupted).catch((error) =>
     interrupted.aborted ? undefined : Promise.reject(error),
