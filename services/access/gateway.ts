@@ -12,7 +12,7 @@ import { forbidden } from '../../shared/reasons/rights.ts';
 import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
-import type { ConsumerCalls } from './consumers/calls.ts';
+import type { ConsumerService } from './consumers/service.ts';
 import { confineAnswer } from './jetstream-answers.ts';
 import { listsSubjects, parseStreamCall } from './jetstream-calls.ts';
 
@@ -53,7 +53,7 @@ function parseHostMessage(subject: string, sent: string): { id: string } | strin
  * accounts imported the whole JetStream API, a push consumer could make it publish to any subject in the control
  * plane's account. Returns a function that stops the gateway.
  */
-export function startGateway(bus: NatsBus, consumers: ConsumerCalls, runtime: Runtime): () => void {
+export function startGateway(bus: NatsBus, consumers: ConsumerService, runtime: Runtime): () => void {
   const { log, clock } = runtime;
   const rate = new RateLimiter(LIMITS.eventRate, clock, (host) => log.warn({ host }, tooFast(host)));
   const volume = new RateLimiter(LIMITS.eventVolume, clock, (host) => log.warn({ host }, tooMuch(host)));

@@ -160,7 +160,7 @@ export async function startAccess(
     const { grants } = grantStore;
     services.screenCallers(grants);
     const consumers = startConsumerService(bus, grantStore, runtime);
-    const closeGateway = startGateway(bus, consumers.calls, runtime);
+    const closeGateway = startGateway(bus, consumers, runtime);
     let inForce = secrets.onBus.version;
     const rotation = runSecretService(
       {

@@ -236,6 +236,11 @@ export class NatsBus implements Bus {
     });
   }
 
+  /** Has the other nodes of a NATS cluster learn anew of a subscription that {@link serveCallers} has made. */
+  renewInterest(subject: string): void {
+    if (this.connected && this.clustered) this.#subscriptions.renew(subject);
+  }
+
   async close(): Promise<void> {
     this.#closing.abort();
     // The readers are ended first, because an open consumer would keep the process alive.

@@ -62,6 +62,17 @@ export class Subscriptions {
     for (const subscriber of this.#subscribers) this.#attach(subscriber);
   }
 
+  /** Replaces each subscription to the callers' messages on `subject` with a new one, and loses no message. */
+  renew(subject: string): void {
+    for (const subscriber of this.#subscribers) {
+      if (!subscriber.fromCallers || subscriber.subject !== subject) continue;
+      const earlier = subscriber.subscription;
+      this.#attach(subscriber);
+      // A drain fails only if the connection has ended, which also ends the subscription.
+      earlier?.drain().catch(Boolean);
+    }
+  }
+
   #attach(subscriber: Subscriber): void {
     if (!this.#connection) return;
     const { nats, overflow, receivesCallers } = this.#connection;
