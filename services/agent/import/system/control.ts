@@ -4,7 +4,7 @@ import { QuorateError } from '../../../../shared/contracts/errors.ts';
 import { processesWith } from '../../../../shared/runtime/processes.ts';
 import type { OldEtcd } from '../old-etcd.ts';
 import { saveLaunch, startAgain } from './bare.ts';
-import { endProcess, isAlive, waitForKubelet } from './end-process.ts';
+import { becomesFree, endProcess, isAlive, waitForKubelet } from './end-process.ts';
 import { readSockets } from './listeners.ts';
 import { changeOwner, changeParents, planParents } from './ownership.ts';
 import { readSummary, type User } from './proc.ts';
@@ -110,7 +110,7 @@ export class Control {
     if (record.supervisor.kind === 'systemd') await blockUnit(record.supervisor.unit);
     await undo.write(record, 'stopping');
     await this.#end(record, undo);
-    if ((await isListening(port)) || (await runsAgain(record)))
+    if (!(await becomesFree(port)) || (await runsAgain(record)))
       throw new Error(`the etcd on port ${port} was stopped, but something has started it again`);
     await changeParents(record.parents, 'after');
     await changeOwner(record, record.user, record.agent);

@@ -1,7 +1,5 @@
-import { readdir } from 'node:fs/promises';
 import { setTimeout as delay } from 'node:timers/promises';
-import { processStartId, signalProcess } from '../../../../shared/runtime/processes.ts';
-import { ifReadable } from '../../host/mounts/paths.ts';
+import { processStartId, readProcFile, signalProcess } from '../../../../shared/runtime/processes.ts';
 import { type ListeningSocket, readSockets } from './listeners.ts';
 
 /**
@@ -13,6 +11,7 @@ const GRACE_MS = 500;
 const KUBELET_MS = 25_000;
 /** Only a disk that hangs keeps a killed process for this long. */
 const KILLED_MS = 60_000;
+const RELEASE_MS = 1000;
 const POLL_MS = 10;
 
 interface Target {
@@ -40,12 +39,20 @@ export async function waitForKubelet(target: Target, sockets: ListeningSocket[])
   }, KUBELET_MS);
 }
 
+/** Whether a port is free, or soon becomes so. Whoever is reading a process's descriptors can keep its sockets past its end. */
+export const becomesFree = (port: number): Promise<boolean> =>
+  waitUntil(async () => !(await readSockets()).some((it) => it.port === port), RELEASE_MS);
+
+/** A listing of /proc/PID/task can end early at a thread that exits while it is being read. */
+const countThreads = (pid: number): number =>
+  Number(/^Threads:\s+(\d+)$/m.exec(readProcFile(`${pid}/status`) ?? '')?.[1] ?? 0);
+
 export async function endProcess(target: Target): Promise<void> {
   if (!(await isAlive(target))) return;
   // The first thread shows as a zombie while the others still hold the ports and the locks on the data.
   const isGone = async () =>
     (await processStartId(target.pid)) === undefined
-      ? ((await ifReadable(readdir(`/proc/${target.pid}/task`))) ?? []).length <= 1
+      ? countThreads(target.pid) <= 1
       : !(await isAlive(target));
   signalProcess(target.pid, 'SIGTERM');
   signalProcess(target.pid, 'SIGCONT');
