@@ -8,8 +8,8 @@ export const TIMING = {
   silenceMs: 6500,
   /** How long a service waits for the answers to its roll call before it judges anything. */
   rollCallMs: 500,
-  /** After an outage, about 330 agents reconnect per second. Thousands of handshakes at once would all time out. */
-  redialMsPerHost: 3,
+  /** After an outage, a hundred agents reconnect per second. Thousands of handshakes at once would all time out. */
+  redialMsPerHost: 10,
 
   /** The interval between peer probes. With two timeouts, a frozen peer is noticed within 2 s. */
   probeIntervalMs: 500,

@@ -77,7 +77,7 @@ test.concurrent('thousands of hosts are listed in pages, and are told to spread 
   expect(JSON.parse((await site.cli('hosts', '--json')).stdout)).toHaveLength(4001);
 
   const reports = await collect(subjects.report('a'));
-  await until('a keeps the pace', () => reports.at(-1).body.redialSpreadMs === 12_000);
+  await until('a keeps the pace', () => reports.at(-1).body.redialSpreadMs === 40_000);
 });
 
 test.concurrent('a slow reader of the log is sent all of it, and never much ahead', async ({ site }) => {
