@@ -115,7 +115,10 @@ test.concurrent('the log of a running etcd is cut at its cap, and etcd goes on w
   const [log, pids] = [await logOf(site), await site.etcdPids()];
   await appendFile(log, 'x'.repeat(LOG_CAP_BYTES * 1.5));
   await until('the log has been cut', async () => (await stat(log)).size < LOG_CAP_BYTES);
-  expect((await stat(`${log}.1`)).size).toBe(LOG_CAP_BYTES);
+  // The cut may fall into the append, and up to 1 MiB of what is written during a cut is kept too.
+  const beyondCap = (await stat(`${log}.1`)).size - LOG_CAP_BYTES;
+  expect(beyondCap).toBeGreaterThanOrEqual(0);
+  expect(beyondCap).toBeLessThanOrEqual(1024 * 1024);
 
   await site.etcdctl(endpoints, 'defrag');
   await until('etcd has logged that', async () => (await readFile(log, 'utf8')).includes('defragment'));
