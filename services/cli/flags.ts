@@ -72,15 +72,15 @@ export function waitOrOff(text: string): number {
   throw new InvalidArgumentError('Give 10s or more, or off.');
 }
 
+const lifetimeOf =
+  (schema: z.ZodType<number, number>, examples: string) =>
+  (text: string): number =>
+    parsedBy(z.coerce.number().pipe(schema))(String(duration(text, examples)));
+
 /** Parses the lifetime of a certificate. */
-export const lifetime = (text: string): number =>
-  parsedBy(z.coerce.number().pipe(TtlMs))(String(duration(text, '12h or 90d')));
-
-export const grantLifetime = (text: string): number =>
-  parsedBy(z.coerce.number().pipe(GrantTtlMs))(String(duration(text, '8h or 90d')));
-
-export const caLifetime = (text: string): number =>
-  parsedBy(z.coerce.number().pipe(caFields.caTtlMs.unwrap()))(String(duration(text, '365d or 3650d')));
+export const lifetime = lifetimeOf(TtlMs, '12h or 90d');
+export const grantLifetime = lifetimeOf(GrantTtlMs, '8h or 90d');
+export const caLifetime = lifetimeOf(caFields.caTtlMs.unwrap(), '365d or 3650d');
 
 export interface ClientFlags {
   nats?: string;

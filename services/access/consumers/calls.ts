@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { callerLabel } from '../../../shared/bus/allowance.ts';
 import type { CallerMessage } from '../../../shared/bus/nats/bus.ts';
 import type { Caller } from '../../../shared/contracts/access.ts';
 import { refuse } from '../../../shared/contracts/errors.ts';
@@ -16,10 +17,10 @@ const INFOS_AT_ONCE = 8;
 
 const ListRequest = z.object({ offset: z.int().nonnegative().default(0) });
 
-const tooManyDurables = ({ role, name }: Caller) =>
+const tooManyDurables = (caller: Caller) =>
   refuse({
     code: 'busy',
-    message: `the ${role} ${name} is at its limit of ${LIMITS.durableConsumers} durable consumers`,
+    message: `${callerLabel(caller)} is at its limit of ${LIMITS.durableConsumers} durable consumers`,
     hint: 'Delete one that is no longer in use.',
   });
 

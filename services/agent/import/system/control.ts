@@ -5,7 +5,7 @@ import { processesWith } from '../../../../shared/runtime/processes.ts';
 import type { OldEtcd } from '../old-etcd.ts';
 import { saveLaunch, startAgain } from './bare.ts';
 import { becomesFree, endProcess, isAlive, waitForKubelet } from './end-process.ts';
-import { readSockets } from './listeners.ts';
+import { isListening, readSockets } from './listeners.ts';
 import { changeOwner, changeParents, planParents } from './ownership.ts';
 import { readSummary, type User } from './proc.ts';
 import { findProcesses, isReason, type ListeningProcess, readEtcd } from './read-etcd.ts';
@@ -31,9 +31,6 @@ async function runsAgain({ argv, user }: UndoRecord): Promise<boolean> {
   }
   return false;
 }
-
-const isListening = async (port: number): Promise<boolean> =>
-  (await readSockets()).some((it) => it.port === port);
 
 export class Control {
   readonly #options: Options;

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { processStartId, readProcFile, signalProcess } from '../../../../shared/runtime/processes.ts';
-import { type ListeningSocket, readSockets } from './listeners.ts';
+import { isListening, type ListeningSocket, readSockets } from './listeners.ts';
 
 /**
  * With open watches, etcd lingers for up to 8 s after closing its ports, and keeps their clients attached. It can be
@@ -41,7 +41,7 @@ export async function waitForKubelet(target: Target, sockets: ListeningSocket[])
 
 /** Whether a port is free, or soon becomes so. Whoever is reading a process's descriptors can keep its sockets past its end. */
 export const becomesFree = (port: number): Promise<boolean> =>
-  waitUntil(async () => !(await readSockets()).some((it) => it.port === port), RELEASE_MS);
+  waitUntil(async () => !(await isListening(port)), RELEASE_MS);
 
 /** A listing of /proc/PID/task can end early at a thread that exits while it is being read. */
 const countThreads = (pid: number): number =>

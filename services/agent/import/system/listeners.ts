@@ -28,6 +28,9 @@ export async function readSockets(): Promise<ListeningSocket[]> {
   return parseSockets(tables.join('\n'));
 }
 
+export const isListening = async (port: number): Promise<boolean> =>
+  (await readSockets()).some((it) => it.port === port);
+
 export interface Listener {
   pid: number;
   /** All the ports that it listens on. */
