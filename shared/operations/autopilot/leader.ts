@@ -6,7 +6,7 @@ import { requestStep } from '../../domain/engine/requested-steps.ts';
 import { isServing } from '../../domain/engine/rollout/phases.ts';
 import type { NewId, Rule } from '../../domain/engine/rule.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
-import { findSlowDisk } from '../../domain/health/causes.ts';
+import { findLag, findSlowDisk } from '../../domain/health/causes.ts';
 import { isSettled } from '../../domain/health/verdict.ts';
 import { memberRef } from '../../domain/model/state.ts';
 import {
@@ -31,6 +31,14 @@ const isLinkBroken = (a: ObservedMember, b: ObservedMember, assessment: Assessme
   probesBetween(a, b, assessment).some(
     ({ failures, ageMs }) => failures >= TIMING.failuresForDown && ageMs >= AUTOPILOT.brokenLinkMs,
   );
+
+/**
+ * Whether the leader's messages still reach a voter. On a congested link its probes get lost in the backlog. A new leader
+ * would then send that backlog again over the same link, and the voter would fall further behind.
+ */
+const isReceiving = (member: ObservedMember, assessment: Assessment): boolean =>
+  findLag(member, assessment) !== undefined ||
+  (member.own?.progress?.idleMs ?? Infinity) < AUTOPILOT.brokenLinkMs;
 
 function isLinkSound(a: ObservedMember, b: ObservedMember, assessment: Assessment): boolean {
   const probes = probesBetween(a, b, assessment);
@@ -65,7 +73,9 @@ export function foreseeLeaderMove(assessment: Assessment): Intention[] {
   const voters = members.filter(({ role }) => role === 'voter');
   const leader = voters.find(({ id }) => id === assessment.leader);
   if (!leader || openActs(cluster, 'move-leader').length > 0) return [];
-  const cutOff = voters.filter((it) => it !== leader && isLinkBroken(leader, it, assessment));
+  const cutOff = voters.filter(
+    (it) => it !== leader && isLinkBroken(leader, it, assessment) && !isReceiving(it, assessment),
+  );
   if (cutOff.length === 0 && !findSlowDisk(leader)) return [];
   const target = voters.find((it) => it !== leader && wouldLeadWell(it, voters, assessment));
   const memberId = target?.id;

@@ -235,6 +235,20 @@ test.for([
   expect(memberOn(view(), 'c').reason.code).toBe(code);
 });
 
+test.for([
+  ['is cut off', undefined, 9000, ['move-leader']],
+  ['is behind, and follows the leader', 'a', 9000, []],
+  ['is behind, and has missed a heartbeat', undefined, 3000, []],
+] as const)('the autopilot, when the leader cannot probe a follower that %s', ([, leader, idleMs, acts]) => {
+  const { observe, sight, status, view } = formed();
+  observe('c', { ...LAPSED, progress: progress(0.5, { idleMs }) });
+  status('a', { appliedIndex: 109 });
+  if (!leader) status('c', { leader });
+  sight('a', 'c', { failures: 9, ageMs: 9000 });
+  sight('c', 'a', { failures: 9, ageMs: 9000 });
+  expect(view().autopilot.next.map(({ act }) => act)).toEqual(acts);
+});
+
 test('a link is slow only if both ends say so, and neither is slow itself', () => {
   const { sight, view } = formed();
   sight('a', 'c', { roundTripMs: 410 });
