@@ -43,9 +43,11 @@ get_package() {
 
 verify_package() {
   if [ -z "$checksum" ] && [ -f "$sums" ]; then
+    # Only ASCII is kept, since the list may have been saved on Windows.
+    tr -cd '\n -~' <"$sums" >"$scratch/listed"
     while read -r sum listed || [ -n "$sum" ]; do
-      [ "${listed#\*}" != "$name" ] || checksum=$sum
-    done <"$sums"
+      [ "${listed##*[*/]}" != "$name" ] || checksum=$sum
+    done <"$scratch/listed"
     [ -n "$checksum" ] || echo "warning: SHA256SUMS does not list $name, so it is not checked" >&2
   fi
   [ -n "$checksum" ] || return 0
@@ -68,7 +70,7 @@ unpack_installer() {
 # All of the work is in a function, so that a script that is cut short on its way through a pipe does nothing.
 main() {
   [ $# -ge 2 ] || usage 'name a role and a package'
-  role=$1 package=$2 checksum=
+  role=$1 package=$2 checksum=${QUORATE_SHA256:-}
   shift 2
   for setting; do
     case $setting in QUORATE_SHA256=*) checksum=${setting#*=} ;; esac

@@ -51,6 +51,12 @@
       ansible.builtin.fail:
         msg: "{{ quorate_token.stderr | default(quorate_token.msg, true) }}"
 
+    # A run that fails may have replaced the package, so going back to the recorded one must run the installer too.
+    - name: Forget what was installed
+      ansible.builtin.file:
+        path: "{{ quorate_install_dir }}/{{ quorate_role }}.installed"
+        state: absent
+
     # The token goes in on stdin, where other users cannot read it.
     - name: Run the installer
       ansible.builtin.shell:
@@ -58,8 +64,9 @@
           read -r QUORATE_JOIN; export QUORATE_JOIN;
           sh {{ quorate_install_dir | quote }}/install.sh {{ quorate_role }} {{ quorate_copied_package | quote }}
           {% for file in quorate_listed_checksums %}
-          {% for line in lookup('ansible.builtin.file', file).splitlines() if line[66:] == quorate_package | basename %}
-          QUORATE_SHA256={{ line[:64] | quote }}
+          {% for line in lookup('ansible.builtin.file', file).splitlines()
+            if line | trim | regex_replace('^.*[ */]', '') == quorate_package | basename %}
+          QUORATE_SHA256={{ line | regex_search('[0-9a-fA-F]{64}') | quote }}
           {% endfor %}
           {% endfor %}
           {% for name, value in quorate_settings.items() %}

@@ -27,7 +27,7 @@ read_arguments() {
   role=$1
   shift
   case $role in server | agent) ;; *) usage "$role is no role" ;; esac
-  given_credentials='' given_program='' release=
+  given_credentials='' given_program='' release=${QUORATE_ETCD_RELEASE:-}
   for setting; do
     case $setting in
       *\'* | *'
@@ -43,6 +43,7 @@ read_arguments() {
       QUORATE_JOIN=*) token=${setting#*=} ;;
     esac
   done
+  token=$(printf %s "$token" | tr -d '[:space:]')
   case $token in *[!A-Za-z0-9_-]*) usage 'QUORATE_JOIN is no token: make one with "quorate access token"' ;; esac
   [ -z "$token" ] || [ -z "$given_credentials" ] || usage 'pass either QUORATE_JOIN or QUORATE_CREDENTIALS'
   [ -z "$given_credentials" ] || [ -f "$given_credentials" ] || usage "there is no file $given_credentials"

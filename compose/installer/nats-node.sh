@@ -25,7 +25,8 @@ choose_node() {
   case $replicas:$(each_node | sort | uniq -d) in 3: | 5:) ;; *) usage 'QUORATE_NODES must name three or five different machines' ;; esac
   [ -z "$(value_of QUORATE_LISTEN)$(value_of QUORATE_ADVERTISE)" ] ||
     usage 'QUORATE_LISTEN and QUORATE_ADVERTISE are for a single server, and do not go with QUORATE_NODES'
-  [ ! -e "$earlier/server.env" ] || [ -e $node_settings ] ||
+  # Every installation has written QUORATE_DIR. A file without it holds what the user has prepared, such as a bucket's keys.
+  [ -z "$(value_of QUORATE_DIR "$earlier/server.env")" ] || [ -e $node_settings ] ||
     fail 'this machine has a server that is no node of a replicated bus, and its log would not move there: use a new machine'
 
   # The other nodes know this one's copy of the log by its name.

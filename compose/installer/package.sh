@@ -82,4 +82,12 @@ case $(realpath "$found") in "$root"/*) ;; *) fail "systemd would run $found in 
 # Older versions of systemd look for a unit's program only when they load the unit.
 systemctl daemon-reload
 
-QUORATE_JOIN=$token exec sh "$root/compose/installer/setup.sh" "$@"
+QUORATE_JOIN=$token sh "$root/compose/installer/setup.sh" "$@" || {
+  status=$? unit=quorate-$role.service
+  # Only an archive keeps its files while it runs. Any other service would fail at the next file that it loads.
+  case $(readlink "/proc/$(systemctl show --property MainPID --value "$unit")/exe") in
+    '' | "$releases"/* | "$root"/libexec/node) ;;
+    *) systemctl try-restart "$unit" ;;
+  esac
+  exit $status
+}

@@ -99,6 +99,7 @@ try_login() {
         reached=', and takes commands once all of its nodes are up'
       else
         echo "warning: the control plane did not answer, and the $role goes on trying: $(field message)" >&2
+        [ -z "$nodes" ] || echo "For a node that is not installed yet, make a token: quorate access token --server --dir $dir" >&2
       fi
       ;;
   esac

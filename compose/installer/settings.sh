@@ -15,8 +15,18 @@ check_names() {
   done
 }
 
+# A setting that stands before "sh" would be ignored too. The variables that are left out here also serve the CLI or the installer.
+check_environment() {
+  for name in $(env | sed -n 's/^\(QUORATE_[A-Z_]*\)=.*/\1/p'); do
+    case ${name#QUORATE_} in CREDENTIALS | NATS | LOG_LEVEL | DOWNLOAD_MIRROR | SHA256 | ETCD_RELEASE) continue ;; esac
+    case $help in *"$name)"*) ;; *) continue ;; esac
+    [ "$(printenv "$name")" = "$(value_of "$name")" ] ||
+      usage "$name is set in the environment, where it has no effect: put it at the end of the line, or unset it"
+  done
+}
+
 # Prints a variable of the role's settings, or of the file $2.
-value_of() { sed -n "s/^$1=['\"]*\([^'\"]*\).*/\1/p" "${2:-$settings}" 2>/dev/null | tail -n 1; }
+value_of() { sed -n "s/[[:space:]]*\$//; s/^$1=['\"]*\([^'\"]*\).*/\1/p" "${2:-$settings}" 2>/dev/null | tail -n 1; }
 forget() { sed -i -e "/^$1=/d" -e "\$a\\" "$settings"; }
 keep() {
   case $2 in *\'*) usage "$1 cannot hold a single quote, as $2 does" ;; esac
@@ -27,6 +37,7 @@ keep() {
 keep_settings() {
   # It may hold a token, or a URL with a password.
   [ -e "$settings" ] || install -m 600 /dev/null "$settings"
+  chmod 600 "$settings"
   for setting; do
     name=${setting%%=*} value=${setting#*=}
     # The service starts in /.
@@ -35,7 +46,9 @@ keep_settings() {
       QUORATE_ETCD_BIN=?*) value=$(printf %s "$value" | xargs -d , realpath -ms -- | paste -sd ,) ;;
       QUORATE_DIR=?* | QUORATE_ETCD_DIR=?* | QUORATE_REQUIRE_MOUNT=?* | QUORATE_CREDENTIALS=?* | \
         QUORATE_SECRET_FILE=?* | QUORATE_HTTP_TOKEN_FILE=?* | QUORATE_SNAPSHOT_DIR=?* | \
-        QUORATE_NATS_BIN=*/* | QUORATE_SNAPSHOT_HOOK=*/*) value=$(realpath -ms -- "$value") ;;
+        QUORATE_HTTP_CERT=?* | QUORATE_HTTP_KEY=?* | QUORATE_NATS_BIN=*/* | QUORATE_SNAPSHOT_HOOK=*/*)
+        value=$(realpath -ms -- "$value")
+        ;;
     esac
     keep "$name" "$value"
   done
@@ -53,7 +66,6 @@ keep_login() {
   if [ -n "$(value_of QUORATE_CREDENTIALS)" ] || [ -e "$dir/host.json" ]; then
     forget QUORATE_JOIN
   elif [ -n "$token" ]; then
-    chmod 600 "$settings"
     keep QUORATE_JOIN "$token"
   fi
 }
@@ -77,7 +89,7 @@ must_not_be_protected() {
 
 check_files() {
   [ -e "$root/libexec/node" ] || must_see node "$(command -v node)"
-  for name in QUORATE_CREDENTIALS QUORATE_SECRET_FILE QUORATE_HTTP_TOKEN_FILE; do
+  for name in QUORATE_CREDENTIALS QUORATE_SECRET_FILE QUORATE_HTTP_TOKEN_FILE QUORATE_HTTP_CERT QUORATE_HTTP_KEY; do
     file=$(value_of $name)
     [ -n "$file" ] || continue
     must_see $name "$file"

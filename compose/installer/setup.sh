@@ -59,6 +59,7 @@ trap undo EXIT
 trap 'exit 130' HUP INT TERM
 
 keep_settings "$@"
+check_environment
 nodes=$(value_of QUORATE_NODES)
 if [ "$role" = agent ]; then
   keep_login

@@ -305,5 +305,9 @@ test('the installer refuses what it could not keep, and sets nothing up', async 
     const result = await a.launch(['quorate-setup', 'server', ...settings.split(' ')]).exited;
     expect(result, settings).toMatchObject({ code: 2, stderr: expect.stringContaining(complaint) });
   }
+  expect(await a.launch(['env', 'QUORATE_ZONE=rack-4', 'quorate-setup', 'agent']).exited).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('QUORATE_ZONE is set in the environment'),
+  });
   expect(await a.run('ls -A /etc/quorate')).toBe('');
 });

@@ -89,6 +89,9 @@ test('a host goes from npm to the archive and to the .deb, and loses that, while
 
   await a.run('dpkg --install next/package.deb');
   await expectOnly(/^\/usr\/lib\/quorate\/next$/);
+  // dpkg has deleted the files of the running agent, so even a run that fails restarts it.
+  await a.run(`if sh install.sh agent ${DEB} QUORATE_MISSPELT=1; then exit 1; fi`);
+  await expectOnly(/^\/usr\/lib\/quorate\/\d/);
   await server.run(LOGIN, 'quorate wait prod --for healthy --timeout 60s');
 
   await a.run('dpkg --purge quorate', 'test ! -e /usr/bin/quorate', 'test -e /etc/quorate/agent.env');
@@ -120,9 +123,12 @@ test('a package that is damaged, or is not the one that was named, installs noth
     'mkdir cut',
     'cp SHA256SUMS cut',
     `head -c 100000 ${ARCHIVE} | tee short.tar.gz >cut/${ARCHIVE}`,
+    'cp -r cut windows',
+    `sed '1s/^/\\xef\\xbb\\xbf/; s,  ,  ./,; s/$/\\r/' SHA256SUMS >windows/SHA256SUMS`,
   );
   for (const [args, complaint] of [
     [[`cut/${ARCHIVE}`], 'and should have'],
+    [[`windows/${ARCHIVE}`], `and should have ${(await a.read('/root/SHA256SUMS')).slice(0, 64)}.`],
     [['short.tar.gz'], 'does not list short.tar.gz, so it is not checked'],
     [['short.tar.gz'], 'short.tar.gz is damaged'],
     [[`https://files.example/${ARCHIVE}`, `QUORATE_SHA256=${'0'.repeat(64)}`], 'and should have 0000'],
