@@ -59,6 +59,7 @@ export class Fleet {
   #lastSeqBySubject = new Map<string, number>();
   #skipped = new SkippedEntries();
   readonly #clustersByHost = new NameIndex();
+  readonly #hostsByAddress = new NameIndex();
   readonly #clustersByOperation = new NameIndex();
   readonly #hostsByOperation = new NameIndex();
 
@@ -82,6 +83,11 @@ export class Fleet {
   /** How many events a host has had, those of a later release included. */
   hostEventCount(host: string): number {
     return Math.max(this.hostEvenIfForgotten(host)?.events ?? 0, this.laterHostEvents.get(host)?.events ?? 0);
+  }
+
+  /** The names of the hosts that have this address, and so share its ports. */
+  hostsAt(address: string): string[] {
+    return this.#hostsByAddress.of(address);
   }
 
   /** The clusters that have a member on this host, including a departed member that has yet to retire. */
@@ -250,6 +256,8 @@ export class Fleet {
 
   #storeHost(host: Host): void {
     const { name, forgotten } = host;
+    const before = this.hosts.get(name);
+    this.#hostsByAddress.update(name, before ? [before.address] : [], forgotten ? [] : [host.address]);
     this.#hostsByOperation.update(name, hostCommandIds(this.hostEvenIfForgotten(name)), hostCommandIds(host));
     (forgotten ? this.hosts : this.#forgotten).delete(name);
     (forgotten ? this.#forgotten : this.hosts).set(name, host);

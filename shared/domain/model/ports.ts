@@ -9,23 +9,21 @@ import { allMembers, beingReleased, type Cluster, type Host, type Member } from 
 export const overlap = (a: Placement, b: Placement): boolean =>
   [a.clientPort, a.peerPort].some((port) => port === b.clientPort || port === b.peerPort);
 
-/** The hosts that share a host's ports: the host itself, and any others with its address. */
-const hostsSharingAddress = (host: Host, { fleet }: PlannerInput): string[] =>
-  [...fleet.hosts.values()].filter(({ address }) => address === host.address).map(({ name }) => name);
-
 /** The members of all clusters at a host's address. A member that is being released keeps running, so it counts. */
 export const membersSharingAddress = (host: Host, input: PlannerInput): Member[] =>
-  hostsSharingAddress(host, input).flatMap((name) =>
-    input.fleet
-      .clustersOn(name)
-      .flatMap((cluster) =>
-        [...allMembers(cluster), ...beingReleased(cluster)].filter((m) => m.host === name),
-      ),
-  );
+  input.fleet
+    .hostsAt(host.address)
+    .flatMap((name) =>
+      input.fleet
+        .clustersOn(name)
+        .flatMap((cluster) =>
+          [...allMembers(cluster), ...beingReleased(cluster)].filter((m) => m.host === name),
+        ),
+    );
 
 /** The clusters that have a member at a host's address. */
 export const clustersSharingAddress = (host: Host, input: PlannerInput): Cluster[] => [
-  ...new Set(hostsSharingAddress(host, input).flatMap((name) => input.fleet.clustersOn(name))),
+  ...new Set(input.fleet.hostsAt(host.address).flatMap((name) => input.fleet.clustersOn(name))),
 ];
 
 /**
@@ -38,7 +36,8 @@ export function unloggedPorts(host: Host, input: PlannerInput): number[] {
     const isIt = ({ incarnation }: Member) => incarnation === member;
     return cluster !== undefined && (allMembers(cluster).some(isIt) || cluster.departed.some(isIt));
   };
-  return hostsSharingAddress(host, input)
+  return input.fleet
+    .hostsAt(host.address)
     .flatMap((name) => currentReport(name, input)?.members ?? [])
     .flatMap((it) => (it.ports && !isLogged(it) ? it.ports : []));
 }

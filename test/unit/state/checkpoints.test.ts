@@ -38,6 +38,7 @@ function stateOf(fleet: Fleet) {
   return viaJson({
     parts: fleet.parts(),
     byHost: [...fleet.hosts.keys()].map((host) => fleet.clustersOn(host).map(({ name }) => name)),
+    byAddress: [...fleet.hosts.values()].map(({ address }) => fleet.hostsAt(address)),
     byOperation: operations.map(({ id }) => [
       fleet.clustersWithOperation(id).map(({ name }) => name),
       fleet.hostCommand(id),
