@@ -129,9 +129,8 @@ export class ClusterSnapshots {
     const changing = cluster.open.length > 0;
     const delayMs = changing ? Math.min(MAX_DEFERRAL_MS, snapshotSchedule(cluster).everyMs / 2) : 0;
     if (lateMs >= delayMs) return { order: undefined, lateMs };
-    return this.continuous.isBaseDue(cluster)
-      ? { order: undefined, lateMs: Number.MAX_SAFE_INTEGER, isBase: true }
-      : undefined;
+    const baseLateMs = this.continuous.baseLateByMs(cluster);
+    return baseLateMs === undefined ? undefined : { order: undefined, lateMs: baseLateMs, isBase: true };
   }
 
   /** Aborts an attempt that is no longer wanted, and returns the snapshot that could be started, if any. */

@@ -88,12 +88,14 @@ export class ContinuousBackup {
     return isOutgrown || (recorder.authRevision ?? 0) > (base.authRevision ?? 0);
   }
 
-  isBaseDue(cluster: Cluster): boolean {
+  /** Returns for how long the changes have needed a new base, if one may be taken now. */
+  baseLateByMs(cluster: Cluster): number | undefined {
     const now = this.#deps.clock.now();
     this.#wantedSince =
       this.recorder && this.#needsBase(cluster, this.recorder) ? (this.#wantedSince ?? now) : undefined;
-    if (this.#wantedSince === undefined || now < this.#lastBase.at + this.#lastBase.gapMs) return false;
-    return cluster.open.length === 0 || now - this.#wantedSince >= MAX_DEFERRAL_MS;
+    if (this.#wantedSince === undefined || now < this.#lastBase.at + this.#lastBase.gapMs) return undefined;
+    const lateMs = now - Math.max(this.#wantedSince, this.#lastBase.at);
+    return cluster.open.length === 0 || now - this.#wantedSince >= MAX_DEFERRAL_MS ? lateMs : undefined;
   }
 
   noteBaseTaken(): void {
