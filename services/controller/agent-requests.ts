@@ -1,3 +1,4 @@
+import { type BulkheadPolicy, bulkhead } from 'cockatiel';
 import { type Bus, type Message, onOutage, stopAll } from '../../shared/bus/bus.ts';
 import { type Admission, AdmissionRequest } from '../../shared/contracts/admission.ts';
 import { CertifyRequest, type MemberCertificates } from '../../shared/contracts/certificates.ts';
@@ -58,13 +59,12 @@ async function answerCertify(
   writer: DecisionWriter,
   { subject, body }: Message,
   mutex: KeyedMutex,
-  lane: number,
+  signings: BulkheadPolicy,
 ): Promise<MemberCertificates | Refusal> {
   const request = parseBody(CertifyRequest, body);
   if (!request.ok) return request;
   const attempt = () => attemptCertify(writer, askingHost(subject), request.value);
-  // A cluster's name has no space, so it is never the key of a lane.
-  const certify = () => retryOnConflict(() => mutex.run(`lane ${lane}`, attempt));
+  const certify = () => retryOnConflict(() => signings.execute(attempt));
   return (await catchUpOrRefuse(writer)) ?? mutex.run(request.value.cluster, certify).catch(refuseOnOutage);
 }
 
@@ -121,10 +121,8 @@ export function serveAgentRequests(bus: Bus, writer: DecisionWriter, { clock, lo
     log.warn({ subject }, `more than ${AGENT_REQUEST_RATE.perSecond} requests a second: refusing some`),
   );
   const mutex = new KeyedMutex();
-  let requests = 0;
-  const certify = sharingAnswers((message) =>
-    answerCertify(writer, message, mutex, requests++ % SIGNED_AT_ONCE),
-  );
+  const signings = bulkhead(SIGNED_AT_ONCE, Infinity);
+  const certify = sharingAnswers((message) => answerCertify(writer, message, mutex, signings));
 
   function serve(subject: string, answer: (writer: DecisionWriter, message: Message) => Promise<unknown>) {
     const logBug = (err: unknown) => log.error({ subject, err }, 'answering an agent met a bug');

@@ -12,36 +12,19 @@ import { HostPresets, Joined, type TokenContent } from '../../../shared/contract
 import { Name } from '../../../shared/contracts/names.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
-import { TIMING } from '../../../shared/contracts/timing.ts';
 import { tokenEnded, tokenExpired, tokenOfOtherKind } from '../../../shared/reasons/join.ts';
-import { sleep, systemClock } from '../../../shared/runtime/clock.ts';
 import { makeFolder, readJson, writeJson } from '../../../shared/runtime/files.ts';
 import { redeemToken } from '../../../shared/sdk/redeem-token.ts';
 import { readIdentity } from './agent-folder.ts';
-import { checkAgentVolume } from './checks/volume.ts';
 import { type AgentOptions, agentPaths } from './options.ts';
 
 /** The key is stored before it is sent, so that the host can ask again if the answer is lost. */
 const JoinRecord = z.object({ v: z.literal(1), key: z.string(), ...HostPresets.shape });
 
-type Folder = Pick<AgentOptions, 'dir' | 'etcdDir' | 'requireMount'>;
-
 export async function readPresets(dir: string): Promise<HostPresets> {
   const path = agentPaths({ dir, etcdDir: dir }).joinRecord;
   // A folder that cannot be opened at all is reported later, with its cause.
   return (existsSync(path) && (await readJson(path, JoinRecord))) || {};
-}
-
-/** Waits for the volume under the agent's folder. Without it, a host that has joined would look like a new one. */
-export async function awaitJoinFolder(folder: Folder, log: Logger, signal: AbortSignal): Promise<void> {
-  for (let logged: string | undefined; ; await sleep(systemClock, TIMING.recheckMs, signal)) {
-    signal.throwIfAborted();
-    const missing = await checkAgentVolume({ ...folder, host: 'this host' });
-    if (!missing) return;
-    const { code, message, hint } = missing;
-    if (message !== logged) log.error({ code, hint }, `waiting for the agent's own folder: ${message}`);
-    logged = message;
-  }
 }
 
 /** Returns the name that the folder's agent has had so far, or else the first part of the machine's name. */

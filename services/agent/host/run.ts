@@ -12,7 +12,7 @@ import { InheritedFiles } from '../import/inherited-files.ts';
 import { systemOldEtcds } from '../import/system/index.ts';
 import { folderGuard, openAgentFolder } from './agent-folder.ts';
 import { lockAgentFolder } from './agent-lock.ts';
-import { awaitOwnVolume } from './await-volume.ts';
+import { reportUntilMounted } from './await-volume.ts';
 import { serveCheckUps } from './check-up.ts';
 import { FileKeyring } from './keyring.ts';
 import { systemMachine } from './machine.ts';
@@ -32,7 +32,7 @@ export async function runAgent(
   runtime: Runtime,
   afterwards: 'leave-members' | 'stop-members' = 'leave-members',
 ): Promise<void> {
-  await awaitOwnVolume(options, bus, runtime);
+  await reportUntilMounted(options, bus, runtime);
   if (runtime.signal.aborted) return;
   await makeFolder(options.dir);
   const { signal, unlock } = await lockAgentFolder(options.dir, runtime);

@@ -5,6 +5,7 @@ import { locate, programDirs } from '../../../shared/binaries/index.ts';
 import type { Destination } from '../../../shared/bus/nats/login.ts';
 import { Address, isWildcard, type PortRange } from '../../../shared/contracts/address.ts';
 import { QuorateError, UsageError } from '../../../shared/contracts/errors.ts';
+import { systemClock } from '../../../shared/runtime/clock.ts';
 import { outwardAddresses } from '../../../shared/runtime/network.ts';
 import { interruption } from '../../../shared/runtime/signals.ts';
 import { list } from '../../../shared/runtime/words.ts';
@@ -13,8 +14,9 @@ import { type BusChoice, locateBus } from '../../../shared/sdk/locate-bus.ts';
 import { createLogger } from '../../../shared/service/logger.ts';
 import { ServiceGroup } from '../../../shared/service/service-group.ts';
 import { readIdentity } from '../../agent/host/agent-folder.ts';
+import { awaitOwnVolume } from '../../agent/host/await-volume.ts';
 import { followSecretRotations } from '../../agent/host/credentials.ts';
-import { awaitJoinFolder, defaultHostName, joinWithToken, readPresets } from '../../agent/host/join.ts';
+import { defaultHostName, joinWithToken, readPresets } from '../../agent/host/join.ts';
 import { type AgentOptions, agentPaths } from '../../agent/host/options.ts';
 import { runAgent } from '../../agent/host/run.ts';
 import { stopMembers } from '../../agent/host/stop.ts';
@@ -112,7 +114,10 @@ async function findCredentials(
     if (!isOverridden) return flags.credentials;
   }
   // An agent that has a name and no token may be on an open bus, where it can report a missing volume itself.
-  if (flags.join || !flags.host) await awaitJoinFolder(folder, logger, signal);
+  if (flags.join || !flags.host) {
+    await awaitOwnVolume({ ...folder, host: 'this host' }, { clock: systemClock, log: logger, signal });
+    signal.throwIfAborted();
+  }
   if (existsSync(joined)) return joined;
   if (!flags.join) return flags.credentials;
   const options = await resolveAgentOptions({ ...flags, host: flags.host ?? (await defaultHostName(dir)) });
