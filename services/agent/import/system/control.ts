@@ -5,7 +5,7 @@ import { processesWith } from '../../../../shared/runtime/processes.ts';
 import type { OldEtcd } from '../old-etcd.ts';
 import { saveLaunch, startAgain } from './bare.ts';
 import { becomesFree, endProcess, isAlive, waitForKubelet } from './end-process.ts';
-import { isListening, readSockets } from './listeners.ts';
+import { findListeners, isListening, readSockets } from './listeners.ts';
 import { changeOwner, changeParents, planParents } from './ownership.ts';
 import { readSummary, type User } from './proc.ts';
 import { findProcesses, isReason, type ListeningProcess, readEtcd } from './read-etcd.ts';
@@ -23,11 +23,18 @@ interface Options {
   mayStop(process: ListeningProcess, etcd: OldEtcd): Promise<boolean>;
 }
 
+/** Two etcds that are configured only by variables have the same command, but not the same ports. */
+async function listensElsewhere(pid: number, ports: number[]): Promise<boolean> {
+  const { listeners } = await findListeners(() => true);
+  return listeners.some((it) => it.pid === pid && !it.ports.some((port) => ports.includes(port)));
+}
+
 /** Finds a process with the old etcd's command, which may not be listening yet. */
-async function runsAgain({ argv, user }: UndoRecord): Promise<boolean> {
+async function runsAgain({ argv, user, ports }: UndoRecord): Promise<boolean> {
   for (const { pid } of await processesWith(argv.join(' '))) {
     const found = await readSummary(pid);
-    if (found?.user.uid === user.uid && found.argv.join('\0') === argv.join('\0')) return true;
+    const isSame = found?.user.uid === user.uid && found.argv.join('\0') === argv.join('\0');
+    if (isSame && !(await listensElsewhere(pid, ports))) return true;
   }
   return false;
 }
