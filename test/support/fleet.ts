@@ -71,6 +71,9 @@ export class ModelledFleet {
     // These processes stand for other machines, so they get only the CPU time that the control plane leaves.
     for (const { pid } of this.agents) setPriority(pid, 10);
     this.agents.push(await this.launch(command, 3 * size, 3));
+    // A form waits for its hosts without a limit, so a crash would otherwise show only as a run that never ends.
+    for (const { exited } of this.agents)
+      void exited.then(({ code, stderr }) => code && console.error(`Some hosts have crashed:\n${stderr}`));
   }
 
   async formAll() {
@@ -80,6 +83,13 @@ export class ModelledFleet {
         await (await this.site.quorate.send(clusterName(index), 'form', { hosts: hostsOf(index) })).wait();
     };
     await Promise.all(Array.from({ length: FORMED_AT_ONCE }, formInTurn));
+  }
+
+  /** Waits until each cluster has its first snapshot, after which the server is at rest. */
+  async allSaving() {
+    const isSaving = async () =>
+      (await this.site.quorate.clusters()).every(({ snapshots }) => snapshots.changes === 'saving');
+    await until('the changes of all clusters are being saved', isSaving, 2 * TIMEOUT_MS, 5000);
   }
 
   async allOnline() {

@@ -5,6 +5,8 @@ const EMPTY_BYTES = 20_480;
 const QUOTA_BYTES = 2 * 1024 ** 3;
 const PAGE_BYTES = 1024;
 const DIGEST_BYTES = 32;
+/** Where a snapshot holds its contents. bbolt leaves that part of its first page unused. */
+export const CONTENTS = { from: PAGE_BYTES / 2, to: PAGE_BYTES };
 
 /** One member's copy of its cluster's data, on disk. */
 export interface Copy {
@@ -118,7 +120,7 @@ export function snapshotOf(contents: Contents, pageCount = 1): Buffer {
   for (const [index, word] of [0xed0cdaed, 2, PAGE_BYTES].entries())
     pages.writeUInt32LE(word, 16 + 4 * index);
   pages.writeBigUInt64LE(BigInt(pageCount), 56);
-  pages.write(JSON.stringify(contents), PAGE_BYTES / 2);
+  pages.write(JSON.stringify(contents), CONTENTS.from);
   return Buffer.concat([pages, sha256(pages)]);
 }
 
@@ -126,5 +128,5 @@ export function snapshotOf(contents: Contents, pageCount = 1): Buffer {
 export function parseSnapshot(snapshot: Buffer): Contents | undefined {
   const pages = snapshot.subarray(0, -DIGEST_BYTES);
   if (!sha256(pages).equals(snapshot.subarray(-DIGEST_BYTES))) return undefined;
-  return JSON.parse(pages.toString('utf8', PAGE_BYTES / 2, PAGE_BYTES));
+  return JSON.parse(pages.toString('utf8', CONTENTS.from, CONTENTS.to));
 }

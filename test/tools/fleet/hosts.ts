@@ -10,13 +10,13 @@ import { newAbortController } from '../../../shared/runtime/abort.ts';
 import { type Clock, systemClock } from '../../../shared/runtime/clock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import { Dice } from '../../sim/fakes/dice.ts';
-import { ModelEtcd } from '../../sim/fakes/etcd.ts';
 import { SimHost } from '../../sim/fakes/host.ts';
 import { createMachine } from '../../sim/fakes/machine.ts';
 import { Network } from '../../sim/fakes/network.ts';
 import { createNotices } from '../../sim/fakes/notices.ts';
 import { Process } from '../../sim/fakes/process.ts';
 import type { Time } from '../../sim/fakes/time.ts';
+import { withRealSnapshots } from './etcd.ts';
 import { hostCredentials, hostName, shareTlsContext } from './logins.ts';
 
 /**
@@ -63,6 +63,7 @@ function createKeyring({ certificates }: SimHost, publicKey: string): Keyring {
         issuedAt: new Date().toISOString(),
         expiresAt,
         covers: () => true,
+        names: [],
         revisions: { installed: revision, key: certificates.get(member)?.revisions.key ?? revision, keyId },
       });
     },
@@ -80,6 +81,7 @@ export async function runHosts(dir: string, first: number, count: number) {
   const publicKey = derivePublicKey(newKey());
   const ignore = () => undefined;
   const log = { debug: ignore, info: ignore, warn: ignore, error: console.error };
+  const Etcd = await withRealSnapshots(`${dir}empty-${first}.db`);
   const startedAt = performance.now();
   let network: Network;
   for (let index = first; index < first + count; index++) {
@@ -96,7 +98,7 @@ export async function runHosts(dir: string, first: number, count: number) {
       log,
       signal: newAbortController().signal,
       bus,
-      etcd: new ModelEtcd(network, process, name),
+      etcd: new Etcd(network, process, name),
       machine: {
         ...createMachine(host, process),
         ...createNotices(host, process),

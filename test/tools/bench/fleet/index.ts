@@ -18,6 +18,7 @@ const survey = (size: number, runs: number, bareReturnMs?: number) =>
     const fleet = new ModelledFleet(site, size);
     await fleet.start();
     const formAllMs = await timed(() => fleet.formAll());
+    const firstSnapshotsMs = await timed(() => fleet.allSaving());
     await delay(TIMING.silenceMs);
     const idle = await idleUsage(fleet);
     await repeated(WARM_UPS, () => fleet.timeForm());
@@ -27,7 +28,7 @@ const survey = (size: number, runs: number, bareReturnMs?: number) =>
     const stress = bareReturnMs
       ? [...(await storm(fleet, bareReturnMs)), ...(await flood(fleet, runs, formMs))]
       : [];
-    return { formAllMs, idle, formMs, listMs, queries, stress };
+    return { formAllMs, firstSnapshotsMs, idle, formMs, listMs, queries, stress };
   });
 
 export default {
@@ -68,6 +69,7 @@ export default {
         ...growth('form them all', 'ms', ({ formAllMs }) => formAllMs),
         target: { ratioAtMost: (11 * LARGE) / (10 * MIDDLE) },
       },
+      { name: 'then, until each has its first snapshot', value: large.firstSnapshotsMs },
       growth('list them all', 'ms', ({ listMs }) => listMs),
       growth('idle: CPU of the server', '% of a core', ({ idle }) => idle.server.cpuPercent),
       growth('idle: CPU of nats-server', '% of a core', ({ idle }) => idle.bus.cpuPercent),
