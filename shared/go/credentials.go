@@ -12,6 +12,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // credentials is the file that "The credentials file" in docs/access.md describes.
@@ -61,11 +64,16 @@ func readCredentials(path string) (credentials, error) {
 	return file, nil
 }
 
+// readText reads UTF-8, or UTF-16 with a byte order mark.
 func readText(path string) (string, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("%s: %w", path, fs.ErrNotExist)
 	}
+	if err != nil {
+		return "", err
+	}
+	data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	return strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n")) + "\n", err
 }
 
@@ -112,7 +120,16 @@ func (c *credentials) parseJSON(data []byte) error {
 	if c.CA != "" || c.CAFile != "" {
 		return nil
 	}
-	// An unknown field may be a misspelt "ca", and the password would then be sent without TLS.
+	// An empty or unknown field may have been meant as "ca", and the password would then be sent without TLS.
+	var given fields
+	if err := json.Unmarshal(data, &given); err != nil {
+		return err
+	}
+	for name, value := range given {
+		if value == nil || value == "" {
+			return fmt.Errorf("%q is empty", name)
+		}
+	}
 	strict := json.NewDecoder(bytes.NewReader(data))
 	strict.DisallowUnknownFields()
 	return strict.Decode(c)

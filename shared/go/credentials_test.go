@@ -5,6 +5,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 )
 
 const seed = "SUAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
@@ -28,6 +31,8 @@ func TestABadFileIsExplainedWithoutItsSecret(t *testing.T) {
 		`{"v": 1, "password": "hunter2"}`:                       "go together",
 		`{"v": 1, "token": "hunter2", "cacert": "x"}`:           `unknown field "cacert"`,
 		`{"v": 1, "token": "hunter2", "ca": "x"}`:               "not a certificate",
+		`{"v": 1, "token": "hunter2", "ca": ""}`:                `"ca" is empty`,
+		`{"v": 1, "token": "hunter2", "caFile": null}`:          `"caFile" is empty`,
 		`{"v": 1, "cert": "x", "key": "hunter2"}`:               "its private key",
 		`{"v": 1, "token": "hunter2", "caFile": "missing.pem"}`: "missing.pem",
 	} {
@@ -62,5 +67,29 @@ func TestAnUnknownFieldIsIgnoredInAFileThatHasACA(t *testing.T) {
 	var file credentials
 	if err := file.parseJSON([]byte(`{"v": 1, "ca": "x", "later": true}`)); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestFilesMayHaveAByteOrderMark(t *testing.T) {
+	for _, format := range []encoding.Encoding{
+		unicode.UTF8BOM,
+		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+		unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+	} {
+		folder := t.TempDir()
+		write := func(name, text string) string {
+			encoded, err := format.NewEncoder().String(text)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return save(t, folder, name, encoded)
+		}
+		if file, err := readCredentials(write("seed", seed+"\r\n")); err != nil || file.NkeySeed != seed {
+			t.Errorf("%v: got %q, %v", format, file.NkeySeed, err)
+		}
+		file, err := readCredentials(write("file.json", `{"v": 1, "credsFile": "seed"}`))
+		if err != nil || file.Creds != seed+"\n" {
+			t.Errorf("%v: got %q, %v", format, file.Creds, err)
+		}
 	}
 }

@@ -50,6 +50,12 @@ func locate(options Options) (destination, error) {
 		}
 		found.nodes = append(found.nodes, node)
 	}
+	// If one URL asks for TLS, no node gets the password without it.
+	if slices.ContainsFunc(found.nodes, func(node *url.URL) bool { return node.Scheme == "tls" }) {
+		for _, node := range found.nodes {
+			node.Scheme = "tls"
+		}
+	}
 	return found, nil
 }
 

@@ -71,6 +71,20 @@ describe.for(LANGUAGES)('%s', (language) => {
     expect(await dial(`nats://127.0.0.1:${site.ports.take()}`, { ...file, ca })).toBe('unreachable');
   });
 
+  test('asks every node for TLS if one URL does', async ({ site }) => {
+    const plain = new URL(await startOwnBus(site, {})).host;
+    const url = `tls://127.0.0.1:${site.ports.take()},${plain}`;
+    expect(await dialler(site)(url, { v: 1, token: 'sesame' })).toBe('bus-untrusted');
+  });
+
+  test('percent-decodes the login in a URL', async ({ site }) => {
+    const dial = dialler(site);
+    const withUser = await startOwnBus(site, { authorization: { user: 'a@b', password: 'c/d' } });
+    expect(await dial(withUser.replace('//', '//a%40b:c%2Fd@'))).toBe('connected');
+    const withToken = await startOwnBus(site, { authorization: { token: 'e:f' } });
+    expect(await dial(withToken.replace('//', '//e%3Af@'))).toBe('connected');
+  });
+
   test('accepts a certificate for another name only from the CA of a server’s own bus', async ({ site }) => {
     const dial = dialler(site);
     for (const [authority, name, outcome] of [

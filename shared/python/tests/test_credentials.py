@@ -13,8 +13,8 @@ class CredentialsTest(unittest.TestCase):
     def setUp(self) -> None:
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
-    def save(self, text: str, name: str = "file.json") -> str:
-        (self.folder / name).write_bytes(text.encode())
+    def save(self, text: str, name: str = "file.json", encoding: str = "utf-8") -> str:
+        (self.folder / name).write_bytes(text.encode(encoding))
         return str(self.folder / name)
 
     def assert_unusable(self, path: str, why: str) -> None:
@@ -34,6 +34,8 @@ class CredentialsTest(unittest.TestCase):
             '{"v": 1, "password": "hunter2"}': "go together",
             '{"v": 1, "token": "hunter2", "cacert": "x"}': 'unknown field "cacert"',
             '{"v": 1, "token": "hunter2", "ca": "x"}': "not a certificate",
+            '{"v": 1, "token": "hunter2", "ca": ""}': '"ca" is empty',
+            '{"v": 1, "token": "hunter2", "caFile": null}': '"caFile" is empty',
             '{"v": 1, "cert": "x", "key": "hunter2"}': "its private key",
             '{"v": 1, "token": "hunter2", "caFile": "missing.pem"}': "missing.pem",
             '{"v": 1, "nkeySeed": "hunter2"}': "not the seed",
@@ -51,3 +53,9 @@ class CredentialsTest(unittest.TestCase):
 
     def test_an_unknown_field_is_ignored_in_a_file_that_has_a_ca(self) -> None:
         self.assertEqual(read_credentials(self.save('{"v": 1, "ca": "x", "later": true}')).ca, "x")
+
+    def test_files_may_have_a_byte_order_mark(self) -> None:
+        for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
+            alone = self.save("\ufeff" + CREDS.replace("\n", "\r\n"), "user.creds", encoding)
+            for path in (alone, self.save('\ufeff{"v": 1, "credsFile": "user.creds"}', encoding=encoding)):
+                self.assertEqual(read_credentials(path).creds, CREDS)

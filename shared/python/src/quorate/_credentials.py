@@ -39,10 +39,12 @@ def unusable(path: str, why: object) -> QuorateError:
 
 
 def _read_text(path: Path) -> str:
+    """Reads UTF-8, or UTF-16 with a byte order mark."""
     try:
-        return path.read_text(encoding="utf-8", errors="replace").strip() + "\n"
+        data = path.read_bytes()
     except OSError as error:
         raise ValueError(f"{path} cannot be read ({error.strerror})") from None
+    return data.decode(json.detect_encoding(data), errors="replace").replace("\r\n", "\n").strip() + "\n"
 
 
 def _parse_json(text: str, folder: Path) -> Credentials:
@@ -57,8 +59,12 @@ def _parse_json(text: str, folder: Path) -> Credentials:
         raise ValueError(f"it has version {version}, and this client reads version 1")
     if version != 1:
         raise ValueError('"v" must be 1')
+    # An empty field may have been meant to name the CA, and the password would then be sent without TLS.
+    empty = [name for name, value in given.items() if value in (None, "")]
+    if empty and not (given.get("ca") or given.get("caFile")):
+        raise ValueError(f'"{empty[0]}" is empty')
     for field in _FILE_FIELDS:
-        if linked := given.pop(f"{field}File", None):
+        if (linked := given.pop(f"{field}File", None)) not in (None, ""):
             given[field] = _read_text(folder / str(linked))
     try:
         credentials = from_json(Credentials, given)

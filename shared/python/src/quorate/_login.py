@@ -6,8 +6,8 @@ import hashlib
 import re
 import ssl
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from urllib.parse import SplitResult, urlsplit
+from dataclasses import dataclass, replace
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import nats.errors
 from nats.aio.client import Client as Connection
@@ -46,7 +46,20 @@ def locate(file: str | None, url: str | None) -> Destination:
     if not urls:
         raise _no_bus("no bus was named")
     tls = tls_context(credentials, file) if file else None
-    return Destination([_parse_url(one.strip()) for one in urls], file, credentials, tls)
+    nodes = [_parse_url(one.strip()) for one in urls]
+    # If one URL asks for TLS, no node gets the password without it.
+    if any(node.scheme == "tls" for node in nodes):
+        nodes = [node._replace(scheme="tls") for node in nodes]
+    return Destination(nodes, file, credentials, tls)
+
+
+def _with_url_login(credentials: Credentials, node: SplitResult) -> Credentials:
+    """nats-py would send the user and password, or the token, of a URL without percent-decoding them."""
+    if not node.username or credentials.user or credentials.token:
+        return credentials
+    if node.password is None:
+        return replace(credentials, token=unquote(node.username))
+    return replace(credentials, user=unquote(node.username), password=unquote(node.password))
 
 
 def connection_name(credentials: Credentials) -> str:
@@ -113,12 +126,12 @@ async def dial(destination: Destination, node: SplitResult, on_closed: Callable[
         nonlocal latest
         latest = error
 
-    credentials = destination.credentials
+    credentials = _with_url_login(destination.credentials, node)
     connection = Connection()
     try:
         await connection.connect(
             node.geturl(),
-            name=connection_name(credentials),
+            name=connection_name(destination.credentials),
             user=credentials.user,
             password=credentials.password,
             token=credentials.token,
