@@ -143,3 +143,21 @@ func TestAReaderRemembersTheRecentIDsAndNoMoreThanTwiceAsMany(t *testing.T) {
 		t.Error("it forgot a recent id, or kept an old one")
 	}
 }
+
+func TestADeadlineBeforeTheFirstAnswerIsNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		_, err := clientThatHears(refusal("timeout"), "").Wait(ctx, "prod", "healthy")
+		if Code(err) != "timeout" || !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestANilMapIsLeftOut(t *testing.T) {
+	var set map[string]any
+	if body, err := withID(FormCommand{Set: set}); err != nil || body["set"] != nil {
+		t.Errorf("got %s, %v", body, err)
+	}
+}

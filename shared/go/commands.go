@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"maps"
 	"strconv"
 )
 
@@ -58,6 +59,8 @@ func withID(command any) (map[string]json.RawMessage, error) {
 	if err := json.Unmarshal(data, &fields); err != nil {
 		return nil, err
 	}
+	// A nil map in a field of type any is encoded as null, which the server refuses.
+	maps.DeleteFunc(fields, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
 	if fields["id"] == nil {
 		fields["id"] = json.RawMessage(strconv.Quote(rand.Text()))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 	"time"
 )
 
@@ -63,7 +64,8 @@ func (c *Client) Wait(ctx context.Context, cluster string, conditions ...string)
 	if err != nil {
 		return nil, err
 	}
-	latest := unreachable("projector", "no answer in time")
+	const hint = "Only the waiting has ended, before the first answer came."
+	latest := newError("timeout", hint, "not confirmed for %s: %s", name, strings.Join(conditions, "; "))
 	r := request{
 		subject: "quorate.query.wait." + name,
 		// The projector may also wait for a probe that confirms the conditions.

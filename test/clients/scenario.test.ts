@@ -55,14 +55,9 @@ test.for(LANGUAGES)(
       await expect(operator.call('cluster', { name: bad })).rejects.toMatchObject(
         refusal('invalid-request', 'name'),
       );
-    // On a loaded machine the time may be up before any answer has arrived, which counts as an outage.
-    const timedOut = await until('a gate times out', async () => {
-      const error = await viewer
-        .call('wait', { name, conditions: ['voters=5'], timeoutMs: 1500 })
-        .catch((it) => it);
-      return error.code !== 'unreachable' && error;
-    });
-    expect(timedOut).toMatchObject(refusal('timeout', 'voters=5'));
+    await expect(
+      viewer.call('wait', { name, conditions: ['voters=5'], timeoutMs: 1500 }),
+    ).rejects.toMatchObject(refusal('timeout', 'voters=5'));
 
     // The new member cannot start yet, so its operation is open while the server is away.
     const adding = operator.start('send', { name, verb: 'add', body: { hosts: ['c'] } });
