@@ -3,6 +3,7 @@ package quorate
 import (
 	"context"
 	"errors"
+	"net"
 	"sync"
 	"time"
 
@@ -102,6 +103,9 @@ func (b *natsBus) dialAnyNode(attempt *dial) (*nats.Conn, error) {
 	options = append(options, nats.NoReconnect(), nats.Timeout(dialTimeout),
 		nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(1))
 	attempt.nodes = len(found.nodes)
+	if attempt.nodes > 1 {
+		options = append(options, nats.Dialer(&net.Dialer{Timeout: acceptTimeout}))
+	}
 	var failure *Error
 	for range found.nodes {
 		node := found.nodes[b.nextNode%len(found.nodes)]
@@ -122,6 +126,8 @@ func (b *natsBus) request(ctx context.Context, subject string, body []byte) ([]b
 	var message *nats.Msg
 	if err == nil {
 		message, err = conn.RequestWithContext(ctx, subject, body)
+	} else if ctx.Err() != nil {
+		err = errors.New("no connection in time")
 	}
 	if b.closed.Err() != nil {
 		return nil, closedError()

@@ -10,6 +10,7 @@ import (
 	"context"
 	"os"
 	"sync"
+	"time"
 )
 
 // Options says which bus to connect to.
@@ -27,6 +28,8 @@ type Client struct {
 
 	mu     sync.Mutex
 	minSeq int64
+	// answeredAt is when an answer last showed that the node leads to a working server.
+	answeredAt time.Time
 }
 
 // Connect fails if the bus cannot be reached or refuses the credentials. Once it has succeeded, the client reconnects

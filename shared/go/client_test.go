@@ -161,3 +161,61 @@ func TestANilMapIsLeftOut(t *testing.T) {
 		t.Errorf("got %s, %v", body, err)
 	}
 }
+
+// scriptedBus passes each request to a function, and counts how often its node was left.
+type scriptedBus struct {
+	fakeBus
+	answer    func(ctx context.Context, subject string, body []byte) (string, error)
+	nodesLeft int
+}
+
+func (b *scriptedBus) request(ctx context.Context, subject string, body []byte) ([]byte, error) {
+	text, err := b.answer(ctx, subject, body)
+	return []byte(text), err
+}
+
+func (b *scriptedBus) leaveNode() { b.nodesLeft++ }
+
+func TestASlowCommandIsRepeatedAfterItsFirstFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		attempts := 0
+		client := &Client{bus: &scriptedBus{answer: func(ctx context.Context, _ string, _ []byte) (string, error) {
+			if attempts++; attempts == 1 {
+				return "", sleep(ctx, time.Hour)
+			}
+			return `{"ok": true}`, nil
+		}}}
+		if _, err := client.Send(t.Context(), "prod", ImportCommand{}); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestANodeIsLeftOnlyIfItAnswersNoOtherCall(t *testing.T) {
+	for _, othersAreAnswered := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			bus := &scriptedBus{answer: func(ctx context.Context, subject string, _ []byte) (string, error) {
+				if subject == "quorate.query.wait.prod" && othersAreAnswered {
+					return refusal("timeout"), sleep(ctx, queryHold)
+				}
+				return refusal("view-behind"), sleep(ctx, queryHold)
+			}}
+			client := &Client{bus: bus}
+			go client.Wait(t.Context(), "prod", "healthy")
+			if _, err := client.Hosts(t.Context()); Code(err) != "unreachable" || (bus.nodesLeft == 0) != othersAreAnswered {
+				t.Errorf("got %v, and left %d nodes", err, bus.nodesLeft)
+			}
+		})
+	}
+}
+
+func TestAnAttemptThatEndsWhileDiallingDoesNotCountAsUnanswered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bus := newNatsBus(Options{})
+		bus.latest = &dial{done: make(chan struct{})}
+		failure := (&Client{bus: bus}).attempt(t.Context(), request{body: func() any { return nil }}, nil)
+		if failure.Code != "unreachable" || errors.Is(failure, errNoAnswer) {
+			t.Errorf("got %v", failure)
+		}
+	})
+}

@@ -9,6 +9,9 @@ import (
 
 const maxRequestBytes = 64 * 1024
 
+// errNoAnswer is the cause of an attempt that was sent and timed out.
+var errNoAnswer = errors.New("no answer in time")
+
 // request is repeated until it is answered, so it must be safe to repeat.
 type request struct {
 	// service names who should answer.
@@ -48,7 +51,7 @@ func (c *Client) attempt(ctx context.Context, r request, result any) *Error {
 		return refusal
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return unreachable(r.service, "no answer in time")
+		return unreachable(r.service, errNoAnswer.Error()).causedBy(errNoAnswer)
 	}
 	if err != nil {
 		return unreachable(r.service, err.Error())
@@ -77,40 +80,62 @@ func decodeAnswer(data []byte, result any) *Error {
 	return nil
 }
 
+func (c *Client) noteAnswer() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.answeredAt = time.Now()
+}
+
+// leaveSilentNode stays on a node that answers other calls, because they share the connection.
+func (c *Client) leaveSilentNode() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.answeredAt) >= nodeSilence {
+		c.bus.leaveNode()
+	}
+}
+
 // ask repeats a request through outages and temporary refusals, and decodes its answer into result.
 func (c *Client) ask(ctx context.Context, r request, result any) error {
 	started := time.Now()
+	// Patience counts from the first failure, so that a request with a long hold is repeated too.
+	var failingSince time.Time
 	// A refusal implies that nothing changed, which is certain only if every attempt was refused.
 	alwaysLimited := true
 	for failures := 0; ctx.Err() == nil; failures++ {
-		sent := time.Now()
 		failure := c.attempt(ctx, r, result)
 		if failure == nil {
+			c.noteAnswer()
 			return nil
 		}
 		if ctx.Err() != nil {
 			break
 		}
-		if r.hold < r.maxHold && time.Since(sent) >= requestTimeout+r.hold {
+		if failingSince.IsZero() {
+			failingSince = time.Now()
+		}
+		if r.hold < r.maxHold && errors.Is(failure, errNoAnswer) {
 			r.hold = min(r.maxHold, 2*r.hold+time.Second)
 		}
 		switch failure.Code {
 		case "snapshot-building", "snapshot-fetching":
 			// The server is working on the request, which takes as long as it takes.
-			started = time.Now()
+			failingSince = time.Now()
+			c.noteAnswer()
 		case "busy", "rate-limited":
 		case "unreachable", "view-behind", "log-unavailable":
 			alwaysLimited = false
 			if time.Since(started) >= nodeSilence {
-				c.bus.leaveNode()
+				c.leaveSilentNode()
 			}
 		default:
+			c.noteAnswer()
 			return failure
 		}
 		if r.onRetry != nil {
 			r.onRetry(failure)
 		}
-		if !r.patient && time.Since(started) >= patience {
+		if !r.patient && time.Since(failingSince) >= patience {
 			if alwaysLimited || failure.Code == "unreachable" {
 				return failure
 			}

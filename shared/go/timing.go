@@ -9,7 +9,7 @@ import (
 const (
 	// A request that has no answer after this long is repeated.
 	requestTimeout = 2 * time.Second
-	// Commands and single queries are repeated for this long through an outage before the caller is told.
+	// Commands and single queries are repeated for this long after their first failure before the caller is told.
 	patience = 5 * time.Second
 	// A projector holds each waiting query for this long. If it dies, the wait is delayed by about as much.
 	queryHold = time.Second
@@ -21,6 +21,8 @@ const (
 	pingInterval = 5 * time.Second
 	// A bus that many clients return to at once takes seconds for a handshake.
 	dialTimeout = 10 * time.Second
+	// A machine that is off refuses nothing, so the next node is dialled if one has not accepted TCP after this long.
+	acceptTimeout = 2 * time.Second
 	// The pause between attempts doubles from the first of these to the second.
 	firstBackoff, maxBackoff = 20 * time.Millisecond, 250 * time.Millisecond
 	// nats-server refuses good passwords for a moment while it reloads, so only a refusal that lasts this long counts.

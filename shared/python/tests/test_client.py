@@ -3,8 +3,8 @@ import json
 import unittest
 from unittest.mock import patch
 
-from quorate import Client, QuorateError
-from quorate._bus import NoAnswerError
+from quorate import Client, QuorateError, connect
+from quorate._bus import NoAnswerError, RequestTimeoutError
 from quorate.types import ImportCommand, RestoreCommand
 
 ACCEPTED = {"ok": True, "changed": True, "seq": 7, "done": False, "warnings": []}
@@ -15,23 +15,26 @@ def refusal(code: str) -> dict[str, object]:
 
 
 class FakeBus:
-    """Gives the answers in turn, and repeats the last. Each takes an hour of the loop's time. None is an outage."""
+    """Gives the answers in turn, and repeats the last. Each takes an hour of the loop's time. None is a timeout."""
 
     def __init__(self, answers: tuple[object, ...]) -> None:
         self.answers = list(answers)
         self.skipped_s = 0
         self.timeouts_s: list[float] = []
+        self.nodes_left = 0
 
     async def request(self, subject: str, body: bytes, timeout_s: float) -> bytes:
         self.skipped_s += 3600
         self.timeouts_s.append(timeout_s)
         answer = self.answers.pop(0) if len(self.answers) > 1 else self.answers[0]
         if answer is None:
-            raise NoAnswerError("nothing is listening")
+            raise RequestTimeoutError("no answer in time")
+        if isinstance(answer, NoAnswerError):
+            raise answer
         return json.dumps(answer).encode()
 
     async def leave_node(self) -> None:
-        """There is only one node."""
+        self.nodes_left += 1
 
     async def close(self) -> None:
         """There is nothing to close."""
@@ -44,7 +47,7 @@ class ClientTest(unittest.IsolatedAsyncioTestCase):
         # In debug mode the loop would report each skipped hour as a slow callback.
         loop.set_debug(False)
         self.enterContext(patch.object(loop, "time", lambda: real_time() + bus.skipped_s))
-        self.timeouts_s = bus.timeouts_s
+        self.bus = bus
         return Client(bus)
 
     async def test_waiting_has_no_deadline_of_its_own(self) -> None:
@@ -69,9 +72,42 @@ class ClientTest(unittest.IsolatedAsyncioTestCase):
                 await anext(events)
 
     async def test_a_follower_allows_more_time_after_each_attempt_that_timed_out(self) -> None:
+        client = self.client_that_hears(NoAnswerError("no connection"), None, None, None, None, refusal("forbidden"))
         with self.assertRaisesRegex(QuorateError, "forbidden"):
-            await anext(self.client_that_hears(None, None, None, None, refusal("forbidden")).events(follow=True))
-        self.assertEqual(self.timeouts_s, [3, 5, 9, 13, 13])
+            await anext(client.events(follow=True))
+        self.assertEqual(self.bus.timeouts_s, [3, 3, 5, 9, 13, 13])
+
+    async def test_a_slow_command_is_repeated_after_its_first_failure(self) -> None:
+        self.assertEqual((await self.client_that_hears(None, ACCEPTED).send("prod", ImportCommand(hosts=["a"]))).seq, 7)
+
+    async def test_a_node_is_left_only_if_it_answers_no_other_call(self) -> None:
+        client = self.client_that_hears(None, ACCEPTED)
+        await client.send("prod", ImportCommand(hosts=["a"]))
+        self.assertEqual(self.bus.nodes_left, 1)
+
+        async def fail_after_another_call(*_: object) -> bytes:
+            losing.stop()
+            await client.send("other", ImportCommand(hosts=["b"]))
+            raise RequestTimeoutError("no answer in time")
+
+        losing = patch.object(self.bus, "request", fail_after_another_call)
+        losing.start()
+        await client.send("prod", ImportCommand(hosts=["a"]))
+        self.assertEqual(self.bus.nodes_left, 1)
+
+    async def test_a_machine_that_is_off_is_passed_over(self) -> None:
+        async def never_accept(*_: object) -> None:
+            await asyncio.Event().wait()
+
+        async def log_in(*_: object, **__: object) -> None:
+            self.fail("nats-py was left to wait for the machine")
+
+        self.enterContext(patch("quorate._login.ACCEPT_TIMEOUT_S", 0))
+        self.enterContext(patch("nats.aio.client.Client.connect", log_in))
+        opened = self.enterContext(patch("asyncio.open_connection", side_effect=never_accept))
+        with self.assertRaisesRegex(QuorateError, "unreachable"):
+            await connect(url="a.test,b.test:4223")
+        self.assertEqual([call.args for call in opened.call_args_list], [("a.test", 4222), ("b.test", 4223)])
 
     async def test_a_refusal_keeps_its_hint_and_details(self) -> None:
         with self.assertRaises(QuorateError) as caught:

@@ -17,6 +17,10 @@ class NoAnswerError(Exception):
     """One attempt got no answer, and the next may."""
 
 
+class RequestTimeoutError(NoAnswerError):
+    """The request was sent, and its time ran out."""
+
+
 class Bus(Protocol):
     async def request(self, subject: str, body: bytes, timeout_s: float) -> bytes:
         """Makes one attempt. It raises `QuorateError` if another attempt would not help."""
@@ -114,15 +118,19 @@ class NatsBus:
             reply.add_done_callback(lambda task: task.cancelled() or task.exception())
 
     async def request(self, subject: str, body: bytes, timeout_s: float) -> bytes:
+        link: _Link | None = None
         try:
             async with asyncio.timeout(timeout_s):
-                return await self._exchange(await self.connect(), subject, body, timeout_s)
+                link = await self.connect()
+                return await self._exchange(link, subject, body, timeout_s)
         except QuorateError as error:
             if error.code in _PASSING_CODES:
                 raise NoAnswerError(error.message) from error
             raise
         except TimeoutError as error:
-            raise NoAnswerError("no answer in time") from error
+            if link:
+                raise RequestTimeoutError("no answer in time") from error
+            raise NoAnswerError("no connection in time") from error
         except (OSError, nats.errors.Error) as error:
             raise NoAnswerError(str(error)) from error
 

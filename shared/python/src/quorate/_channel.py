@@ -1,10 +1,11 @@
 import asyncio
 import itertools
 import json
+import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ._bus import Bus, NoAnswerError
+from ._bus import Bus, NoAnswerError, RequestTimeoutError
 from ._codec import from_json
 from ._errors import QuorateError, invalid_request, unreachable, unreadable_answer
 from ._timing import NODE_SILENCE_S, PATIENCE_S, REQUEST_TIMEOUT_S, backoff_s
@@ -46,6 +47,8 @@ class Channel:
 
     def __init__(self, bus: Bus) -> None:
         self.bus = bus
+        # This is when an answer last showed that the node leads to a working server.
+        self._answered_at = -math.inf
 
     async def attempt(self, service: str, subject: str, body: Json, hold_s: float = 0) -> Json:
         try:
@@ -61,38 +64,45 @@ class Channel:
         *,
         hold_s: float = 0,
         max_hold_s: float = 0,
-        patience_s: float = PATIENCE_S,
-        on_view_behind: Callable[[], Awaitable[None]] | None = None,
+        deadline: float | None = None,
+        on_outage: Callable[[QuorateError], Awaitable[None]] | None = None,
     ) -> Json:
         """Returns the answer, or raises the refusal.
 
         `service` names who should answer, and `hold_s` is how long it may keep the request before it does. That grows
-        up to `max_hold_s` with each attempt that times out.
+        up to `max_hold_s` with each attempt that times out. A failure after `deadline` ends the attempts.
         """
         now = asyncio.get_running_loop().time
         started = now()
+        # Patience counts from the first failure, so that a request with a long hold is repeated too.
+        failing_since = math.inf
         # A refusal implies that nothing changed, which is certain only if every attempt was refused.
         always_limited = True
         failures = itertools.count()
         while True:
-            sent = now()
             try:
-                return await self.attempt(service, subject, body(), hold_s)
+                answer = await self.attempt(service, subject, body(), hold_s)
             except QuorateError as error:
                 failure = error
-            if hold_s < max_hold_s and now() - sent >= REQUEST_TIMEOUT_S + hold_s:
+            else:
+                self._answered_at = now()
+                return answer
+            failing_since = min(failing_since, now())
+            if hold_s < max_hold_s and isinstance(failure.__cause__, RequestTimeoutError):
                 hold_s = min(max_hold_s, 2 * hold_s + 1)
             if failure.code in _WORKING_CODES:
-                started = now()
+                failing_since = self._answered_at = now()
             elif failure.code in _OUTAGE_CODES:
                 always_limited = False
-                if now() - started >= NODE_SILENCE_S:
+                # The client stays on a node that answers other calls, because they share the connection.
+                if now() - max(started, self._answered_at) >= NODE_SILENCE_S:
                     await self.bus.leave_node()
+                if on_outage:
+                    await on_outage(failure)
             elif failure.code not in _LIMIT_CODES:
+                self._answered_at = now()
                 raise failure
-            if failure.code == "view-behind" and on_view_behind:
-                await on_view_behind()
-            if now() - started >= patience_s:
+            if now() >= (failing_since + PATIENCE_S if deadline is None else deadline):
                 if always_limited or failure.code == "unreachable":
                     raise failure
                 raise unreachable(service, failure.message) from failure

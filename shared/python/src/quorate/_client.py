@@ -11,7 +11,7 @@ from ._codec import from_json, to_json
 from ._errors import QuorateError, invalid_request, unreadable_answer
 from ._events import EVENTS_SUBJECT, Event, read_events
 from ._names import parse_name, parse_operation_id
-from ._timing import COMMAND_HOLDS_S, PATIENCE_S, QUERY_HOLD_S, REQUEST_TIMEOUT_S
+from ._timing import COMMAND_HOLDS_S, QUERY_HOLD_S, REQUEST_TIMEOUT_S
 from .types import Accepted, ClusterCommand, ClusterView, HostCommand, HostView, OperationView
 
 View = TypeVar("View")
@@ -78,9 +78,9 @@ class Client:
         self._min_seq = max(self._min_seq, accepted.seq)
         return Receipt(accepted, self)
 
-    async def _forget_lost_commands(self) -> None:
+    async def _forget_lost_commands(self, failure: QuorateError) -> None:
         """Resets `_min_seq` if the log has lost its tail, since queries would wait for a sequence that is gone."""
-        if not (expected := self._min_seq):
+        if failure.code != "view-behind" or not (expected := self._min_seq):
             return
         try:
             await self._channel.attempt("projector", EVENTS_SUBJECT, {"after": expected, "limit": 1})
@@ -89,15 +89,15 @@ class Client:
                 self._min_seq = 0
 
     async def _query(
-        self, subject: str, more: Json, *, hold_s: float = QUERY_HOLD_S, patience_s: float = PATIENCE_S
+        self, subject: str, more: Json, *, hold_s: float = QUERY_HOLD_S, deadline: float | None = None
     ) -> Json:
         return await self._channel.ask(
             "projector",
             subject,
             lambda: {"minSeq": self._min_seq, "timeoutMs": int(QUERY_HOLD_S * 1000), **more},
             hold_s=hold_s,
-            patience_s=patience_s,
-            on_view_behind=self._forget_lost_commands,
+            deadline=deadline,
+            on_outage=self._forget_lost_commands,
         )
 
     async def _list(self, kind: type[View], subject: str) -> list[View]:
@@ -133,7 +133,7 @@ class Client:
         subject = f"quorate.query.operation.{parse_operation_id(operation_id)}"
         body: Json = {}
         while True:
-            answer = await self._query(subject, body, patience_s=math.inf)
+            answer = await self._query(subject, body, deadline=math.inf)
             operation = from_json(OperationView, answer.get("data"))
             digest = from_json(str, answer.get("digest"))
             if digest != body.get("unlike"):
@@ -160,7 +160,7 @@ class Client:
 
         Examples are "hosts=a,b" and "settled": see "Conditions for wait" in docs/cli.md. The cluster need not exist
         yet. After `timeout` seconds the call fails with the code "timeout" and says what does not hold, or with
-        "unreachable" if that time falls in an outage.
+        "unreachable" if that time falls in an outage. It awaits the last answer, which adds 5 seconds if that is lost.
         """
         subject = f"quorate.query.wait.{parse_name('cluster', cluster)}"
         now = asyncio.get_running_loop().time
@@ -170,7 +170,7 @@ class Client:
             body = {"for": conditions, "timeoutMs": math.ceil(min(QUERY_HOLD_S, left_s) * 1000)}
             try:
                 # The projector may also wait for a probe that confirms the conditions.
-                answer = await self._query(subject, body, hold_s=QUERY_HOLD_S + REQUEST_TIMEOUT_S, patience_s=left_s)
+                answer = await self._query(subject, body, hold_s=QUERY_HOLD_S + REQUEST_TIMEOUT_S, deadline=deadline)
             except QuorateError as error:
                 if error.code != "timeout" or now() >= deadline:
                     raise

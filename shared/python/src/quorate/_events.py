@@ -10,7 +10,7 @@ from typing import Any
 from ._channel import Channel, Json
 from ._codec import from_json
 from ._errors import QuorateError
-from ._timing import PATIENCE_S, QUERY_HOLD_S, SCAN_S
+from ._timing import QUERY_HOLD_S, SCAN_S
 from .types import DECIDED_EVENTS, OTHER_EVENTS, EventData
 
 EVENTS_SUBJECT = "quorate.query.events"
@@ -77,7 +77,7 @@ def decode_event(raw: Json) -> Event:
 async def read_events(channel: Channel, subject: str, from_seq: int, follow: bool) -> AsyncGenerator[Event, None]:
     hold_ms = int(QUERY_HOLD_S * 1000) if follow else 0
     body = {"after": max(0, from_seq - 1), "limit": _EVENTS_PER_PAGE, "timeoutMs": hold_ms}
-    patience_s = math.inf if follow else PATIENCE_S
+    deadline = math.inf if follow else None
     max_hold_s = QUERY_HOLD_S + SCAN_S
     # A request is lost while a server starts, so a follower allows for a scan only once an attempt has timed out.
     hold_s = QUERY_HOLD_S if follow else max_hold_s
@@ -86,7 +86,7 @@ async def read_events(channel: Channel, subject: str, from_seq: int, follow: boo
     while end_seq is None or body["after"] < end_seq:
         try:
             answer = await channel.ask(
-                "projector", subject, body.copy, hold_s=hold_s, max_hold_s=max_hold_s, patience_s=patience_s
+                "projector", subject, body.copy, hold_s=hold_s, max_hold_s=max_hold_s, deadline=deadline
             )
         except QuorateError as error:
             if error.code != "beyond-log":

@@ -15,7 +15,7 @@ from nats.aio.client import RawCredentials
 
 from ._credentials import Credentials, read_credentials, tls_context
 from ._errors import QuorateError
-from ._timing import CLOSE_TIMEOUT_S, DIAL_TIMEOUT_S, PING_INTERVAL_S
+from ._timing import ACCEPT_TIMEOUT_S, CLOSE_TIMEOUT_S, DIAL_TIMEOUT_S, PING_INTERVAL_S
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,6 +114,13 @@ async def close_quietly(connection: Connection) -> None:
             await connection.close()
 
 
+async def _check_accepts(node: SplitResult) -> None:
+    """nats-py has one timeout for TCP and the handshake, and waits for it twice on a machine that is off."""
+    async with asyncio.timeout(ACCEPT_TIMEOUT_S):
+        _, writer = await asyncio.open_connection(node.hostname, node.port or 4222)
+    writer.close()
+
+
 async def dial(destination: Destination, node: SplitResult, on_closed: Callable[[], Awaitable[None]]) -> Connection:
     """The reconnection in nats-py is off.
 
@@ -129,6 +136,8 @@ async def dial(destination: Destination, node: SplitResult, on_closed: Callable[
     credentials = _with_url_login(destination.credentials, node)
     connection = Connection()
     try:
+        if len(destination.nodes) > 1:
+            await _check_accepts(node)
         await connection.connect(
             node.geturl(),
             name=connection_name(destination.credentials),

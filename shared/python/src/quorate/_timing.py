@@ -4,7 +4,7 @@ import random
 
 # A request that has no answer after this long is repeated.
 REQUEST_TIMEOUT_S = 2.0
-# Commands and single queries are repeated for this long through an outage before the caller is told.
+# Commands and single queries are repeated for this long after their first failure before the caller is told.
 PATIENCE_S = 5.0
 # A projector holds each waiting query for this long. If it dies, the wait is delayed by about as much.
 QUERY_HOLD_S = 1.0
@@ -16,6 +16,8 @@ NODE_SILENCE_S = 3.0
 PING_INTERVAL_S = 5
 # A bus that many clients return to at once takes seconds for a handshake.
 DIAL_TIMEOUT_S = 10
+# A machine that is off refuses nothing, so the next node is dialled if one has not accepted TCP after this long.
+ACCEPT_TIMEOUT_S = 2.0
 # A frozen node never confirms that a connection has ended, and asyncio would wait half a minute for that.
 CLOSE_TIMEOUT_S = 1.0
 # The pause between attempts doubles from the first of these to the second.
