@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -15,6 +16,8 @@ type bus interface {
 	request(ctx context.Context, subject string, body []byte) ([]byte, error)
 	// leaveNode makes the next request go to another node of the bus, if there is one.
 	leaveNode()
+	// connections counts the connections made so far.
+	connections() int64
 	close()
 }
 
@@ -24,6 +27,7 @@ type natsBus struct {
 	options Options
 	closed  context.Context
 	cancel  context.CancelFunc
+	made    atomic.Int64
 
 	mu     sync.Mutex
 	latest *dial
@@ -112,6 +116,7 @@ func (b *natsBus) dialAnyNode(attempt *dial) (*nats.Conn, error) {
 		b.nextNode++
 		conn, err := nats.Connect(node.String(), options...)
 		if err == nil {
+			b.made.Add(1)
 			return conn, nil
 		}
 		if failure == nil || failure.Code == "unreachable" {
@@ -152,6 +157,10 @@ func (b *natsBus) leaveNode() {
 	if current.finished() && current.err == nil && current.nodes > 1 && time.Since(current.connectedAt) >= nodeSilence {
 		current.conn.Close()
 	}
+}
+
+func (b *natsBus) connections() int64 {
+	return b.made.Load()
 }
 
 func (b *natsBus) close() {

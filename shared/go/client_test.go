@@ -25,8 +25,9 @@ func (answer fakeBus) request(ctx context.Context, _ string, body []byte) ([]byt
 	return nil, nats.ErrNoResponders
 }
 
-func (fakeBus) leaveNode() {}
-func (fakeBus) close()     {}
+func (fakeBus) leaveNode()         {}
+func (fakeBus) connections() int64 { return 1 }
+func (fakeBus) close()             {}
 
 // clientThatHears returns a client that gets the first answer for a day, and the second from then on.
 func clientThatHears(first, second string) *Client {
@@ -167,6 +168,7 @@ type scriptedBus struct {
 	fakeBus
 	answer    func(ctx context.Context, subject string, body []byte) (string, error)
 	nodesLeft int
+	made      int64
 }
 
 func (b *scriptedBus) request(ctx context.Context, subject string, body []byte) ([]byte, error) {
@@ -174,7 +176,8 @@ func (b *scriptedBus) request(ctx context.Context, subject string, body []byte) 
 	return []byte(text), err
 }
 
-func (b *scriptedBus) leaveNode() { b.nodesLeft++ }
+func (b *scriptedBus) leaveNode()         { b.nodesLeft++ }
+func (b *scriptedBus) connections() int64 { return b.made }
 
 func TestASlowCommandIsRepeatedAfterItsFirstFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -218,4 +221,55 @@ func TestAnAttemptThatEndsWhileDiallingDoesNotCountAsUnanswered(t *testing.T) {
 			t.Errorf("got %v", failure)
 		}
 	})
+}
+
+// pageOf answers from a log with one letter for each entry. The letter is the event's id, and the reader sees no "-".
+func pageOf(log string, body []byte) (string, error) {
+	var query struct{ After int }
+	if err := json.Unmarshal(body, &query); err != nil || query.After >= len(log) {
+		return refusal("forbidden"), err
+	}
+	events := []fields{}
+	for i := query.After; i < len(log); i++ {
+		if log[i] != '-' {
+			events = append(events, fields{"seq": i + 1, "id": log[i : i+1]})
+		}
+	}
+	page, err := json.Marshal(fields{"ok": true, "data": fields{"events": events, "seq": len(log)}})
+	return string(page), err
+}
+
+func TestAFollowerMissesNothingInALogThatChangedDuringAnInterruption(t *testing.T) {
+	for later, want := range map[string]string{
+		"ab-c": "abc forbidden",
+		"abxc": "abxc forbidden",
+		"ax-c": "ab log-rewound",
+		"a--c": "ab log-rewound",
+	} {
+		for _, reconnects := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				bus, attempts := &scriptedBus{}, 0
+				bus.answer = func(_ context.Context, _ string, body []byte) (string, error) {
+					switch attempts++; {
+					case attempts == 1:
+						return pageOf("ab-", body)
+					case attempts == 2 && reconnects:
+						bus.made++
+					case attempts == 2:
+						return "", nats.ErrNoResponders
+					}
+					return pageOf(later, body)
+				}
+				got := ""
+				for event, err := range (&Client{bus: bus}).Events(t.Context(), EventsOptions{Follow: true}) {
+					if got += event.ID; err != nil {
+						got += " " + Code(err)
+					}
+				}
+				if got != want {
+					t.Errorf("%s: got %q, want %q", later, got, want)
+				}
+			})
+		}
+	}
 }

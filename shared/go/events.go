@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -70,6 +71,21 @@ func decodeEvent(raw json.RawMessage) (Event, error) {
 	return event, nil
 }
 
+func decodeEvents(page eventPage) (events []Event, err error) {
+	events = make([]Event, len(page.Events))
+	for i, raw := range page.Events {
+		if events[i], err = decodeEvent(raw); err != nil {
+			return nil, err
+		}
+	}
+	return events, nil
+}
+
+func logRewound() *Error {
+	const hint = "It was recreated or lost its tail. Read it again from the start."
+	return newError("log-rewound", hint, "the event log no longer holds events that were read from it")
+}
+
 // idSet forgets its older half when it is full.
 type idSet struct{ older, newer map[string]bool }
 
@@ -116,6 +132,11 @@ func (c *Client) readEvents(ctx context.Context, options EventsOptions, yield fu
 	after, endSeq := max(0, options.FromSeq-1), int64(math.MaxInt64)
 	r.body = func() any { return fields{"after": after, "limit": eventsPerPage, "timeoutMs": hold.Milliseconds()} }
 	var seen idSet
+	var last Event
+	connections, interrupted := c.bus.connections(), false
+	r.onRetry = func(failure *Error) {
+		interrupted = interrupted || failure.Code != "busy" && failure.Code != "rate-limited"
+	}
 	for begun := false; after < endSeq; {
 		var page answer[eventPage]
 		if err := c.ask(ctx, r, &page); err != nil {
@@ -123,8 +144,7 @@ func (c *Client) readEvents(ctx context.Context, options EventsOptions, yield fu
 			case Code(err) != "beyond-log":
 				return err
 			case begun:
-				const hint = "It was recreated or lost its tail. Read it again from the start."
-				return newError("log-rewound", hint, "the event log no longer holds events that were read from it")
+				return logRewound()
 			case !options.Follow:
 				return nil
 			}
@@ -138,17 +158,33 @@ func (c *Client) readEvents(ctx context.Context, options EventsOptions, yield fu
 			endSeq = page.Data.Seq
 		}
 		begun = true
-		for _, raw := range page.Data.Events {
-			event, err := decodeEvent(raw)
-			if err != nil {
-				return err
-			}
-			if event.Seq <= endSeq && seen.add(event.ID) && !yield(event) {
+		// During an interruption the log may have lost its tail and grown again, so the last event is read once more.
+		mayHaveChanged := interrupted || connections != c.bus.connections()
+		connections, interrupted = c.bus.connections(), false
+		if checkpoint := max(0, options.FromSeq-1, last.Seq-1); mayHaveChanged && after > checkpoint {
+			after = checkpoint
+			continue
+		}
+		events, err := decodeEvents(page.Data)
+		if err != nil {
+			return err
+		}
+		isLast := func(event Event) bool { return event.Seq == last.Seq && event.ID == last.ID }
+		if after < last.Seq && !slices.ContainsFunc(events, isLast) {
+			return logRewound()
+		}
+		for _, last = range events {
+			if last.Seq <= endSeq && seen.add(last.ID) && !yield(last) {
 				return nil
 			}
 		}
-		if after = page.Data.Seq; page.Data.Next != nil {
+		switch {
+		case page.Data.Next != nil:
 			after = *page.Data.Next
+		case options.Follow:
+			after = page.Data.Seq
+		default:
+			return nil
 		}
 	}
 	return nil

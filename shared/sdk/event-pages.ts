@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { hasCode, QuorateError } from '../contracts/errors.ts';
+import { hasCode, QuorateError, type Reason } from '../contracts/errors.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import type { LoggedEvent } from '../contracts/log.ts';
 import { EventPageShape } from '../contracts/queries.ts';
@@ -30,31 +30,84 @@ interface PageOptions {
   signal: AbortSignal;
 }
 
-/** Yields events from a projector, page by page, for a caller that may not read the stream itself. */
+/**
+ * Repeats a request for a page. A request is lost while a server starts, so the time for a scan is allowed only as
+ * attempts time out.
+ */
+async function requestPage(
+  channel: Channel,
+  { cluster, follow, signal }: PageOptions,
+  after: number,
+  onInterruption: () => void,
+) {
+  const subject = cluster === undefined ? subjects.queryEvents : subjects.queryClusterEvents(cluster);
+  const patienceMs = follow ? TIMING.requestTimeoutMs : TIMING.commandPatienceMs;
+  let sentAt = 0;
+  const body = () => {
+    sentAt = channel.clock.now();
+    return { after, limit: LIMITS.pageEvents, timeoutMs: follow ? HOLD_MS : 0 };
+  };
+  const onOutage = ({ code }: Reason) => code === 'unreachable' && onInterruption();
+  for (let holdMs = HOLD_MS; ; ) {
+    try {
+      const options = { signal, holdMs, patienceMs, onOutage };
+      return (await channel.request('projector', subject, body, PageAnswer, options)).data;
+    } catch (error) {
+      if (hasCode(error, 'unreachable')) onInterruption();
+      else if (!hasCode(error, 'busy') && !hasCode(error, 'rate-limited')) throw error;
+      const mayBeScanning = channel.clock.now() - sentAt > holdMs && holdMs < HOLD_MS + SCAN_MS;
+      if (mayBeScanning) holdMs = Math.min(HOLD_MS + SCAN_MS, 2 * holdMs + HOLD_MS);
+      else if (!follow) throw error;
+    }
+  }
+}
+
+/**
+ * Yields events from a projector, page by page, for a caller that may not read the stream itself. After an interruption
+ * it may repeat the events of the last entry.
+ */
 export async function* readEventPages(
   channel: Channel,
-  { cluster, fromSeq, follow, signal }: PageOptions,
+  options: PageOptions,
 ): AsyncGenerator<LoggedEvent, void> {
-  const subject = cluster === undefined ? subjects.queryEvents : subjects.queryClusterEvents(cluster);
-  const options = { signal, holdMs: HOLD_MS + SCAN_MS, ...(follow && { patienceMs: Infinity }) };
+  const { fromSeq, follow, signal } = options;
   let endSeq: number | undefined;
-  for (let after = fromSeq - 1; endSeq === undefined || after < endSeq; ) {
-    const body = { after, limit: LIMITS.pageEvents, timeoutMs: follow ? HOLD_MS : 0 };
-    const answer = await channel
-      .request('projector', subject, () => body, PageAnswer, options)
-      .catch((error) => {
+  let last = { seq: 0, id: '' };
+  let interrupted = false;
+  const onInterruption = () => {
+    interrupted = true;
+  };
+  const stopListening = channel.bus.onConnect(onInterruption);
+  try {
+    for (let after = fromSeq - 1; endSeq === undefined || after < endSeq; ) {
+      const page = await requestPage(channel, options, after, onInterruption).catch((error) => {
         if (!hasCode(error, 'beyond-log')) throw error;
         if (endSeq !== undefined) throw logRewound();
       });
-    if (!answer) {
-      // The log has yet to reach `fromSeq`.
-      if (!follow) return;
-      await sleep(channel.clock, TIMING.sweepMs, signal);
-      continue;
+      if (!page) {
+        // The log has yet to reach `fromSeq`.
+        if (!follow) return;
+        await sleep(channel.clock, TIMING.sweepMs, signal);
+        continue;
+      }
+      const { events, next, seq } = page;
+      endSeq ??= follow ? Infinity : seq;
+      // During an interruption the log may have lost its tail and grown again, so the last event is read once more.
+      const checkpoint = Math.max(fromSeq, last.seq) - 1;
+      const goesBack = interrupted && after > checkpoint;
+      interrupted = false;
+      if (goesBack) {
+        after = checkpoint;
+        continue;
+      }
+      if (after < last.seq && !events.some((it) => it.seq === last.seq && it.id === last.id))
+        throw logRewound();
+      last = events.at(-1) ?? last;
+      for (const event of events) if (event.seq <= endSeq) yield event as unknown as LoggedEvent;
+      if (next === null && !follow) return;
+      after = next ?? seq;
     }
-    const { events, next, seq } = answer.data;
-    endSeq ??= follow ? Infinity : seq;
-    for (const event of events) if (event.seq <= endSeq) yield event as unknown as LoggedEvent;
-    after = next ?? seq;
+  } finally {
+    stopListening();
   }
 }

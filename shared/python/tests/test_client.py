@@ -14,14 +14,27 @@ def refusal(code: str) -> dict[str, object]:
     return {"ok": False, "error": {"code": code, "message": "m", "hint": "h"}, "details": {"found": 1}}
 
 
+def page_of(log: str, after: int) -> dict[str, object]:
+    """The log has one letter for each entry. The letter is the event's id, and the reader sees no "-"."""
+    if after >= len(log):
+        return refusal("forbidden")
+    common = {"type": "rack.moved", "at": "2026-03-01T14:05:00Z"}
+    events = [{"seq": seq, "id": it, **common} for seq, it in enumerate(log[after:], after + 1) if it != "-"]
+    return {"ok": True, "data": {"events": events, "next": None, "seq": len(log)}}
+
+
 class FakeBus:
-    """Gives the answers in turn, and repeats the last. Each takes an hour of the loop's time. None is a timeout."""
+    """Gives the answers in turn, and repeats the last. Each takes an hour of the loop's time.
+
+    None is a timeout, and a string is a log for `page_of`.
+    """
 
     def __init__(self, answers: tuple[object, ...]) -> None:
         self.answers = list(answers)
         self.skipped_s = 0
         self.timeouts_s: list[float] = []
         self.nodes_left = 0
+        self.connections = 1
 
     async def request(self, subject: str, body: bytes, timeout_s: float) -> bytes:
         self.skipped_s += 3600
@@ -31,6 +44,8 @@ class FakeBus:
             raise RequestTimeoutError("no answer in time")
         if isinstance(answer, NoAnswerError):
             raise answer
+        if isinstance(answer, str):
+            answer = page_of(answer, json.loads(body)["after"])
         return json.dumps(answer).encode()
 
     async def leave_node(self) -> None:
@@ -76,6 +91,22 @@ class ClientTest(unittest.IsolatedAsyncioTestCase):
         with self.assertRaisesRegex(QuorateError, "forbidden"):
             await anext(client.events(follow=True))
         self.assertEqual(self.bus.timeouts_s, [3, 3, 5, 9, 13, 13])
+
+    async def test_a_follower_misses_nothing_in_a_log_that_changed_during_an_interruption(self) -> None:
+        for later, ids, code in (
+            ("ab-c", "abc", "forbidden"),
+            ("abxc", "abxc", "forbidden"),
+            ("ax-c", "ab", "log-rewound"),
+            ("a--c", "ab", "log-rewound"),
+        ):
+            for reconnects in (False, True):
+                with self.subTest(later=later, reconnects=reconnects):
+                    client, got = self.client_that_hears("ab-", later if reconnects else None, later), ""
+                    with self.assertRaisesRegex(QuorateError, code):
+                        async for event in client.events(follow=True):
+                            got += event.id
+                            self.bus.connections += reconnects and event.id == "b"
+                    self.assertEqual(got, ids)
 
     async def test_a_slow_command_is_repeated_after_its_first_failure(self) -> None:
         self.assertEqual((await self.client_that_hears(None, ACCEPTED).send("prod", ImportCommand(hosts=["a"]))).seq, 7)

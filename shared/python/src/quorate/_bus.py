@@ -22,6 +22,9 @@ class RequestTimeoutError(NoAnswerError):
 
 
 class Bus(Protocol):
+    connections: int
+    """Counts the connections made so far."""
+
     async def request(self, subject: str, body: bytes, timeout_s: float) -> bytes:
         """Makes one attempt. It raises `QuorateError` if another attempt would not help."""
 
@@ -43,6 +46,7 @@ class NatsBus:
     """Connects whenever a request finds no connection. All waiting requests share one attempt."""
 
     def __init__(self, file: str | None, url: str | None) -> None:
+        self.connections = 0
         self._file = file
         self._url = url
         self._loop = asyncio.get_running_loop()
@@ -69,6 +73,7 @@ class NatsBus:
             except QuorateError as failure:
                 failures.append(failure)
             else:
+                self.connections += 1
                 return _Link(connection, lost, self._loop.time(), len(destination.nodes) > 1)
         raise min(failures, key=lambda failure: failure.code == "unreachable")
 

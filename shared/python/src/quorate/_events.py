@@ -74,6 +74,11 @@ def decode_event(raw: Json) -> Event:
     )
 
 
+def _log_rewound() -> QuorateError:
+    hint = "It was recreated or lost its tail. Read it again from the start."
+    return QuorateError("log-rewound", "the event log no longer holds events that were read from it", hint)
+
+
 async def read_events(channel: Channel, subject: str, from_seq: int, follow: bool) -> AsyncGenerator[Event, None]:
     hold_ms = int(QUERY_HOLD_S * 1000) if follow else 0
     body = {"after": max(0, from_seq - 1), "limit": _EVENTS_PER_PAGE, "timeoutMs": hold_ms}
@@ -83,18 +88,29 @@ async def read_events(channel: Channel, subject: str, from_seq: int, follow: boo
     hold_s = QUERY_HOLD_S if follow else max_hold_s
     recent: OrderedDict[str, None] = OrderedDict()
     end_seq: float | None = None
+    last_seq, last_id = 0, ""
+    connections, interrupted = channel.bus.connections, False
+
+    async def on_outage(_: QuorateError) -> None:
+        nonlocal interrupted
+        interrupted = True
+
     while end_seq is None or body["after"] < end_seq:
         try:
             answer = await channel.ask(
-                "projector", subject, body.copy, hold_s=hold_s, max_hold_s=max_hold_s, deadline=deadline
+                "projector",
+                subject,
+                body.copy,
+                hold_s=hold_s,
+                max_hold_s=max_hold_s,
+                deadline=deadline,
+                on_outage=on_outage,
             )
         except QuorateError as error:
             if error.code != "beyond-log":
                 raise
             if end_seq is not None:
-                message = "the event log no longer holds events that were read from it"
-                hint = "It was recreated or lost its tail. Read it again from the start."
-                raise QuorateError("log-rewound", message, hint) from error
+                raise _log_rewound() from error
             if not follow:
                 return
             # The log has yet to reach `from_seq`.
@@ -103,10 +119,22 @@ async def read_events(channel: Channel, subject: str, from_seq: int, follow: boo
         page = from_json(_Page, answer.get("data"))
         if end_seq is None:
             end_seq = math.inf if follow else page.seq
-        for event in map(decode_event, page.events):
+        # During an interruption the log may have lost its tail and grown again, so the last event is read once more.
+        may_have_changed = interrupted or connections != channel.bus.connections
+        connections, interrupted = channel.bus.connections, False
+        if may_have_changed and body["after"] > (checkpoint := max(0, from_seq - 1, last_seq - 1)):
+            body["after"] = checkpoint
+            continue
+        events = [decode_event(raw) for raw in page.events]
+        if body["after"] < last_seq and not any((event.seq, event.id) == (last_seq, last_id) for event in events):
+            raise _log_rewound()
+        for event in events:
+            last_seq, last_id = event.seq, event.id
             if event.seq <= end_seq and event.id not in recent:
                 recent[event.id] = None
                 if len(recent) > _RECENT_IDS:
                     recent.popitem(last=False)
                 yield event
+        if page.next is None and not follow:
+            return
         body["after"] = page.seq if page.next is None else page.next
