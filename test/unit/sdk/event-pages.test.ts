@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { BusError } from '../../../shared/bus/bus.ts';
+import { systemRandom } from '../../../shared/runtime/random.ts';
 import { Channel } from '../../../shared/sdk/channel.ts';
 import { readEventPages } from '../../../shared/sdk/event-pages.ts';
 
@@ -40,7 +41,7 @@ async function read(steps: string[], follow = true) {
     },
   };
   const { signal } = new AbortController();
-  const channel = new Channel(bus, clock, Math.random, signal);
+  const channel = new Channel(bus, clock, systemRandom, signal);
   const ids = new Set<string>();
   try {
     for await (const { id } of readEventPages(channel, { cluster: undefined, fromSeq: 1, follow, signal }))
