@@ -3,7 +3,9 @@ package quorate
 import (
 	"context"
 	"errors"
+	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -14,6 +16,8 @@ type bus interface {
 	request(ctx context.Context, subject string, body []byte) ([]byte, error)
 	// leaveNode makes the next request go to another node of the bus, if there is one.
 	leaveNode()
+	// connections counts the connections made so far.
+	connections() int64
 	close()
 }
 
@@ -23,6 +27,7 @@ type natsBus struct {
 	options Options
 	closed  context.Context
 	cancel  context.CancelFunc
+	made    atomic.Int64
 
 	mu     sync.Mutex
 	latest *dial
@@ -102,12 +107,16 @@ func (b *natsBus) dialAnyNode(attempt *dial) (*nats.Conn, error) {
 	options = append(options, nats.NoReconnect(), nats.Timeout(dialTimeout),
 		nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(1))
 	attempt.nodes = len(found.nodes)
+	if attempt.nodes > 1 {
+		options = append(options, nats.Dialer(&net.Dialer{Timeout: acceptTimeout}))
+	}
 	var failure *Error
 	for range found.nodes {
 		node := found.nodes[b.nextNode%len(found.nodes)]
 		b.nextNode++
 		conn, err := nats.Connect(node.String(), options...)
 		if err == nil {
+			b.made.Add(1)
 			return conn, nil
 		}
 		if failure == nil || failure.Code == "unreachable" {
@@ -122,6 +131,8 @@ func (b *natsBus) request(ctx context.Context, subject string, body []byte) ([]b
 	var message *nats.Msg
 	if err == nil {
 		message, err = conn.RequestWithContext(ctx, subject, body)
+	} else if ctx.Err() != nil {
+		err = errors.New("no connection in time")
 	}
 	if b.closed.Err() != nil {
 		return nil, closedError()
@@ -146,6 +157,10 @@ func (b *natsBus) leaveNode() {
 	if current.finished() && current.err == nil && current.nodes > 1 && time.Since(current.connectedAt) >= nodeSilence {
 		current.conn.Close()
 	}
+}
+
+func (b *natsBus) connections() int64 {
+	return b.made.Load()
 }
 
 func (b *natsBus) close() {
