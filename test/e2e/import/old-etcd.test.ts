@@ -116,6 +116,30 @@ test('a bare etcd is stopped and started as it was, even after its program has b
   await create().dismiss(peer, 'not-taken');
 });
 
+test('another etcd with the same command is not taken for a restart of the one that was stopped', async ({
+  site,
+}) => {
+  const { client, peer, home, serving, launch, create } = await setUp(site);
+  const variables = (name: string, port: number) => ({
+    ETCD_UNSUPPORTED_ARCH: 'arm64',
+    ETCD_NAME: name,
+    ETCD_DATA_DIR: join(home, name),
+    ETCD_LISTEN_CLIENT_URLS: `http://127.0.0.1:${port}`,
+    ETCD_ADVERTISE_CLIENT_URLS: `http://127.0.0.1:${port}`,
+    ETCD_LISTEN_PEER_URLS: `http://127.0.0.1:${port + 1}`,
+  });
+  await launch([], variables('old', client));
+  const port = site.ports.take(2);
+  const other = site.spawn([join(home, 'etcd')], variables('other', port));
+  await until('the other etcd listens', () => create().findListener(port));
+
+  await create().stop(peer);
+  expect(await create().findListener(peer)).toBeUndefined();
+  await create().start(peer);
+  await serving();
+  expect(other.running).toBe(true);
+});
+
 test.for([
   ['prepared', true],
   ['stopping', false],
