@@ -9,7 +9,6 @@ import { unknownCluster } from '../../shared/domain/engine/unknown-names.ts';
 import { allMembers, currentGeneration } from '../../shared/domain/model/state.ts';
 import { forgetCertificate, issueCertificate } from '../../shared/operations/certificates/commands.ts';
 import { checkForget } from '../../shared/operations/forget/command.ts';
-import { HOST_COMMANDS } from '../../shared/operations/index.ts';
 import { setLogin } from '../../shared/operations/login/commands.ts';
 import { parseHostCommand } from '../../shared/operations/parse.ts';
 import { ImportScene } from './import-scene.ts';
@@ -129,8 +128,6 @@ export const COMMANDS: Record<string, Send> = {
   'login-remove': giveLogin(undefined),
   'login-reencrypt': (scene) => giveLogin(scene.cluster.spec.login)(scene),
 };
-
-export const isOnHost = (command: string) => Object.hasOwn(HOST_COMMANDS, command.split(' ')[0]);
 
 /** A formed cluster that has been sent a command, and has run until the planner's line `until`, if one is given. */
 function during(command: string, until?: string, prepare = (_: MaintenanceScene): unknown => undefined) {

@@ -12,7 +12,7 @@ const changeLines = (before: ClusterView, after: ClusterView): string[] =>
 export const cancel = (program: Command) =>
   changeCommand(program, 'cancel <cluster>')
     .description(
-      'call off a restart, upgrade, defrag, snapshot or import, or a restore or recovery that has not yet taken over',
+      'call off a rollout, defrag, snapshot or import, or an early phase of a CA rotation, a switch to TLS, a restore or a recovery',
     )
     .action((cluster: string, flags: ChangeFlags) =>
       changeCluster(flags, cluster, 'cancel', {}, { changeLines }),
