@@ -6,13 +6,13 @@ const TICK_MS = 10;
 
 /**
  * Floods the bus from one cluster until the process is ended. A host repeats its member's `voter` event and its report,
- * and an operator pauses and resumes the cluster. Each of the three is sent `perSecond` times a second, without waiting
- * for answers.
+ * and the operator `flooder` pauses and resumes the cluster. Each of the three is sent `perSecond` times a second,
+ * without waiting for answers.
  */
 export async function flood(dir: string, cluster: string, host: string, perSecond: number) {
   const [agent, operator, inside] = await Promise.all([
     hostCredentials(dir).then((of) => plainClient(of(host))),
-    serverCredentials(dir, 'operator').then(plainClient),
+    serverCredentials(dir, 'flooder').then(plainClient),
     serverCredentials(dir, 'control-plane').then(plainClient),
   ]);
   const subject = subjects.memberEvent(cluster, host, 'voter');

@@ -79,8 +79,12 @@ export const storm = (fleet: ModelledFleet, bareMs: number) =>
     ];
   });
 
-export const flood = (fleet: ModelledFleet, runs: number, calmFormMs: number) =>
-  amongHealthy(fleet, 'flood', TIMING.requestTimeoutMs, async () => {
+export async function flood(fleet: ModelledFleet, runs: number, calmFormMs: number) {
+  // Each caller has its own limit of commands, so a flood in the name that forms clusters would lock that name out.
+  const out = `${fleet.site.dir}/server/flooder.json`;
+  const granted = await fleet.site.cli('access', 'grant', 'flooder', '--role', 'operator', '--out', out);
+  if (granted.code !== 0) throw new Error(granted.stderr);
+  return amongHealthy(fleet, 'flood', TIMING.requestTimeoutMs, async () => {
     const flooder = await fleet.launch('flood', clusterName(0), hostsOf(0)[0], FLOOD_PER_SECOND);
     const [forms] = await Promise.all([repeated(runs, () => fleet.timeForm()), delay(FLOODED_AT_LEAST_MS)]);
     if (!flooder.running) throw new Error(`the flood ended early: ${flooder.stderr}`);
@@ -94,3 +98,4 @@ export const flood = (fleet: ModelledFleet, runs: number, calmFormMs: number) =>
       },
     ];
   });
+}
