@@ -3,6 +3,7 @@ import { BusError } from '../../../shared/bus/bus.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import { Channel } from '../../../shared/sdk/channel.ts';
 import { readEventPages } from '../../../shared/sdk/event-pages.ts';
+import { virtualClock } from '../../support/virtual-clock.ts';
 
 /** The log has one letter for each entry. The letter is the event's id, and the reader sees no "-". */
 function pageOf(log: string, after: number) {
@@ -14,19 +15,9 @@ function pageOf(log: string, after: number) {
 
 /** Reads on a virtual clock. Each attempt takes the next step, which is a log or a fault, and the last is repeated. */
 async function read(steps: string[], follow = true) {
-  let now = 0;
   let connected: () => void;
   const timeoutsMs: number[] = [];
-  const clock = {
-    now: () => now,
-    after(ms, fire) {
-      const timer = setImmediate(() => {
-        now += ms;
-        fire();
-      });
-      return () => clearImmediate(timer);
-    },
-  };
+  const clock = virtualClock();
   const bus = {
     onConnect(listener) {
       connected = listener;
@@ -34,7 +25,7 @@ async function read(steps: string[], follow = true) {
     },
     async request(_subject, { after }, timeoutMs) {
       const step = steps[Math.min(timeoutsMs.push(timeoutMs), steps.length) - 1];
-      if (step === 'lost') now += timeoutMs;
+      if (step === 'lost') clock.time += timeoutMs;
       if (step === 'lost' || step === 'down') throw new BusError(step);
       if (step === 'reconnect') connected();
       return JSON.stringify(pageOf(step === 'reconnect' ? steps.at(-1) : step, after));
@@ -48,7 +39,7 @@ async function read(steps: string[], follow = true) {
       ids.add(id);
     return { ids: [...ids].join(''), timeoutsMs };
   } catch ({ code }) {
-    return { ids: [...ids].join(''), timeoutsMs, code, now };
+    return { ids: [...ids].join(''), timeoutsMs, code, now: clock.time };
   }
 }
 

@@ -2,21 +2,13 @@ import { expect, test } from 'vitest';
 import { BusError } from '../../../shared/bus/bus.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { Quorate } from '../../../shared/sdk/client.ts';
+import { virtualClock } from '../../support/virtual-clock.ts';
 
 test('reading events slows down and gives up when the log says where it ends, but cannot be read', async () => {
-  let [now, reads] = [0, 0];
-  const clock = {
-    now: () => now,
-    after(ms, fire) {
-      const timer = setImmediate(() => {
-        now += ms;
-        fire();
-      });
-      return () => clearImmediate(timer);
-    },
-  };
+  let reads = 0;
+  const clock = virtualClock();
   function read() {
-    if (now > 3 * TIMING.commandPatienceMs) throw new Error('it does not give up');
+    if (clock.time > 3 * TIMING.commandPatienceMs) throw new Error('it does not give up');
     reads++;
     throw new BusError('no consumer can be made');
   }
