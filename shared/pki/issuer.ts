@@ -33,6 +33,16 @@ export interface Subject {
 
 const USES = { server: x509.ExtendedKeyUsage.serverAuth, client: x509.ExtendedKeyUsage.clientAuth };
 
+// Encoding an extension takes longer than a signature, so those that never differ are built once.
+const CA_EXTENSIONS = [
+  new x509.BasicConstraintsExtension(true, 0, true),
+  new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.cRLSign, true),
+];
+const LEAF_EXTENSIONS = [
+  new x509.BasicConstraintsExtension(false, undefined, true),
+  new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
+];
+
 const ANY_PURPOSE = '2.5.29.37.0';
 const NAME_CONSTRAINTS = '2.5.29.30';
 
@@ -70,15 +80,20 @@ export class Issuer {
   readonly #intermediates: string;
   readonly #ca: x509.X509Certificate;
   readonly #key: KeyObject;
+  readonly #authorityKeyId: x509.Extension[];
   #importedKey: Promise<webcrypto.CryptoKey> | undefined;
+  #lastList: { serials: string; der: Promise<Buffer> } | undefined;
 
-  private constructor(ca: X509Certificate, parents: X509Certificate[], key: KeyObject) {
-    const chain = [ca, ...parents];
-    this.certificate = ca.toString();
+  private constructor(ca: x509.X509Certificate, parents: X509Certificate[], key: KeyObject) {
+    const own = new X509Certificate(Buffer.from(ca.rawData));
+    const chain = [own, ...parents];
+    this.certificate = own.toString();
     this.chain = chain.join('');
     this.#intermediates = chain.filter((it) => !isSelfSigned(it)).join('');
-    this.#ca = new x509.X509Certificate(ca.raw);
+    this.#ca = ca;
     this.#key = key;
+    const keyId = ca.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
+    this.#authorityKeyId = keyId ? [new x509.AuthorityKeyIdentifierExtension(keyId)] : [];
   }
 
   /**
@@ -98,12 +113,11 @@ export class Issuer {
       publicKey: exportSpki(publicKey),
       signingKey: await importSigningKey(key, { name: 'ECDSA', namedCurve: 'P-256' }),
       extensions: [
-        new x509.BasicConstraintsExtension(true, 0, true),
-        new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.cRLSign, true),
+        ...CA_EXTENSIONS,
         new x509.SubjectKeyIdentifierExtension(hashPublicKey(publicKey).slice(0, 40)),
       ],
     });
-    return new Issuer(new X509Certificate(ca.toString('pem')), [], key);
+    return new Issuer(ca, [], key);
   }
 
   /** Uses an existing CA, whose key may be RSA or ECDSA. Its certificate may be followed by those of its issuers. */
@@ -111,7 +125,7 @@ export class Issuer {
     const [ca, ...parents] = parseCertificates(pem.certificate);
     const key = createPrivateKey(pem.key);
     if (!ca?.checkPrivateKey(key)) throw new TypeError("the key does not belong to the CA's certificate");
-    return new Issuer(ca, parents, key);
+    return new Issuer(new x509.X509Certificate(ca.raw), parents, key);
   }
 
   toPem(): CaPem {
@@ -146,9 +160,16 @@ export class Issuer {
 
   /**
    * Returns a revocation list in DER, the only form that every version of etcd reads. etcd compares serial numbers and
-   * looks at neither the issuer nor the dates, so one list serves for all of a cluster's CAs and never runs out.
+   * looks at neither the issuer nor the dates, so one list serves for all of a cluster's CAs and never runs out. The
+   * last list is kept, since each member asks for the same one.
    */
-  async signRevocationList(serials: string[]): Promise<Buffer> {
+  signRevocationList(serials: string[]): Promise<Buffer> {
+    if (this.#lastList?.serials !== serials.join())
+      this.#lastList = { serials: serials.join(), der: this.#buildRevocationList(serials) };
+    return this.#lastList.der;
+  }
+
+  async #buildRevocationList(serials: string[]): Promise<Buffer> {
     const signingKey = await this.#signingKey();
     const thisUpdate = new Date(VALID_FROM);
     const list = await x509.X509CrlGenerator.create({
@@ -169,13 +190,11 @@ export class Issuer {
   }
 
   #buildExtensions({ uses, names = [] }: Subject): x509.Extension[] {
-    const caKeyId = this.#ca.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
     const altNames = [...new Set(names)].map(toAltName);
     return [
-      new x509.BasicConstraintsExtension(false, undefined, true),
-      new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
+      ...LEAF_EXTENSIONS,
       new x509.ExtendedKeyUsageExtension(uses.map((use) => USES[use])),
-      ...(caKeyId ? [new x509.AuthorityKeyIdentifierExtension(caKeyId)] : []),
+      ...this.#authorityKeyId,
       ...(altNames.length > 0 ? [new x509.SubjectAlternativeNameExtension(altNames)] : []),
     ];
   }
