@@ -32,7 +32,7 @@ function listIgnoredVariables(command: Command): string[] {
 export const server = (program: Command) =>
   withHttpOptions(program.command('server'))
     .description(
-      'run the control plane: a controller, a projector and, unless --nats names one, a nats-server',
+      'run the control plane: a controller, a projector and, unless --nats names one, a nats-server with its access control',
     )
     .option(
       '--http-cert <file>',
