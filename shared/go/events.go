@@ -82,7 +82,7 @@ func decodeEvents(page eventPage) (events []Event, err error) {
 }
 
 func logRewound() *Error {
-	const hint = "It was recreated or lost its tail. Read it again from the start."
+	const hint = "It was recreated or lost its tail, or your rights were narrowed. Read it again from the start."
 	return newError("log-rewound", hint, "the event log no longer holds events that were read from it")
 }
 

@@ -20,7 +20,7 @@ export const logRewound = (): QuorateError =>
   new QuorateError({
     code: 'log-rewound',
     message: 'the event log no longer holds events that were read from it',
-    hint: 'It was recreated or lost its tail. Read it again from the start.',
+    hint: 'It was recreated or lost its tail, or your rights were narrowed. Read it again from the start.',
   });
 
 interface PageOptions {

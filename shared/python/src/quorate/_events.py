@@ -75,7 +75,7 @@ def decode_event(raw: Json) -> Event:
 
 
 def _log_rewound() -> QuorateError:
-    hint = "It was recreated or lost its tail. Read it again from the start."
+    hint = "It was recreated or lost its tail, or your rights were narrowed. Read it again from the start."
     return QuorateError("log-rewound", "the event log no longer holds events that were read from it", hint)
 
 
