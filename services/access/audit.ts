@@ -45,8 +45,8 @@ export class Audit {
       await Promise.all(grants.slice(from, from + BATCH).map(record));
   }
 
-  async recordNewSecret(secret: string, by: string): Promise<void> {
-    const id = this.#secret().derive('audit', 'secret.replaced', secret).toString('hex').slice(0, 24);
+  async recordNewSecret(secretId: string, by: string): Promise<void> {
+    const id = this.#secret().derive('audit', 'secret.replaced', secretId).toString('hex').slice(0, 24);
     const at = this.#runtime.clock.wall().toISOString();
     await this.#append({
       v: LOG_VERSION,
@@ -55,7 +55,7 @@ export class Audit {
       type: 'secret.replaced',
       name: CONTROLLER_NAME,
       by,
-      secret,
+      secret: secretId,
     });
   }
 

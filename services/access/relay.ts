@@ -38,7 +38,8 @@ export async function runRelay(bus: NatsBus, store: GrantStore, { clock, signal 
     readers = [...store.grants.values()]
       .filter((grant) => !grant.revoked && grant.role !== 'app' && isConfined(grant))
       .map(toCaller);
-    // A subscriber makes an append to a missing log time out instead of failing at once, so none is kept in vain.
+    // A subscriber makes an append to a missing log time out instead of failing at once, so the relay subscribes
+    // only while it has readers.
     if (readers.length > 0)
       unsubscribe ??= stopAll(...patterns.map((it) => bus.subscribeInternal(it, relay, QUEUE)));
     else {

@@ -34,7 +34,7 @@ export function checkRecipients(recipients: string[]): void {
   }
 }
 
-/** Opens the server's bucket, and starts its own backups. Returns the function that puts a folder in front of it. */
+/** Opens the server's bucket, and starts its own backups. Returns a function that makes its snapshot store. */
 export async function startBucket(services: ControlPlane, options: Options) {
   const { location, recipients, dir, secrets, locate, backsUp } = options;
   const keys: KeyringOptions = {

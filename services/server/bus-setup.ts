@@ -1,4 +1,4 @@
-// How a server gets its bus: it runs one of its own, or joins one.
+// A server runs a bus of its own or joins one, and then starts the services that control access to it.
 
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
@@ -56,17 +56,17 @@ export async function startOwnBus(
   flags: BusFlags,
   onProgress: (line: string) => void,
 ): Promise<BusSetup> {
-  const withRoom = <T>(step: () => Promise<T>) => services.retryWhileDiskFull(dir, step);
+  const retryIfDiskFull = <T>(step: () => Promise<T>) => services.retryWhileDiskFull(dir, step);
   const listen = flags.listen ?? DEFAULT_LISTEN;
-  await withRoom(() => services.claimFolder(dir));
-  const secrets = await withRoom(() => SecretStore.open(dir, flags.secretFile));
+  await retryIfDiskFull(() => services.claimFolder(dir));
+  const secrets = await retryIfDiskFull(() => SecretStore.open(dir, flags.secretFile));
   const binary =
     flags.natsBin ?? (await provide(['nats-server'], { onProgress, signal: services.ending }))['nats-server'];
   const grants = await readGrants(dir);
   const identify = () => identifyBus(dir, secrets.onBus, listen, flags.advertise ?? []);
-  const { site, tlsConfig } = await withRoom(identify);
+  const { site, tlsConfig } = await retryIfDiskFull(identify);
   const renderAccessConfig = (granted: Grant[]) => `${tlsConfig}${accountsConfig(secrets.onBus, granted)}`;
-  const bus = await withRoom(() =>
+  const bus = await retryIfDiskFull(() =>
     services.startBus(
       binary,
       dir,
@@ -89,7 +89,7 @@ export async function startOwnBus(
     ...site,
   });
   const writeCredentials = () => updateJson(join(dir, CREDENTIALS_FILES.server), credentials());
-  await withRoom(writeCredentials);
+  await retryIfDiskFull(writeCredentials);
   async function followSecrets(): Promise<void> {
     site.ca = (await identify()).site.ca;
     await writeCredentials();
@@ -164,7 +164,11 @@ export async function startAccess(
     let inForce = secrets.onBus.version;
     const rotation = runSecretService(
       {
-        ...{ bus, grants, audit, store: secrets, site: access.site },
+        bus,
+        grants,
+        audit,
+        store: secrets,
+        site: access.site,
         id: access.node?.id ?? (typeof enforcer === 'function' ? 'own-bus' : runtime.random.id()),
         count: access.node && access.site.urls?.length,
         busOwner: typeof enforcer === 'function' ? 'this server' : enforcer,

@@ -102,7 +102,7 @@ export async function serveNewServers(
   unsubscribe();
 }
 
-/** Gives a new server's folder the secret, unless it has that already. Returns the URLs of the bus, if the token applies. */
+/** Stores the secret in a new server's folder, unless it is there. Returns the bus's URLs, unless the token is outdated. */
 export async function fetchSecret(
   text: string,
   dir: string,

@@ -37,7 +37,7 @@ export class ConsumerCalls {
   readonly #ephemerals: EphemeralConsumers;
   readonly #random: Random;
   /** A caller's creations and listings run one at a time, so that its durable consumers are counted rightly. */
-  readonly #turns = new KeyedMutex();
+  readonly #mutex = new KeyedMutex();
 
   constructor(api: ConsumerApi, ephemerals: EphemeralConsumers, random: Random) {
     this.#api = api;
@@ -50,7 +50,7 @@ export class ConsumerCalls {
     const owner = message.caller.name;
     const [verb, , name] = call.replace(/^DURABLE\./, '').split('.');
     if (verb === 'CREATE') return showConsumer(owner, await this.#create(message, name));
-    if (name === undefined) return this.#turns.run(owner, () => this.#list(message, verb === 'NAMES'));
+    if (name === undefined) return this.#mutex.run(owner, () => this.#list(message, verb === 'NAMES'));
     const stored = storedName(owner, name);
     if (verb === 'INFO') return showConsumer(owner, await this.#api.call(verb, stored));
     const answer = await this.#api.call('DELETE', stored);
@@ -64,7 +64,7 @@ export class ConsumerCalls {
     if (!request.ok) return request;
     const { config } = request.value;
     const send = () => this.#api.call('CREATE', config.name, request.value);
-    return this.#turns.run(caller.name, async () => {
+    return this.#mutex.run(caller.name, async () => {
       // nats-server 2.9 lets an update make an ephemeral consumer durable, or the reverse, which evades their limits.
       const [existing] = await this.#describe([config.name]);
       if (existing && existing.config.durable_name !== config.durable_name) return otherKind(config.name);

@@ -16,10 +16,10 @@ const IDLE_NANOS = 5 * 60 * 1e9;
 const MIN_ACK_WAIT_NANOS = 100 * 1e6;
 
 /** Clients send null, an empty text or zero for a field that is not set. */
-const unset = <S extends z.ZodType>(schema: S) => z.preprocess((it) => it || undefined, schema.optional());
-const Whole = unset(z.number().nonnegative());
-const Text = unset(z.string());
-const Flag = unset(z.boolean());
+const optional = <S extends z.ZodType>(schema: S) => z.preprocess((it) => it || undefined, schema.optional());
+const Whole = optional(z.number().nonnegative());
+const Text = optional(z.string());
+const Flag = optional(z.boolean());
 const AckWait = z.number().min(MIN_ACK_WAIT_NANOS, 'it must be at least 100 ms');
 const ConsumerName = z
   .string()
@@ -32,25 +32,25 @@ const ConsumerName = z
 // so a search for "deliver_subject" in the caller's text would miss "Deliver_Subject".
 const CreateRequest = z.object({
   stream_name: z.literal(STREAM),
-  action: unset(z.enum(['create', 'update'])),
+  action: optional(z.enum(['create', 'update'])),
   config: z.object({
     name: Text,
     durable_name: Text,
     description: Text,
-    metadata: unset(z.record(z.string(), z.string())),
+    metadata: optional(z.record(z.string(), z.string())),
     deliver_policy: Text,
     opt_start_seq: Whole,
     opt_start_time: Text,
     filter_subject: Text,
-    filter_subjects: unset(z.array(z.string())),
+    filter_subjects: optional(z.array(z.string())),
     replay_policy: Text,
     headers_only: Flag,
     inactive_threshold: Whole,
     ack_policy: z.enum(['none', 'all', 'explicit']).default('none'),
-    ack_wait: unset(AckWait),
-    backoff: unset(z.array(AckWait)),
-    max_deliver: unset(z.int()),
-    max_ack_pending: unset(z.int()),
+    ack_wait: optional(AckWait),
+    backoff: optional(z.array(AckWait)),
+    max_deliver: optional(z.int()),
+    max_ack_pending: optional(z.int()),
     max_batch: Whole,
     max_bytes: Whole,
     max_expires: Whole,

@@ -15,16 +15,16 @@ const hasLostConsumers = (grant: Grant | undefined): boolean =>
 /** Deletes the consumers of callers that have been revoked or confined, until the signal aborts. */
 export async function sweepConsumers(api: ConsumerApi, store: GrantStore, runtime: Runtime): Promise<void> {
   const { clock, signal } = runtime;
-  let swept: number | undefined;
+  let sweptRevision: number | undefined;
 
   async function sweep(): Promise<void> {
     const { revision } = store;
     for (const name of await api.names())
       if (hasLostConsumers(store.grants.get(ownerOf(name) ?? ''))) await api.delete(name);
-    swept = revision;
+    sweptRevision = revision;
   }
 
-  const isDue = () => store.current && store.revision !== swept && !signal.aborted;
+  const isDue = () => store.current && store.revision !== sweptRevision && !signal.aborted;
   while (await store.changed.until(isDue, Infinity, signal))
     await sweep().catch(onOutage(() => sleep(clock, TIMING.sweepMs, signal)));
 }

@@ -9,7 +9,7 @@ import type { Quorate } from '../../../shared/sdk/client.ts';
 /** Clusters share hosts, so only this many restart their members at a time. */
 const AT_ONCE = 8;
 
-const about = (cluster: string, reason: Reason): Reason => ({
+const withClusterName = (cluster: string, reason: Reason): Reason => ({
   ...reason,
   message: `${cluster}: ${reason.message}`,
 });
@@ -36,7 +36,7 @@ export async function moveClusters(
   const views = (await quorate.clusters({ signal })).filter(
     (view) => view.hosts.length > 0 && (needsOldCas(view) || view.login?.secret === retiring),
   );
-  let room = AT_ONCE - views.filter(isRestarting).length;
+  let freeSlots = AT_ONCE - views.filter(isRestarting).length;
   const reasons: Reason[] = [];
   const queued: string[] = [];
   for (const view of views) {
@@ -47,19 +47,19 @@ export async function moveClusters(
     const isDue = needsOldCas(view) && (waits.length === 0 || (force && !isRestarting(view)));
     try {
       if (login?.secret === retiring) await quorate.send(name, 'login-reencrypt', { by }, { signal });
-      if (isDue && (ca?.rotation || room > 0)) {
+      if (isDue && (ca?.rotation || freeSlots > 0)) {
         await quorate.send(name, 'cert-rotate-ca', { by, force, keepCa: true }, { signal });
-        if (!ca?.rotation) room -= 1;
+        if (!ca?.rotation) freeSlots -= 1;
       }
       if (waits.length === 0) queued.push(name);
-      reasons.push(...waits.map((reason) => about(name, reason)));
+      reasons.push(...waits.map((reason) => withClusterName(name, reason)));
     } catch (error) {
       if (!(error instanceof QuorateError) || error.code === 'unreachable') throw error;
       const hint =
         error.code === 'quorum-at-risk'
           ? `Give it a member to spare, or: quorate cert rotate-ca ${name} --keep-ca --allow-downtime`
           : error.hint;
-      reasons.push(about(name, { ...error.toJSON(), hint }));
+      reasons.push(withClusterName(name, { ...error.toJSON(), hint }));
     }
   }
   return [...reasons, ...(queued.length > 0 ? [clustersQueued(queued)] : [])];

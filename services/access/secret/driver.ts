@@ -21,10 +21,11 @@ export interface DriverDeps extends Omit<ServersDeps, 'onApplied'> {
   audit: Audit;
 }
 
-/** Even a forced rotation gives the agents that run this long, since they reconnect after each reload of the bus. */
+/** Even a forced rotation waits this long for running agents, since they reconnect after each reload of the bus. */
 const FORCED_WAIT_MS = 10_000;
 
-const byName = (grants: Grant[]) => Object.fromEntries(grants.map((grant) => [grant.name, fileId(grant)]));
+const fileIdsByName = (grants: Grant[]) =>
+  Object.fromEntries(grants.map((grant) => [grant.name, fileId(grant)]));
 
 /** Moves a rotation of the secret through its phases, on the server that was asked for it. A restart resumes it. */
 export class RotationDriver {
@@ -37,7 +38,7 @@ export class RotationDriver {
   readonly #mutex = new KeyedMutex();
   /** The names that have confirmed their files in the open phase. */
   readonly #confirmed = new Set<string>();
-  /** The record by which this server's own part of the bus runs. */
+  /** The record that this server has applied to its own part of the bus. */
   #applied: SecretRotation | undefined;
   #phaseSince: number;
 
@@ -62,7 +63,7 @@ export class RotationDriver {
     return result;
   }
 
-  /** Runs a task that reads what the bus runs by. It throws while this server has a record that it has yet to apply. */
+  /** Runs a task that reads the bus's secrets. It throws while this server has a record that it has yet to apply. */
   whileApplied<T>(task: () => Promise<T>): Promise<T> {
     const { store, id } = this.#deps;
     const isApplying = store.rotation?.driver === id && store.rotation.phase !== this.#applied?.phase;
@@ -81,7 +82,10 @@ export class RotationDriver {
     return grants.filter(({ revoked }) => !revoked);
   }
 
-  /** Hosts, apps and the caller fetch their new files. Anybody with the old secret could do that for another person. */
+  /**
+   * Hosts, apps and the caller fetch their new files. Other people are cut off, since anybody with the old secret could
+   * fetch a file in their name.
+   */
   splitGrants(by: string): { awaited: Grant[]; cutOff: string[] } {
     const fetches = ({ role, name }: Grant) => role === 'host' || role === 'app' || name === by;
     const others = this.activeGrants.filter((it) => !fetches(it) && it.name !== FIRST_OPERATOR);
@@ -124,16 +128,14 @@ export class RotationDriver {
     const { store, id, apply, audit } = this.#deps;
     const { rotation, secret } = store;
     if (rotation?.driver !== id) return [];
-    // The others hear of it first, since a reload of this node may cut them off from this server for a moment.
-    const servers =
-      this.#applied === rotation && !isUnderWay(rotation) && this.waitingFor.length === 0
-        ? []
-        : this.#servers.announce(rotation);
+    const isSettled = this.#applied === rotation && !isUnderWay(rotation) && this.waitingFor.length === 0;
+    // The other servers hear of it first, since a reload of this node may cut them off from it for a moment.
+    const serverWaits = isSettled ? [] : this.#servers.announce(rotation);
     if (this.#applied !== rotation)
       await this.#mutex.run('record', async () => store.rotation === rotation && apply(secret, rotation));
     if (this.#applied?.phase !== rotation.phase) this.#phaseSince = this.#runtime.clock.now();
     this.#applied = rotation;
-    if (servers.length > 0 || !isUnderWay(rotation)) return servers;
+    if (serverWaits.length > 0 || !isUnderWay(rotation)) return serverWaits;
 
     switch (rotation.phase) {
       case 'share': {
@@ -143,7 +145,7 @@ export class RotationDriver {
         const tokens = this.activeGrants.filter(({ role }) => role === 'token');
         const { signal } = this.#runtime;
         await Promise.all(tokens.map(({ name }) => this.#quorate.access.revoke(name, { signal })));
-        return this.#update(rotation, { phase: 'logins', awaited: byName(awaited), cutOff });
+        return this.#update(rotation, { phase: 'logins', awaited: fileIdsByName(awaited), cutOff });
       }
       case 'logins': {
         const cutOff = [
@@ -158,7 +160,7 @@ export class RotationDriver {
         const hosts = this.activeGrants.filter(
           ({ role, name }) => role === 'host' && !rotation.cutOff.includes(name),
         );
-        return this.#update(rotation, { phase: 'clusters', awaited: byName(hosts) });
+        return this.#update(rotation, { phase: 'clusters', awaited: fileIdsByName(hosts) });
       }
       default: {
         const files = await this.#handOut(rotation);
@@ -182,7 +184,8 @@ export class RotationDriver {
       (it) => awaited[it.name] === fileId(it) && !this.#confirmed.has(it.name),
     );
     // A name's old password ends as soon as it has the new one.
-    if (left.length < Object.keys(awaited).length) return this.#update(rotation, { awaited: byName(left) });
+    if (left.length < Object.keys(awaited).length)
+      return this.#update(rotation, { awaited: fileIdsByName(left) });
     const hosts = left.filter(({ role }) => role === 'host').map(({ name }) => name);
     const others = left
       .filter(({ role }) => role !== 'host' && !(force && role === 'app'))

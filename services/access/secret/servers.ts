@@ -30,7 +30,7 @@ export interface ServersDeps {
   id: string;
   /** On a replicated bus, how many servers there are. On a server's own bus, those that answer are all there are. */
   count: number | undefined;
-  /** Stores a rotation, and resolves once this server's part of the bus runs by it. */
+  /** Stores a rotation, and resolves once it is in force on this server's part of the bus. */
   apply(secret: Secret, rotation: SecretRotation): Promise<void>;
   onApplied(): void;
 }
@@ -80,15 +80,10 @@ export class Servers {
     const isListening = now - this.#announcedSince.at < TIMING.sweepMs;
     if (count === undefined && live.length === 0) return isListening ? [LISTENING_FOR_SERVERS] : [];
     const expected = count === undefined ? live.length : count - 1;
-    return upToDate < expected
-      ? [
-          serversBehind(
-            expected - upToDate,
-            live.flatMap(({ failure }) => failure ?? []),
-            rotation.phase === 'share' ? `${store.path} on ${hostname()}` : undefined,
-          ),
-        ]
-      : [];
+    if (upToDate >= expected) return [];
+    const failures = live.flatMap(({ failure }) => failure ?? []);
+    const secretFile = rotation.phase === 'share' ? `${store.path} on ${hostname()}` : undefined;
+    return [serversBehind(expected - upToDate, failures, secretFile)];
   }
 
   /** Applies the driver's record, or throws why that is not possible yet. */
@@ -116,7 +111,8 @@ export class Servers {
       this.#isApplying = true;
       try {
         await this.#apply(rotation);
-        [this.#applied, this.#failure] = [recordId(rotation), undefined];
+        this.#applied = recordId(rotation);
+        this.#failure = undefined;
       } catch (error) {
         this.#failure = errorMessage(error);
       }

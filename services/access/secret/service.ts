@@ -30,7 +30,7 @@ import { type DriverDeps, RotationDriver } from './driver.ts';
 
 export interface SecretServiceDeps extends DriverDeps {
   site: BusAddress;
-  /** Whether this server configures the bus or one of its nodes, or whether `another server` or `a person` does. */
+  /** Who configures the bus. A server that configures only its own node counts as `this server`. */
   busOwner: 'this server' | 'another server' | 'a person';
 }
 
@@ -124,7 +124,6 @@ export function runSecretService(deps: SecretServiceDeps, runtime: Runtime): Pro
     if (verb === 'cancel') return driver.change(cancel);
     if (verb === 'renew') {
       const request = parseBody(RenewRequest, body);
-
       return request.ok ? driver.whileApplied(() => renew(request.value, by)) : request;
     }
     if (verb !== 'rotate') {

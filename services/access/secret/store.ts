@@ -9,7 +9,7 @@ import { readJson, replaceFile, writeJson } from '../../../shared/runtime/files.
 
 export const ROTATION_FILE = 'secret-rotation.json';
 
-/** What the bus derives from which secret. Outside a rotation, all of it comes from the one. */
+/** Says which secret each part of the bus is derived from. Outside a rotation, they all use the same one. */
 export interface BusSecrets {
   /** The passwords that are handed out, and the servers' own, come from this. */
   active: Secret;
@@ -84,7 +84,7 @@ export class SecretStore {
   readonly active = (): Secret => this.onBus.active;
 
   get onBus(): BusSecrets {
-    const [secret, rotation] = [this.#secret, this.#rotation];
+    const { secret, rotation } = this;
     const { retiring } = secret;
     if (!retiring) return onlySecret(secret);
     const { phase = 'share', number = 0, awaited = {} } = rotation?.secret === secret.id ? rotation : {};
@@ -105,15 +105,16 @@ export class SecretStore {
 
   /** Stores a rotation, and the secret that it is about. One that has ended leaves only one of its two secrets. */
   async save(rotated: Secret, rotation: SecretRotation): Promise<void> {
-    const ending = { done: rotated.withoutRetiring(), cancelled: rotated.retiring ?? rotated };
-    const secret =
-      rotation.phase === 'done' || rotation.phase === 'cancelled' ? ending[rotation.phase] : rotated;
+    let secret = rotated;
+    if (rotation.phase === 'done') secret = rotated.withoutRetiring();
+    if (rotation.phase === 'cancelled') secret = rotated.retiring ?? rotated;
     await writeJson(join(this.#dir, ROTATION_FILE), rotation);
     if (secret.reveal() !== this.#secret.reveal()) {
       // Several servers on one machine may share the file.
       await replaceFile(await realpath(this.path), `${secret.reveal()}\n`, { draft: `${process.pid}.draft` });
       await openServerSecret(this.#dir, this.path);
     }
-    [this.#secret, this.#rotation] = [secret, rotation];
+    this.#secret = secret;
+    this.#rotation = rotation;
   }
 }

@@ -15,7 +15,7 @@ export interface GrantSource {
   login(grant: Grant): BasicLogin;
 }
 
-/** One grant of one name. A rotation, a revocation or a hold makes another, and so ends all that relies on this one. */
+/** Somebody who has signed in. `grant` changes with a rotation, a revocation or a hold, which ends their sessions. */
 export interface Person {
   name: string;
   grant: string;

@@ -24,7 +24,7 @@ const wrongKey = (url: string) =>
     hint: 'Give the backup.key of that server, or the key of one of its --backup-recipient. Nothing was changed.',
   });
 
-/** The decrypted backup has a name only until it is open, since it holds the secret. */
+/** The decrypted file is deleted as soon as it is open, since it holds the secret. */
 async function openDecrypted(content: AsyncIterable<Uint8Array>): Promise<Backup> {
   const folder = await mkdtemp(join(tmpdir(), 'quorate-backup-'));
   try {
@@ -36,7 +36,7 @@ async function openDecrypted(content: AsyncIterable<Uint8Array>): Promise<Backup
   }
 }
 
-/** Opens the newest backup in a bucket. `restoreKeys` gives the new server's folder the keys of all that is in there. */
+/** Opens the newest backup in a bucket. `restoreKeys` writes the bucket's keys into the new server's folder. */
 export async function openFromBucket(location: BucketUrl, keyFile: string, signal: AbortSignal) {
   const given = await readKeyFile(keyFile);
   if (!given) throw new QuorateError(keyUnreadable('does not exist'));

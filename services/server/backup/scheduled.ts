@@ -12,7 +12,7 @@ import { BACKUPS, nameBackup, parseBackupNames, selectExpiredBackups } from './s
 
 /** A backup holds the whole log, so the pause after one grows with the log, to about ten times what saving it takes. */
 const PAUSE = { leastMs: 2000, afterFailureMs: 10_000, perEntryMs: 0.3, mostMs: 5 * 60_000 };
-/** Even an unchanged server is saved this often, so that the newest backup is for the present keys. */
+/** Even an unchanged server is saved this often, so that the newest backup is encrypted for the current keys. */
 const REFRESH_MS = 24 * 60 * 60_000;
 
 interface Options {
@@ -28,7 +28,7 @@ export class ScheduledBackup {
   warnings: Reason[] = [];
   readonly #options: Options;
   readonly #runtime: Runtime;
-  #saved: { lastSeq: number; files: string; at: number } | undefined;
+  #saved: { lastSeq: number; filesHash: string; at: number } | undefined;
 
   constructor(options: Options, runtime: Runtime) {
     this.#options = options;
@@ -45,10 +45,10 @@ export class ScheduledBackup {
           this.warnings = [];
         }
       } catch (error) {
-        const worded = hasCode(error, 'server-backup-failing')
+        const failure = hasCode(error, 'server-backup-failing')
           ? error.toJSON()
           : serverBackupFailing(errorMessage(error));
-        const reason = signal.aborted || error instanceof BusError ? undefined : worded;
+        const reason = signal.aborted || error instanceof BusError ? undefined : failure;
         if (reason && this.warnings.length === 0)
           log.warn({ code: reason.code, hint: reason.hint }, reason.message);
         this.warnings = reason ? [reason] : [];
@@ -70,12 +70,12 @@ export class ScheduledBackup {
       secret: secret().reveal(),
       files: await readServerFiles(dir),
     };
-    const files = createHash('sha256')
+    const filesHash = createHash('sha256')
       .update(JSON.stringify([manifest.secret, manifest.files]))
       .digest('hex');
     const saved = this.#saved;
-    const isOwnPartSaved = saved?.files === files && clock.now() - saved.at < REFRESH_MS;
-    if (isOwnPartSaved && saved.lastSeq === lastSeq) return;
+    const areFilesSaved = saved?.filesHash === filesHash && clock.now() - saved.at < REFRESH_MS;
+    if (areFilesSaved && saved.lastSeq === lastSeq) return;
 
     const stored = parseBackupNames((await bucket.list(BACKUPS)).map(({ key }) => key));
     // Events have random ids, so the first one identifies a log.
@@ -85,12 +85,12 @@ export class ScheduledBackup {
     if (stored[0] && stored[0].log !== logId)
       throw new QuorateError(backupsOfAnotherLog(bucket.url, stored[0].lastSeq));
     // Another server may have saved the same log already.
-    if (!isOwnPartSaved || stored[0]?.lastSeq !== lastSeq) {
+    if (!areFilesSaved || stored[0]?.lastSeq !== lastSeq) {
       const key = nameBackup(stored, { ...manifest, log: logId });
       await bucket.putStream(key, encodeBackup(manifest, readLogEntries(bus, lastSeq, signal)), 0);
       log[saved ? 'debug' : 'info'](`saved the server to ${bucket.url}/${key}.age`);
       for (const expired of selectExpiredBackups(stored)) await bucket.delete(expired.key);
     }
-    this.#saved = { lastSeq, files, at: isOwnPartSaved ? saved.at : clock.now() };
+    this.#saved = { lastSeq, filesHash, at: areFilesSaved ? saved.at : clock.now() };
   }
 }
