@@ -43,7 +43,8 @@ async function readLines(path: string, offset: number, isComplete: boolean) {
   const more = rest.length === LIMITS.logPageBytes;
   const finished = rest.lastIndexOf(NEWLINE) + 1;
   // A line that is longer than a page is returned in pieces.
-  const length = (more ? finished === 0 : isComplete) ? rest.length : finished;
+  const includesUnfinished = more ? finished === 0 : isComplete;
+  const length = includesUnfinished ? rest.length : finished;
   const text = rest.toString('utf8', 0, length);
   return {
     before: bytes.subarray(0, offset - from),

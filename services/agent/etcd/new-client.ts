@@ -33,7 +33,8 @@ async function findFailingStep(
     });
     const code = await failureBefore(socket, 'connect');
     if (code && LOCAL_ERRORS.includes(code)) return undefined;
-    if (code) return isResolved ? (code === 'ECONNREFUSED' ? 'refused' : 'dropped') : 'unresolved';
+    if (code && !isResolved) return 'unresolved';
+    if (code) return code === 'ECONNREFUSED' ? 'refused' : 'dropped';
     if (!tls) return 'unanswered';
     socket = connectTls({
       socket,

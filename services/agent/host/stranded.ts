@@ -1,3 +1,5 @@
+// The reports of an agent that cannot open its folder.
+
 import type { Bus } from '../../../shared/bus/bus.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Report } from '../../../shared/contracts/report.ts';
@@ -8,7 +10,6 @@ import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { THIS_AGENT } from '../version.ts';
 import { readIdentity } from './agent-folder.ts';
 import type { AgentOptions } from './options.ts';
-// The reports of an agent that cannot open its folder.
 
 /** The agent's id is in its folder, so the one in this report is made up. */
 export const emptyReport = ({ host, address, ports }: AgentOptions, { clock, random }: Runtime): Report => ({

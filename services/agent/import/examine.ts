@@ -1,4 +1,4 @@
-// Asks an old etcd who it is and how it is, with calls that change nothing.
+// Reads an old etcd's identity and health, with calls that change nothing.
 
 import { once } from 'node:events';
 import { get as getPlain, type IncomingMessage } from 'node:http';
@@ -44,10 +44,8 @@ export async function fetchMembers(
     try {
       const request = (isSecure(url) ? getSecure : getPlain)(`${url}/members`, options);
       const [response] = (await once(request.on('error', Boolean), 'response')) as [IncomingMessage];
-      const [clusterId, members] = [
-        EtcdId.safeParse(response.headers['x-etcd-cluster-id']).data,
-        await parseMemberList(response),
-      ];
+      const clusterId = EtcdId.safeParse(response.headers['x-etcd-cluster-id']).data;
+      const members = await parseMemberList(response);
       if (clusterId && members) return { clusterId, members };
       failures.push(`${url} gives no member list`);
     } catch (error) {

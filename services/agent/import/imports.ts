@@ -14,7 +14,7 @@ import { agentPaths } from '../host/options.ts';
 import type { Exit, Imports } from '../ports.ts';
 import type { InheritedFiles } from './inherited-files.ts';
 import { describeTls } from './inherited-tls.ts';
-import type { OldEtcds } from './old-etcd.ts';
+import { findOnPort, type OldEtcds } from './old-etcd.ts';
 import { digestConfiguration } from './settings.ts';
 import { surveyEtcd } from './survey.ts';
 
@@ -53,8 +53,12 @@ export function systemImports(context: ImportContext): Imports {
       );
       const found = results.filter((it) => 'clusterId' in it);
       // The operator hears at once which hosts need root, so that the command can be started on all of them together.
-      for (const { setup, warnings } of request.purpose === 'take-over' ? found : [])
-        warnings.push(...[(await oldEtcds.checkControl(setup.placement.peerPort)) ?? []].flat());
+      if (request.purpose === 'take-over') {
+        for (const { setup, warnings } of found) {
+          const obstacle = await oldEtcds.checkControl(setup.placement.peerPort);
+          if (obstacle) warnings.push(obstacle);
+        }
+      }
       const taken = own.find(({ cluster, spec }) => cluster === request.cluster && spec.imported);
       return {
         found,
@@ -89,7 +93,7 @@ export function systemImports(context: ImportContext): Imports {
     async prepare(assignment) {
       const origin = findOrigin(assignment);
       const all = await oldEtcds.find([], 'take-over');
-      const old = all.flatMap((it) => ('pid' in it && it.ports.includes(portOf(assignment)) ? it : []))[0];
+      const old = findOnPort(all, portOf(assignment));
       if (!old || !origin)
         return all.find((it) => 'code' in it) ?? oldEtcdDown(host, origin?.supervisor ?? { kind: 'none' });
       const version = await readVersion(old.program);

@@ -1,3 +1,5 @@
+// The flags with which a member of an imported cluster goes on looking the same to its clients and peers.
+
 import { join } from 'node:path';
 import {
   hostPort,
@@ -18,8 +20,6 @@ import {
 import type { Settings } from '../../../shared/contracts/settings.ts';
 import { memberTrust } from '../../../shared/domain/model/pki.ts';
 import { inheritedLinkPath } from '../host/keyring.ts';
-
-// The flags with which a member of an imported cluster goes on looking the same to its clients and peers.
 
 /** Moves a URL with its host to a new address, and gives it TLS once a cluster that had none has turned it on. */
 function followPlacement(url: string, was: Placement, now: Placement): string {

@@ -13,7 +13,7 @@ import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { ifReadable, textIfReadable } from '../host/mounts/paths.ts';
 import type { agentPaths } from '../host/options.ts';
 import { type CertificateAndKey, type InheritedPems, isMatchingPair } from './inherited-tls.ts';
-import type { OldEtcd, OldEtcds } from './old-etcd.ts';
+import { findOnPort, type OldEtcd, type OldEtcds } from './old-etcd.ts';
 
 /** A certificate is copied only together with its key. */
 const GROUPS: TlsFileFlag[][] = [
@@ -93,17 +93,11 @@ export class InheritedFiles {
       for (const flags of GROUPS) {
         const [first, second] = flags.map((flag) => readable[flag] ?? shown?.[flag]);
         const copy = copies[flags[0] ?? 'cert-file'];
-        // A copy that an operator has replaced is newer than its original.
         const isSame = flags.every((flag, index) => copies[flag]?.pem === [first, second][index]?.pem);
-        if (
-          !first ||
-          isSame ||
-          (!old &&
-            copy &&
-            copy.modifiedMs >= Math.max(first.modifiedMs, second?.modifiedMs ?? 0) &&
-            flags.every((flag) => copies[flag]))
-        )
-          continue;
+        if (!first || isSame) continue;
+        // A copy that an operator has replaced is newer than its original.
+        const isCopyNewer = copy && copy.modifiedMs >= Math.max(first.modifiedMs, second?.modifiedMs ?? 0);
+        if (!old && isCopyNewer && flags.every((flag) => copies[flag])) continue;
         if (flags.length > 1 && !isMatchingPair({ cert: first.pem, key: second?.pem ?? '' })) continue;
         await makeFolder(folder);
         for (const [index, flag] of flags.entries()) copies[flag] = index === 0 ? first : second;
@@ -122,14 +116,12 @@ export class InheritedFiles {
     readable: Sources,
   ): Promise<OldEtcd | undefined> {
     const origin = findOrigin(assignment);
-    const closed = TLS_FILE_FLAGS.filter((flag) => origin?.tlsFiles[flag] && !readable[flag]);
+    const unreadable = TLS_FILE_FLAGS.filter((flag) => origin?.tlsFiles[flag] && !readable[flag]);
     const askedAt = this.#askedAt.get(assignment.member) ?? -Infinity;
-    const isDue = closed.some((flag) => !copies[flag] || performance.now() - askedAt > ASK_EVERY_MS);
+    const isDue = unreadable.some((flag) => !copies[flag] || performance.now() - askedAt > ASK_EVERY_MS);
     if (!isDue || origin?.taken) return undefined;
     this.#askedAt.set(assignment.member, performance.now());
     const all = (await this.#oldEtcds?.find([], 'read')) ?? [];
-    return all.flatMap((it) =>
-      'pid' in it && it.ports.includes(assignment.placement.peerPort) ? it : [],
-    )[0];
+    return findOnPort(all, assignment.placement.peerPort);
   }
 }

@@ -1,3 +1,5 @@
+// Works with the TLS files that a member had before its import.
+
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import { Address } from '../../../shared/contracts/address.ts';
@@ -8,9 +10,8 @@ import type { FoundTls, SurveyRequest } from '../../../shared/contracts/survey.t
 import { isIssuedBy, parseCertificates } from '../../../shared/pki/pem.ts';
 import { caUnfit } from '../../../shared/reasons/import-survey.ts';
 import type { Credentials } from '../etcd/credentials.ts';
-// Works with the TLS files that a member had before its import.
 
-/** The texts of those files, by the flag that names each. */
+/** The texts of a member's TLS files, by the flag that names each. */
 export type InheritedPems = Partial<Record<TlsFileFlag, string>>;
 
 export interface CertificateAndKey {

@@ -33,6 +33,10 @@ export const OldEtcd = z.object({
 });
 export type OldEtcd = z.infer<typeof OldEtcd>;
 
+/** Picks the etcd that listens on a port from the results of `OldEtcds.find`. */
+export const findOnPort = (results: (OldEtcd | Reason)[], port: number): OldEtcd | undefined =>
+  results.filter((it) => 'pid' in it).find(({ ports }) => ports.includes(port));
+
 /** Each method but `find` names an etcd by its peer port. They may be repeated, and may follow a crash at any point. */
 export interface OldEtcds {
   /**

@@ -56,13 +56,11 @@ async function checkNamedFiles(
 ): Promise<string | undefined> {
   for (const path of listNamedFiles(name, value)) {
     if (isInContainer || !isAbsolute(path)) return `${path} is not the path of that file on the host`;
-    if (
-      !(await access(path, constants.R_OK).then(
-        () => true,
-        () => false,
-      ))
-    )
-      return `the agent's user may not read ${path}`;
+    const isReadable = await access(path, constants.R_OK).then(
+      () => true,
+      () => false,
+    );
+    if (!isReadable) return `the agent's user may not read ${path}`;
   }
   return undefined;
 }

@@ -1,3 +1,5 @@
+// Turns what was read of an old etcd's process into all that the controller needs to know of that member.
+
 import {
   Address,
   etcdUrl,
@@ -41,8 +43,6 @@ import type { OldEtcd } from './old-etcd.ts';
 import { resolveRevocationLists } from './revocation-lists.ts';
 import { digestConfiguration, sortSettings } from './settings.ts';
 
-// Turns what was read of an old etcd's process into all that the controller needs to know of that member.
-
 /** These are etcd's own defaults. */
 const DEFAULTS = {
   name: 'default',
@@ -83,6 +83,7 @@ function findSelf(members: ListedEtcd[], flags: Settings): ListedEtcd | undefine
 
 /** Of a member's client URLs, Quorate shows and dials the one that other hosts are the most likely to reach safely. */
 function chooseClientUrl(urls: string[], { address, ports }: AgentOptions): string | undefined {
+  // A rank has one digit for each flaw, with the worst flaw first.
   const rank = (url: string) => {
     const { host, port } = parseHostPort(url);
     const flaws = [
@@ -96,12 +97,20 @@ function chooseClientUrl(urls: string[], { address, ports }: AgentOptions): stri
   return urls.filter(isHttp).toSorted((a, b) => rank(a).localeCompare(rank(b)))[0];
 }
 
-function place(clientUrl: string, peerUrl: string, { address }: AgentOptions, agent: string): Placement {
+function buildPlacement(
+  clientUrl: string,
+  peerUrl: string,
+  { address }: AgentOptions,
+  agent: string,
+): Placement {
   const [client, peer] = [parseHostPort(clientUrl), parseHostPort(peerUrl)];
   const unlessOwn = (host: string) =>
     host === address || isWildcard(host) ? undefined : Address.parse(host);
   return {
-    ...{ agent, address, clientPort: client.port, peerPort: peer.port },
+    agent,
+    address,
+    clientPort: client.port,
+    peerPort: peer.port,
     tls: isSecure(clientUrl) || undefined,
     clientAddress: unlessOwn(client.host),
     peerAddress: unlessOwn(peer.host),
@@ -183,7 +192,8 @@ export async function surveyEtcd(
   if (request.clusterId !== undefined && request.clusterId !== listing.clusterId)
     return otherClusterOnHost(host, [listing.clusterId], request.clusterId);
   const self = findSelf(listing.members, flags);
-  const [clientUrl, peerUrl] = [chooseClientUrl(self?.clientUrls ?? [], options), self?.peerUrls[0]];
+  const clientUrl = chooseClientUrl(self?.clientUrls ?? [], options);
+  const peerUrl = self?.peerUrls[0];
   if (!self || !clientUrl || !peerUrl || !isHttp(peerUrl))
     return memberUnhealthy(
       host,
@@ -191,9 +201,13 @@ export async function surveyEtcd(
     );
 
   const setup: HostSetup = {
-    ...{ name: self.name, version, supervisor: old.supervisor, dataDir: old.dataDir, walDir: old.walDir },
+    name: self.name,
+    version,
+    supervisor: old.supervisor,
+    dataDir: old.dataDir,
+    walDir: old.walDir,
     mounts: await listMounts(old),
-    placement: place(clientUrl, peerUrl, options, agent),
+    placement: buildPlacement(clientUrl, peerUrl, options, agent),
     listenClientUrls: splitUrls(flags['listen-client-urls']),
     listenPeerUrls: splitUrls(flags['listen-peer-urls']),
     clientUrls: self.clientUrls,
@@ -226,15 +240,13 @@ export async function surveyEtcd(
   // etcd makes the certificates of `auto-tls` itself, so no agent could verify them.
   const lacksFiles = (isSecure(clientUrl) && !serverPair(pems)) || (isSecure(peerUrl) && !peerPair(pems));
   return {
-    ...{
-      clusterId: listing.clusterId,
-      memberId: self.id,
-      members: listing.members,
-      leads,
-      setup,
-      clientAuth,
-      tls,
-    },
+    clusterId: listing.clusterId,
+    memberId: self.id,
+    members: listing.members,
+    leads,
+    setup,
+    clientAuth,
+    tls,
     obstacles: lacksFiles
       ? [urlNotKept(host, 'it has TLS from auto-tls or peer-auto-tls, and no certificate files')]
       : [...checkUrls(setup, listing.members.length === 1, options), ...(obstacle ? [obstacle] : [])],

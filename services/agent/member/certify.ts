@@ -22,7 +22,7 @@ export const certificatePending = (host: string, why: string): Reason => ({
   hint: 'It keeps asking. Check that a server with a controller runs, and that this host reaches the bus.',
 });
 
-/** Asks a controller for a member's TLS files. If the current key has been revoked, it asks for a new one instead. */
+/** Asks a controller for a member's TLS files. If the current key has been revoked, it asks again with a new key. */
 export async function requestCertificates(
   assignment: Assignment,
   key: 'current' | 'new',

@@ -14,7 +14,7 @@ import type { MemberStore } from './store.ts';
 
 /** The old etcd counts as down, and no longer as starting, if it does not listen this long after a hand-back or a boot. */
 const RETURN_GRACE_MS = 30_000;
-/** How often a member on trial is looked at, and how often a wait for root or for a quorum is. */
+/** The agent checks this often on a member that is on trial, or that waits for root or for a quorum. */
 const POLL_MS = 100;
 
 /**
@@ -22,7 +22,7 @@ const POLL_MS = 100;
  * custody is stored before it is carried out, and is then carried through, whatever crashes meanwhile.
  */
 export class Takeover {
-  /** Why a change of hands that has begun does not go on. */
+  /** Why a change of custody that has begun does not go on. */
   waitReason: Reason | undefined;
   readonly #store: MemberStore;
   readonly #launcher: Launcher;
@@ -101,7 +101,8 @@ export class Takeover {
   }
 
   async #observe(assignment: JoinedAssignment): Promise<Delay> {
-    const [launcher, store] = [this.#launcher, this.#store];
+    const launcher = this.#launcher;
+    const store = this.#store;
     const { supervisor = { kind: 'none' } } = findOrigin(assignment) ?? {};
     // An exit is announced even if the old supervisor has started etcd again already.
     if (!launcher.process && !isRunningStage(store.record.stage)) await launcher.reattach();

@@ -13,7 +13,7 @@ export class LeaseLookups {
   readonly #own: Endpoint;
   readonly #changed: Notifier;
   readonly #unknown = new Set<string>();
-  /** A lease that has ended has no time. */
+  /** The time to live of each lease, which is undefined for one that has ended. */
   readonly #known = new Map<string, number | undefined>();
 
   constructor(deps: Pick<AgentDeps, 'etcd' | 'clock' | 'signal'>, own: Endpoint) {
@@ -38,7 +38,10 @@ export class LeaseLookups {
     };
     while (await this.#changed.until(() => this.#unknown.size > 0 && !signal.aborted, Infinity, signal)) {
       const lookups: Promise<boolean>[] = [];
-      for (const id of this.#unknown) if (lookups.push(lookUp(id)) === AT_ONCE) break;
+      for (const id of this.#unknown) {
+        lookups.push(lookUp(id));
+        if (lookups.length === AT_ONCE) break;
+      }
       if ((await Promise.all(lookups)).includes(false)) await sleep(clock, RETRY_MS, signal);
       this.#changed.notify();
     }

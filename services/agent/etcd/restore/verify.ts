@@ -45,10 +45,12 @@ function chooseEtcd(programs: Program[], { snapshot }: ScratchRequest): Program 
 /** The scratch etcd takes twice the snapshot. As much again as the snapshot must stay free for the host's members. */
 async function findShortage({ options, scratch }: RestoreDeps, size: number): Promise<string | undefined> {
   await scratch.removeUnused();
-  const [disk, diskNeeded] = [(await readFreeSpace(options.etcdDir)).bytes, 3 * size + 2 * WORKING_BYTES];
+  const disk = (await readFreeSpace(options.etcdDir)).bytes;
+  const diskNeeded = 3 * size + 2 * WORKING_BYTES;
   if (disk < diskNeeded)
     return `it needs ${bytes(diskNeeded)} free under ${options.etcdDir}, and has ${bytes(disk)}`;
-  const [memory, memoryNeeded] = [freemem(), size + BASE_MEMORY_BYTES];
+  const memory = freemem();
+  const memoryNeeded = size + BASE_MEMORY_BYTES;
   return memory < memoryNeeded
     ? `it needs ${bytes(memoryNeeded)} of free memory, and has ${bytes(memory)}`
     : undefined;

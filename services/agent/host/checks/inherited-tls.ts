@@ -9,11 +9,8 @@ import type { Check } from './check.ts';
 /** Without the key of an imported cluster's CA, a member starts only on the certificates that its host has been given. */
 export const checkInheritedTls: Check = async ({ options }, assignment) => {
   if (!assignment?.spec.imported || !lacksCaKey(assignment.spec)) return undefined;
-  const {
-    cluster,
-    host,
-    spec: { imported },
-  } = assignment;
+  const { cluster, host } = assignment;
+  const { imported } = assignment.spec;
   const folder = agentPaths(options).inheritedTls(cluster, imported);
   const files = await Promise.all(
     listInheritedFlags(imported, host).map((flag) => ifReadable(stat(join(folder, INHERITED_FILES[flag])))),

@@ -6,13 +6,11 @@ import { shellQuote } from '../../../../shared/terminal/print.ts';
 import type { ProcessSample } from '../../ports.ts';
 import { findCgroups, findCounter, readCgroupFile } from './cgroups.ts';
 
-/** The system calls with which etcd waits for its disk, by their numbers on this architecture. */
-const FILE_CALLS: Partial<Record<string, string>> =
-  process.arch === 'x64'
-    ? { 1: 'write', 18: 'pwrite', 74: 'fsync', 75: 'fdatasync' }
-    : process.arch === 'arm64'
-      ? { 64: 'write', 68: 'pwrite', 82: 'fsync', 83: 'fdatasync' }
-      : {};
+/** The system calls with which etcd waits for its disk, by architecture and number. */
+const FILE_CALLS: Partial<Record<NodeJS.Architecture, Record<string, string>>> = {
+  x64: { 1: 'write', 18: 'pwrite', 74: 'fsync', 75: 'fdatasync' },
+  arm64: { 64: 'write', 68: 'pwrite', 82: 'fsync', 83: 'fdatasync' },
+};
 
 /** The kernel functions in which a thread waits uninterruptibly for memory or for a thaw, and not for a disk. */
 const OTHER_WAITS = /mem_cgroup|reclaim|refrigerator/;
@@ -87,7 +85,7 @@ function isFile(path: string, descriptor: number): boolean {
 
 function findFileCall(path: string): string | undefined {
   const [number = '', descriptor] = readProcFile(`${path}/syscall`)?.split(' ') ?? [];
-  const call = FILE_CALLS[number];
+  const call = FILE_CALLS[process.arch]?.[number];
   return call && isFile(path, Number(descriptor)) ? call : undefined;
 }
 

@@ -42,8 +42,8 @@ function readCgroupMemory(folder: string): { used: number; limit: number } {
   const stat = readCgroupFile(folder, 'memory.stat');
   const sum = (...names: string[]) =>
     names.reduce((total, name) => total + (findCounter(stat, name) ?? 0), 0);
-  const first = readCgroupFile(folder, 'memory.limit_in_bytes');
-  if (first !== undefined) return { used: sum('total_rss', 'total_shmem'), limit: Number(first) };
+  const v1Limit = readCgroupFile(folder, 'memory.limit_in_bytes');
+  if (v1Limit !== undefined) return { used: sum('total_rss', 'total_shmem'), limit: Number(v1Limit) };
   const limits = ['memory.max', 'memory.high'].map(
     (name) => Number(readCgroupFile(folder, name)) || Infinity,
   );

@@ -3,7 +3,7 @@ import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { shellQuote } from '../../../../shared/terminal/print.ts';
 import { findCounter, readCgroupFile } from '../process/cgroups.ts';
 
-/** A warning needs the kernel to have paused the group in this share of the window's periods. A start does less. */
+/** The agent warns once the kernel has paused the group in this share of a window's periods. etcd's start causes fewer. */
 const THROTTLED = { windowMs: 6000, share: 0.5 };
 
 interface CpuLimit {
@@ -17,14 +17,15 @@ interface CpuLimit {
 }
 
 function readCpuLimit(folder: string): CpuLimit {
-  const second = readCgroupFile(folder, 'cpu.max')?.split(' ');
-  const first = () => ['cpu.cfs_quota_us', 'cpu.cfs_period_us'].map((name) => readCgroupFile(folder, name));
-  const [quotaUs = 0, periodUs = 0] = (second ?? first()).map(Number);
+  const v2Limit = readCgroupFile(folder, 'cpu.max')?.split(' ');
+  const readV1Limit = () =>
+    ['cpu.cfs_quota_us', 'cpu.cfs_period_us'].map((name) => readCgroupFile(folder, name));
+  const [quotaUs = 0, periodUs = 0] = (v2Limit ?? readV1Limit()).map(Number);
   return {
     folder,
     cpus: quotaUs > 0 ? quotaUs / periodUs : Infinity,
     periodMs: periodUs / 1000,
-    ...(second ? { file: 'cpu.max', unlimited: 'max' } : { file: 'cpu.cfs_quota_us', unlimited: '-1' }),
+    ...(v2Limit ? { file: 'cpu.max', unlimited: 'max' } : { file: 'cpu.cfs_quota_us', unlimited: '-1' }),
   };
 }
 

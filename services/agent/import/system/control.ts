@@ -81,7 +81,17 @@ export class Control {
     const { agent } = this.#options;
     await undo.create();
     return {
-      ...{ v: 1, phase: 'prepared', pid, startId, ports, argv, user, agent, supervisor, dataDir, walDir },
+      v: 1,
+      phase: 'prepared',
+      pid,
+      startId,
+      ports,
+      argv,
+      user,
+      agent,
+      supervisor,
+      dataDir,
+      walDir,
       parents: isResumed ? stored.parents : await planParents(etcd, user, agent),
       ...(supervisor.kind === 'none' && { launch: await saveLaunch(process, undo.program) }),
       ...(supervisor.kind === 'static-pod' && {

@@ -32,7 +32,8 @@ export const programPath = (dir: string, { pid, startId }: Finding): string =>
 /** With `hidepid`, /proc does not show another user's process, but the kernel still refuses to signal it. */
 function isHidden(pid: number): boolean {
   try {
-    return !existsSync(`/proc/${pid}`) && !process.kill(pid, 0);
+    if (!existsSync(`/proc/${pid}`)) process.kill(pid, 0);
+    return false;
   } catch (error) {
     return errnoCode(error) === 'EPERM';
   }

@@ -1,3 +1,5 @@
+// The command that root runs for an import. It reads, stops and starts an old etcd for an agent that may not.
+
 import { lstat, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { PortRange } from '../../../../shared/contracts/address.ts';
@@ -114,7 +116,8 @@ class HandOver {
   /** Lists the ports whose old etcd root has stopped, by whether the agent may still hand it back. */
   async #findStopped(): Promise<{ undoable: number[]; finished: number[] }> {
     const { ports } = this.#options;
-    const [undoable, finished]: [number[], number[]] = [[], []];
+    const undoable: number[] = [];
+    const finished: number[] = [];
     for (let port = ports.first; port <= ports.last; port++) {
       if (!(await this.#control.undoFolder(port).read())) continue;
       const isFinished = await this.#files.isImportFinished(port);
@@ -155,7 +158,8 @@ class HandOver {
         this.#open.delete(port);
         this.#hasFailed ||= verb === 'not-taken';
         say(`The agent has ${verb === 'taken' ? 'taken' : 'not taken'} over the etcd on port ${port}.`);
-        return this.#open.size > 0 ? undefined : this.#hasFailed ? 'not-taken' : 'taken';
+        if (this.#open.size > 0) return undefined;
+        return this.#hasFailed ? 'not-taken' : 'taken';
     }
   }
 

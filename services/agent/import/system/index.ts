@@ -132,7 +132,7 @@ class SystemOldEtcds implements OldEtcds {
     return rootNeeded(this.#options, 'take-over', `stop or start the old etcd on port ${port}`);
   }
 
-  async #askRoot(verb: 'stop' | 'start', port: number): Promise<void> {
+  async #askRoot(verb: 'ping' | 'stop' | 'start', port: number): Promise<void> {
     if (!(await askRoot(this.#options.dir, verb, port))) throw new QuorateError(this.#rootNeeded(port));
   }
 
@@ -149,7 +149,7 @@ class SystemOldEtcds implements OldEtcds {
         await this.#control.stop(port);
         return;
       }
-      if (!(await askRoot(this.#options.dir, 'ping', port))) throw new QuorateError(this.#rootNeeded(port));
+      await this.#askRoot('ping', port);
       await makeFolder(importFolder(this.#options.dir));
       await replaceFile(this.#marker(port), '');
       await this.#askRoot('stop', port);

@@ -58,9 +58,10 @@ export async function findListeners(
 ): Promise<{ listeners: Listener[]; hidden: ListeningSocket[] }> {
   const sockets = await readSockets();
   const wanted = sockets.filter(({ port }) => isWanted(port));
+  if (wanted.length === 0) return { listeners: [], hidden: [] };
   const hidden = new Set(wanted);
   const listeners: Listener[] = [];
-  for (const pid of wanted.length > 0 ? await listLikeliestFirst() : []) {
+  for (const pid of await listLikeliestFirst()) {
     if (hidden.size === 0) break;
     const targets = new Set((await listDescriptors(pid)).map(({ target }) => target));
     const held = sockets.filter(({ inode }) => targets.has(`socket:[${inode}]`));

@@ -89,11 +89,15 @@ export async function changeOwner(
 }
 
 /** Returns the least change that lets the agent pass through a folder, or undefined if it can already. */
-export function planAccess({ uid, gid, mode }: Access, agent: User, isEtcds: boolean): Access | undefined {
+export function planAccess(
+  { uid, gid, mode }: Access,
+  agent: User,
+  belongsToEtcd: boolean,
+): Access | undefined {
   const inGroup = [agent.gid, ...agent.groups].includes(gid);
   const passBit = uid === agent.uid ? 0o100 : inGroup ? 0o010 : 0o001;
   // Debian's package resets the mode of /var/lib/etcd at each upgrade, so only a change of its owner lasts.
-  if (isEtcds && !(mode & 0o001)) return { uid: agent.uid, gid, mode: mode | 0o110 };
+  if (belongsToEtcd && !(mode & 0o001)) return { uid: agent.uid, gid, mode: mode | 0o110 };
   if (mode & passBit) return undefined;
   // A group that has no rights loses nothing, and then the folder need not be opened to everyone.
   if (passBit === 0o001 && !(mode & 0o070)) return { uid, gid: agent.gid, mode: mode | 0o010 };
@@ -113,9 +117,9 @@ export async function planParents(
     const { uid, gid, mode } = await stat(path);
     const before = { uid, gid, mode: mode & 0o7777 };
     // A person's home is not given away because they once started etcd in it.
-    const isEtcds =
+    const belongsToEtcd =
       uid !== 0 && uid === old.uid && (basename(path).includes('etcd') || (await readdir(path)).length === 1);
-    const after = planAccess(before, agent, isEtcds);
+    const after = planAccess(before, agent, belongsToEtcd);
     if (after) changes.push({ path, before, after });
   }
   return changes;

@@ -55,7 +55,9 @@ export const parseEnviron = (text: string): Record<string, string> =>
 export function parseStatus(text: string): Omit<ProcessSummary, 'pid' | 'argv'> {
   const field = (name: string) => new RegExp(`^${name}:\t(.*)$`, 'm').exec(text)?.[1] ?? '';
   const numbers = (name: string) => (field(name).match(/\d+/g) ?? []).map(Number);
-  const [[uid = -1], [gid = -1], [parent = 0]] = [numbers('Uid'), numbers('Gid'), numbers('PPid')];
+  const [uid = -1] = numbers('Uid');
+  const [gid = -1] = numbers('Gid');
+  const [parent = 0] = numbers('PPid');
   return {
     name: field('Name'),
     parent,
@@ -88,7 +90,7 @@ export async function listDescriptors(pid: number): Promise<Descriptor[]> {
   );
 }
 
-export const withoutDeleted = (target: string): string => target.replace(/ \(deleted\)$/, '');
+const withoutDeleted = (target: string): string => target.replace(/ \(deleted\)$/, '');
 
 /** Returns undefined if the process is gone, or if this user may not read it. */
 export async function readDetails(pid: number): Promise<ProcessDetails | undefined> {

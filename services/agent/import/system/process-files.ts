@@ -11,9 +11,9 @@ const LINKS_FOLLOWED = 40;
 /** No configuration or bundle of certificates is as large as this. */
 const FILE_BYTES = 2 ** 22;
 /** A container's runtime makes these mounts on the host, and removes them with the container. */
-const OF_RUNTIME = /\/(volume-subpaths|rootfs|merged)(\/|$)/;
+const RUNTIME_MOUNT = /\/(volume-subpaths|rootfs|merged)(\/|$)/;
 
-export const isWithin = (path: string, folder: string): boolean =>
+const isWithin = (path: string, folder: string): boolean =>
   folder === '/' || path === folder || path.startsWith(`${folder}/`);
 
 const findMount = (path: string, mounts: Mount[]): Mount | undefined =>
@@ -30,7 +30,7 @@ export function listHostPaths(path: string, inside: Mount[], outside: Mount[]): 
   const onDisk = join(mount.root, relative(mount.point, path));
   return outside
     .filter(({ device, root }) => device === mount.device && isWithin(onDisk, root))
-    .filter(({ point }) => !OF_RUNTIME.test(point))
+    .filter(({ point }) => !RUNTIME_MOUNT.test(point))
     .sort((a, b) => b.root.length - a.root.length)
     .map(({ root, point }) => join(point, relative(root, onDisk)));
 }

@@ -18,7 +18,7 @@ const START_PRECISION_MS = 1000;
 /** The kubelet and systemd delete these folders when the pod or the unit stops. */
 const TEMPORARY = /\/volumes\/kubernetes\.io~empty-dir\/|\/tmp\/systemd-private-/;
 
-const AGENTS_OWN = /\/tls\/[\w-]+\.[\w-]+\/(client|peer)-ca\.crt$/;
+const AGENT_CA_FILE = /\/tls\/[\w-]+\.[\w-]+\/(client|peer)-ca\.crt$/;
 
 export interface ListeningProcess extends ProcessDetails {
   ports: number[];
@@ -44,7 +44,7 @@ export async function findProcesses(
   return { processes, hidden };
 }
 
-const failure = (host: string, what: string) => (error: unknown) => {
+const throwUnreadable = (host: string, what: string) => (error: unknown) => {
   const problem = `has ${what}, which cannot be read: ${errorMessage(error)}`;
   throw new QuorateError(
     etcdUnreadable(host, problem, 'Repair that first, because etcd would not start again either.'),
@@ -54,7 +54,7 @@ const failure = (host: string, what: string) => (error: unknown) => {
 async function readFlags(host: string, { argv, env, startedMs }: ProcessDetails, files: ProcessFiles) {
   const args = argv.slice(1);
   const path = findConfigFile(args, env);
-  const fail = failure(host, path ? `the configuration file ${path}` : 'a configuration');
+  const fail = throwUnreadable(host, path ? `the configuration file ${path}` : 'a configuration');
   const file = path === undefined ? undefined : await files.read(path).catch(fail);
   const hasChanged = file && file.modifiedMs > startedMs + START_PRECISION_MS;
   const obstacles = hasChanged ? [configChanged(host, (await files.toHost(file.path)) ?? file.path)] : [];
@@ -74,7 +74,9 @@ async function readTlsFiles(
   for (const flag of TLS_FILE_FLAGS) {
     const given = flags[flag];
     if (!given) continue;
-    const { path, bytes, modifiedMs } = await files.read(given).catch(failure(host, `the ${flag} ${given}`));
+    const { path, bytes, modifiedMs } = await files
+      .read(given)
+      .catch(throwUnreadable(host, `the ${flag} ${given}`));
     found[flag] = { path: (await files.toHost(path)) ?? path, pem: bytes.toString(), modifiedMs };
   }
   return found;
@@ -86,7 +88,9 @@ async function readTlsFiles(
  */
 function checkTrustedCas(host: string, { startedMs }: ProcessDetails, files: OldEtcd['tlsFiles']): Reason[] {
   const changed = [files['trusted-ca-file'], files['peer-trusted-ca-file']].flatMap((file) =>
-    file && file.modifiedMs > startedMs + START_PRECISION_MS && !AGENTS_OWN.test(file.path) ? file.path : [],
+    file && file.modifiedMs > startedMs + START_PRECISION_MS && !AGENT_CA_FILE.test(file.path)
+      ? file.path
+      : [],
   );
   return [...new Set(changed)].map((path) => configChanged(host, path));
 }

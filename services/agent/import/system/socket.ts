@@ -17,8 +17,8 @@ const Answer = z.object({ reason: Reason.optional(), failure: z.string().optiona
 
 /** These mean that root's command does not run, has yet to give its socket to the agent, or has been killed. */
 const ABSENT = ['ENOENT', 'EACCES', 'ECONNREFUSED', 'ECONNRESET', 'EPIPE'];
-/** Root answers these at once, unless its command has been suspended. */
-const QUICK_TIMEOUT_MS = 5_000;
+/** Root answers a ping at once, unless its command has been suspended. */
+const PING_TIMEOUT_MS = 5_000;
 /** This is longer than all the waits of a stop together. */
 const TIMEOUT_MS = 600_000;
 
@@ -29,7 +29,7 @@ const socketPath = (folder: FileHandle): string => `${pathOfOpen(folder)}/hand-o
 export async function askRoot(dir: string, verb: Verb, port: number): Promise<boolean> {
   const folder = await ifExists(open(importFolder(dir)));
   if (!folder) return false;
-  const signal = AbortSignal.timeout(verb === 'ping' ? QUICK_TIMEOUT_MS : TIMEOUT_MS);
+  const signal = AbortSignal.timeout(verb === 'ping' ? PING_TIMEOUT_MS : TIMEOUT_MS);
   let body: string;
   try {
     const sent = request({
