@@ -22,19 +22,20 @@ export async function* followCluster(
   const locate = async () => (await locateBus(choice, 'operator'))();
   if (!isKnown) await locate();
   const quorate = new Quorate(services.openBus(locate, 'client'));
-  let lastTrouble: string | undefined;
+  let lastWarningCode: string | undefined;
   let hasAnswered = isKnown;
   const startedAt = systemClock.now();
   const warnOnce = ({ code, message, hint }: Reason) => {
     // The first request is made before the connection is up, which is no outage.
-    if (code === lastTrouble || systemClock.now() - startedAt < RETRY_MS) return;
+    if (code === lastWarningCode || systemClock.now() - startedAt < RETRY_MS) return;
     log.warn({ code, hint }, hasAnswered ? `${message}; the last endpoints of ${name} stay in use` : message);
-    lastTrouble = code;
+    lastWarningCode = code;
   };
   for (; !signal.aborted; await sleep(systemClock, RETRY_MS, signal)) {
     try {
       for await (const view of quorate.watch(name, { signal, onOutage: warnOnce })) {
-        [hasAnswered, lastTrouble] = [true, undefined];
+        hasAnswered = true;
+        lastWarningCode = undefined;
         yield view;
       }
     } catch (error) {

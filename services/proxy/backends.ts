@@ -3,7 +3,7 @@ import type { Clock } from '../../shared/runtime/clock.ts';
 /** A member that did not answer is tried after the others for this long. */
 const AVOIDED_MS = 5000;
 
-/** The members that a proxy may use. `serving` is a part of `endpoints`. */
+/** The members that a proxy may use. `serving` is a subset of `endpoints`. */
 export interface Targets {
   endpoints: string[];
   serving: string[];
@@ -25,7 +25,7 @@ export class Backends {
     for (const url of this.#failedAt.keys()) if (!targets.endpoints.includes(url)) this.#failedAt.delete(url);
   }
 
-  /** Returns whether this is news. */
+  /** Returns whether this is the member's first failure since it last answered. */
   noteFailure(url: string): boolean {
     const isFirst = !this.#failedAt.has(url);
     this.#failedAt.set(url, this.#clock.now());
@@ -42,14 +42,17 @@ export class Backends {
 
   /**
    * Returns all endpoints, in the order in which a new connection tries them. Those that do not serve come last and are
-   * not left out, because that news may be from before an outage of the control plane.
+   * not left out, because their state may date from before an outage of the control plane.
    */
   rank(): string[] {
     const { endpoints, serving } = this.#targets;
     const turn = this.#turn++;
-    const groups: string[][] = [[], [], [], []];
-    for (const url of endpoints)
-      groups[2 * Number(this.#hasJustFailed(url)) + Number(!serving.includes(url))]?.push(url);
+    const answering = endpoints.filter((url) => !this.#hasJustFailed(url));
+    const failed = endpoints.filter((url) => !answering.includes(url));
+    const groups = [answering, failed].flatMap((urls) => [
+      urls.filter((url) => serving.includes(url)),
+      urls.filter((url) => !serving.includes(url)),
+    ]);
     return groups.flatMap((urls) => [
       ...urls.slice(turn % urls.length),
       ...urls.slice(0, turn % urls.length),
@@ -57,7 +60,7 @@ export class Backends {
   }
 
   /** Whether the clients of this member would be better off with another. */
-  isToBeLeft(url: string): boolean {
+  shouldLeave(url: string): boolean {
     const { endpoints, serving } = this.#targets;
     // No working connection is closed for the sake of a member that has not answered since it failed.
     const good = serving.filter((it) => !this.#failedAt.has(it));

@@ -1,7 +1,7 @@
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { Clock } from '../../shared/runtime/clock.ts';
 
-/** Says when clients' calls are held back: while leadership moves, but never for long, since that news may be stale. */
+/** Says when clients' calls are held back: while leadership moves, but never for long, since the view may be stale. */
 export class Hold {
   readonly #clock: Clock;
   readonly #onChange: (isOn: boolean) => void;

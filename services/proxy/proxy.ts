@@ -16,7 +16,7 @@ const LEAVE_EVERY_MS = 50;
 
 export interface Proxy {
   update(targets: Targets): void;
-  /** Takes the news that is true only for a moment, and so is not kept for the next start. */
+  /** Notes the stops and the move of leadership that are imminent. They pass quickly, so they are not stored. */
   notePlans(view: Pick<ClusterView, 'stopping' | 'movingLeader'>): void;
   /** Resolves once the runtime's signal has aborted and all connections are closed. */
   stopped: Promise<void>;
@@ -34,9 +34,9 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
 
   let stopping: string[] = [];
 
-  /** Only a member can send a gRPC client away with no risk to a call, so that is left to one that is about to stop. */
-  const isToBeLeft = ({ url, isGrpc }: Relay): boolean =>
-    !hold.isOn && backends.isToBeLeft(url) && !(isGrpc && stopping.includes(url));
+  /** A member that is about to stop sends its gRPC clients away itself, which, unlike a close, puts no call at risk. */
+  const shouldLeave = ({ url, isGrpc }: Relay): boolean =>
+    !hold.isOn && backends.shouldLeave(url) && !(isGrpc && stopping.includes(url));
 
   async function relay(client: Socket): Promise<void> {
     const first = await readFirstBytes(client);
@@ -78,7 +78,7 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
   async function run(): Promise<void> {
     while (!signal.aborted) {
       for (const it of clients.values()) {
-        if (it && isToBeLeft(it)) it.leaveIfQuiet();
+        if (it && shouldLeave(it)) it.leaveIfQuiet();
         else it?.stay();
       }
       await sleep(clock, LEAVE_EVERY_MS, signal);

@@ -9,7 +9,7 @@ const ANSWER_MS = 1000;
 const QUIET_MS = 250;
 /** A member that is being left and has owed an answer for this long is not waited for. */
 const OVERDUE_MS = 2000;
-/** The same for a client that keeps sending, counted from when the proxy began to leave that member. */
+/** If the client keeps sending, the proxy waits this long for an answer after it has begun to leave the member. */
 const SILENT_MS = 5000;
 /** A client that sends nothing for this long is a port scan or a health check. */
 const FIRST_BYTES_MS = 30_000;

@@ -20,7 +20,8 @@ export async function keepTargets(
   current: () => Targets | undefined,
   { clock, log, signal }: Runtime,
 ): Promise<void> {
-  let [written, failed]: (Targets | undefined)[] = [current()];
+  let written = current();
+  let failed: Targets | undefined;
   do {
     await sleep(clock, WRITE_EVERY_MS, signal);
     const targets = current();

@@ -49,7 +49,7 @@ async function untilRefused(quorate: Quorate, signal: AbortSignal): Promise<Reas
   }
 }
 
-/** The access has ended by this point, so a failed query only costs its answer, and says so. */
+/** The access has ended by this point, so a query that fails becomes a warning. */
 async function findLeftBehind(quorate: Quorate, name: string, signal: AbortSignal): Promise<Reason[]> {
   try {
     const exposures = await untilRevoked(quorate, name, signal);

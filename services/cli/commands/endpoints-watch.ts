@@ -26,10 +26,12 @@ export async function watchEndpoints(cluster: string, flags: ClientFlags & Deliv
   async function deliver({ signal }: Runtime): Promise<void> {
     let delivered: string[] | undefined;
     for (let failures = 0; !signal.aborted; ) {
-      const [urls, next] = [latest, changed.listen()];
+      const urls = latest;
+      const next = changed.listen();
       try {
         if (urls && urls !== delivered) await deliverEndpoints(flags, name, urls, signal);
-        [delivered, failures] = [urls, 0];
+        delivered = urls;
+        failures = 0;
       } catch (error) {
         failures++;
         if (!signal.aborted) log.error(errorMessage(error));

@@ -34,15 +34,20 @@ async function buildBody(flags: Flags): Promise<CommandBody<'import'>> {
   const { hosts, observe, clusterId, user, passwordFile, unset, allowDowntime, caCert, caKey } = flags;
   if (caKey !== undefined && caCert === undefined) throw new UsageError('--ca-key needs --ca-cert');
   return {
-    ...{ hosts, observe, clusterId, user, unset, allowDowntime },
+    hosts,
+    observe,
+    clusterId,
+    user,
+    unset,
+    allowDowntime,
     caCert: caCert && (await readPem('--ca-cert', caCert)),
     caKey: caKey && (await readPem('--ca-key', caKey)),
     password: passwordFile && (await readPassword(passwordFile)),
   };
 }
 
-/** Sends the command, and again for as long as all that is in its way is that root has yet to run a command. */
-async function sendPatiently(
+/** Sends the command, and repeats it for as long as its only obstacle is that root has yet to run the hand-over. */
+async function sendAwaitingRoot(
   send: () => Promise<Receipt>,
   flags: Flags,
   signal: AbortSignal,
@@ -63,10 +68,10 @@ async function sendPatiently(
         if (!flags.json) print(...importPlanLines(plan));
         throw error;
       }
-      printWarnings(
-        plan.obstacles.filter(({ message }) => !shown.has(message) && shown.add(message)),
-        'waiting',
-      );
+      for (const obstacle of plan.obstacles) {
+        if (!shown.has(obstacle.message)) printWarnings([obstacle], 'waiting');
+        shown.add(obstacle.message);
+      }
       if (systemClock.now() >= deadline) throw new QuorateError(rootAwaited(plan.obstacles));
       await sleep(systemClock, ROOT_POLL_MS, signal);
       signal.throwIfAborted();
@@ -115,7 +120,7 @@ export const importCluster = (program: Command) =>
             ? `Quorate observes the members on ${hosts}, and changes nothing there.`
             : `Quorate runs the members on ${hosts}.`,
         async send(quorate, common, { signal }) {
-          const receipt = await sendPatiently(
+          const receipt = await sendAwaitingRoot(
             () => quorate.send(cluster, 'import', { ...common, ...body }, { signal }),
             flags,
             signal,

@@ -42,7 +42,8 @@ const showLogs = (cluster: string, host: string, flags: LogsFlags): Promise<void
         if (page.gap) printWarnings([logGap(host)]);
         if (last && last.member !== member)
           printToStderr(`${host} has a new member, ${member}. Its log follows.`);
-        [last, lastOutage] = [page, undefined];
+        last = page;
+        lastOutage = undefined;
         const text = page.lines.map(
           (line) => `${json ? jsonLine({ cluster, host, member, line }) : escapeLine(line)}\n`,
         );

@@ -20,8 +20,8 @@ interface Flags extends ClientFlags {
 
 /** Two control planes may each have a cluster of this name, and two proxies may share a folder. */
 function targetsPath(name: string, { dir, nats, credentials, listen }: Flags): string {
-  const whose = computeDigest([nats, credentials && resolve(credentials), listen]);
-  return join(dir ?? join(stateFolder(), 'proxy'), `${name}.${whose}.json`);
+  const digest = computeDigest([nats, credentials && resolve(credentials), listen]);
+  return join(dir ?? join(stateFolder(), 'proxy'), `${name}.${digest}.json`);
 }
 
 export async function runProxyCommand(cluster: string, flags: Flags): Promise<void> {
@@ -47,11 +47,8 @@ export async function runProxyCommand(cluster: string, flags: Flags): Promise<vo
       const { endpoints, serving = endpoints } = view;
       proxy.notePlans(view);
       // A cluster has no endpoint for a moment while it is restored, and then gets the same ones again.
-      if (
-        endpoints.length === 0 ||
-        (`${endpoints}` === `${known?.endpoints}` && `${serving}` === `${known?.serving}`)
-      )
-        continue;
+      if (endpoints.length === 0) continue;
+      if (`${endpoints}` === `${known?.endpoints}` && `${serving}` === `${known?.serving}`) continue;
       known = { endpoints, serving };
       use(known);
     }

@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
-import type { Reason } from '../../../shared/contracts/errors.ts';
-import { hasCode, QuorateError } from '../../../shared/contracts/errors.ts';
+import { hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { isUnderWay, type SecretStatus } from '../../../shared/contracts/secret-rotation.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { keptUnderOldSecret } from '../../../shared/reasons/secret.ts';
@@ -63,10 +62,10 @@ async function follow(
       }
     } catch (error) {
       const isRefusal = hasCode(error, 'credentials-refused') || hasCode(error, 'bus-untrusted');
-      const passes = isRefusal
+      const isTransient = isRefusal
         ? systemClock.now() - answeredAt < REFUSED_FOR_MS
         : hasCode(error, 'unreachable') && systemClock.now() < deadline;
-      if (!passes) throw error;
+      if (!isTransient) throw error;
     }
     await sleep(systemClock, POLL_MS, signal);
     signal.throwIfAborted();
@@ -82,16 +81,10 @@ function report(status: SecretStatus, flags: ClientFlags, line: string): void {
 /** A rotation encrypts a supplied CA and a login anew, but only their owner can replace them. */
 async function warnOfKept(quorate: Quorate, signal: AbortSignal): Promise<Reason[]> {
   const views = await quorate.clusters({ signal });
-  const warn = (what: string, kept: ClusterView[], hint: string) =>
-    kept.length > 0
-      ? [
-          keptUnderOldSecret(
-            what,
-            kept.map(({ name }) => name),
-            hint,
-          ),
-        ]
-      : [];
+  const warn = (what: string, kept: ClusterView[], hint: string) => {
+    const names = kept.map(({ name }) => name);
+    return names.length > 0 ? [keptUnderOldSecret(what, names, hint)] : [];
+  };
   return [
     ...warn(
       'the key of the supplied CA',

@@ -35,7 +35,7 @@ function snapshotLines(cluster: string, snapshots: Snapshot[]): string[] {
 }
 
 /** A snapshot that no change follows is a range of its own, which the table above shows already. */
-export function rangeLines(all: RestorableRange[]): string[] {
+function rangeLines(all: RestorableRange[]): string[] {
   const rows = all.flatMap(({ incarnation, from, to }, index) => {
     const older = all[index + 1];
     const start =

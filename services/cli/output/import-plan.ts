@@ -9,21 +9,8 @@ import { bulletLines } from './wording.ts';
 type PlannedMember = ImportPlan['members'][number];
 
 function memberLines(member: PlannedMember): string[] {
-  const {
-    host,
-    name,
-    id,
-    role,
-    version,
-    taken,
-    supervisor,
-    dataDir,
-    walDir,
-    clientUrls,
-    peerUrls,
-    settings,
-    certificates,
-  } = member;
+  const { host, name, id, role, version, taken, supervisor } = member;
+  const { dataDir, walDir, clientUrls, peerUrls, settings, certificates } = member;
   const rows = [
     ['run by', taken ? 'its agent' : describeSupervisor(supervisor)],
     [

@@ -18,20 +18,20 @@ test('a member that has just failed is tried last for a while, and its clients a
   const { backends, time } = start(['a', 'b']);
 
   backends.noteFailure('a');
-  expect([backends.rank(), backends.isToBeLeft('a')]).toEqual([['b', 'c', 'a'], true]);
+  expect([backends.rank(), backends.shouldLeave('a')]).toEqual([['b', 'c', 'a'], true]);
   time.ms += 5000;
-  expect([backends.rank().at(-1), backends.isToBeLeft('a')]).toEqual(['c', true]);
+  expect([backends.rank().at(-1), backends.shouldLeave('a')]).toEqual(['c', true]);
   backends.noteSuccess('a');
-  expect(backends.isToBeLeft('a')).toBe(false);
+  expect(backends.shouldLeave('a')).toBe(false);
 });
 
 test('clients stay where they are while no other member is better, unless theirs has left the cluster', () => {
   const { backends, time } = start([]);
-  expect(['a', 'gone'].map((url) => backends.isToBeLeft(url))).toEqual([false, true]);
+  expect(['a', 'gone'].map((url) => backends.shouldLeave(url))).toEqual([false, true]);
 
   backends.update({ endpoints: ['a', 'b'], serving: ['b'] });
-  expect(backends.isToBeLeft('a')).toBe(true);
+  expect(backends.shouldLeave('a')).toBe(true);
   backends.noteFailure('b');
   time.ms += 60_000;
-  expect(backends.isToBeLeft('a')).toBe(false);
+  expect(backends.shouldLeave('a')).toBe(false);
 });
