@@ -26,7 +26,9 @@ async function signForSurvey(
   const { privateKey: key, publicKey } = newKeyPair();
   const ca = { kind: 'client', of } as const;
   const certificate = await signer.sign({
-    ...{ cluster, ca, publicKey },
+    cluster,
+    ca,
+    publicKey,
     serial: signer.newSerial(wall),
     holder: 'import',
     commonName: ROOT_USER,

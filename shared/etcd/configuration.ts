@@ -53,6 +53,7 @@ function resolveScalar(text: string): unknown {
 }
 
 function parseYaml(file: Uint8Array): unknown {
+  // The first byte of a byte order mark tells the two kinds of UTF-16 apart.
   const encoding = { 255: 'utf-16le', 254: 'utf-16be' }[file[0] ?? 0] ?? 'utf-8';
   const text = new TextDecoder(encoding, { fatal: true }).decode(file).replace(/\r\n?/g, '\n');
   // etcd reads the first document only, and lets a key be repeated.

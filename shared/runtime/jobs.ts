@@ -50,7 +50,9 @@ export class Jobs<T> {
 
   #start(key: string, work: (context: JobContext) => Promise<T>): Job<T> {
     const ending = childController(this.#runtime.signal);
-    const report = (progress: Reason) => void Object.assign(job, { progress });
+    const report = (progress: Reason) => {
+      job.progress = progress;
+    };
     const job: Job<T> = {
       ending,
       outcome: Promise.resolve().then(() => work({ signal: ending.signal, report })),

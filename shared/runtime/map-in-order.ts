@@ -9,7 +9,7 @@ export async function* mapInOrder<T, R>(
     for (const item of items) {
       const result = work(item);
       // This avoids an unhandled rejection. A failure is thrown when its turn comes.
-      result.catch(Boolean);
+      result.catch(() => undefined);
       if (started.push(result) >= width) yield* started.splice(0, 1);
     }
     while (started.length > 0) yield* started.splice(0, 1);

@@ -67,8 +67,8 @@ export async function runProgram(
   const closed = new Promise((resolve) => child.once('close', resolve));
   const result: ProgramResult = { stdout: '', stderr: '' };
   let isStopping = false;
-  // The program may have exited already, and only Linux has the second setting.
-  if (background && child.pid !== undefined) lowerPriority(child.pid).catch(Boolean);
+  // A failure is ignored, since the program may have exited already, and only Linux has `oom_score_adj`.
+  if (background && child.pid !== undefined) lowerPriority(child.pid).catch(() => undefined);
 
   function send(name: NodeJS.Signals): boolean {
     if (child.pid === undefined) return false;

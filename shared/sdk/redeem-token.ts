@@ -12,9 +12,12 @@ import { systemRandom } from '../runtime/random.ts';
 import { Channel } from './channel.ts';
 
 const RETRY_MS = 250;
-/** nats-server refuses good passwords while it reloads, which it does for each host that joins. So many take 5 seconds. */
+/**
+ * nats-server refuses good passwords while it reloads, which it does for each host that joins. A token therefore counts
+ * as refused only after this many refusals, which take 5 seconds.
+ */
 const MAX_REFUSALS = 10;
-const PASSING_CODES = ['unreachable', 'busy', 'bus-failed', TOO_MANY_CONNECTIONS];
+const TRANSIENT_CODES = ['unreachable', 'busy', 'bus-failed', TOO_MANY_CONNECTIONS];
 
 export interface Redemption<S extends z.ZodType> {
   token: TokenContent;
@@ -45,7 +48,10 @@ async function askNode<S extends z.ZodType>(
     throw new QuorateError(error.refusal ?? { code: 'unreachable', message, hint: '' });
   } finally {
     // The connection may still succeed after an abort, and would keep the process alive.
-    void connecting.then((bus) => bus.close(), Boolean);
+    void connecting.then(
+      (bus) => bus.close(),
+      () => undefined,
+    );
   }
 }
 
@@ -66,7 +72,7 @@ export async function redeemToken<S extends z.ZodType>(redemption: Redemption<S>
       const { code, message } = error;
       if (code === 'bus-untrusted') throw new QuorateError({ code, message, hint: UNTRUSTED_HINT });
       if (code === 'credentials-refused') refusals += 1;
-      else if (!PASSING_CODES.includes(code)) throw error;
+      else if (!TRANSIENT_CODES.includes(code)) throw error;
       else if (!told.has(message)) onWait(message);
       told.add(message);
     }

@@ -36,7 +36,7 @@ export async function answerLogs(
   if (!cluster && member === undefined) return unknownCluster(name, input);
 
   const isAskedFor = (it: { host: string; incarnation: string }) =>
-    it.host === host && (member ?? it.incarnation) === it.incarnation;
+    it.host === host && (member === undefined || it.incarnation === member);
   const departed = cluster?.departed.filter(isAskedFor) ?? [];
   const present = cluster ? allMembers(cluster).filter(isAskedFor) : [];
   const members = member ? [member] : [...departed, ...present].map(({ incarnation }) => incarnation);

@@ -94,7 +94,8 @@ export class Tasks {
     );
     const { ranges, segments, outage } = whole?.value ?? (await survey(false));
     const stranded = ranges[0] && findStranded(segments, ranges[0]);
-    return { data: ranges, warnings: [outage ?? (stranded ? changesMissing(cluster, stranded) : [])].flat() };
+    const warning = outage ?? (stranded && changesMissing(cluster, stranded));
+    return { data: ranges, warnings: warning ? [warning] : [] };
   }
 
   async #build(

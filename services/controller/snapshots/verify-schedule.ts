@@ -50,7 +50,9 @@ export class VerifySchedule {
     const { signal } = this.#deps;
     this.running = snapshot.id;
     try {
-      await new TestRestore(this.#deps, scheduler, this.#name, snapshot, { signal, report: Boolean }).run();
+      // Nobody polls a scheduled test restore, so its progress is dropped.
+      const job = { signal, report: () => undefined };
+      await new TestRestore(this.#deps, scheduler, this.#name, snapshot, job).run();
       this.#retry.clear();
     } catch (error) {
       if (!signal.aborted) this.#retry.recordFailure(error, BACKOFF);
@@ -71,9 +73,10 @@ export class VerifySchedule {
       this.#retry.count > 1 && this.#retry.reason?.code !== 'snapshot-store-unavailable'
         ? this.#retry.reason
         : undefined;
+    const warning = failure ?? obstacle;
     return {
       proven: id && takenAt && verification ? { id, takenAt, verifiedAt: verification.at } : undefined,
-      warnings: [failure ?? obstacle ?? []].flat(),
+      warnings: warning ? [warning] : [],
     };
   }
 }

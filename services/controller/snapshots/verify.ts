@@ -106,7 +106,8 @@ export class TestRestore {
 
   async #restoreOn(host: string): Promise<ScratchResult> {
     const { bus, state, store, random, log } = this.#deps;
-    const [cluster, snapshot] = [this.#cluster, this.#snapshot];
+    const cluster = this.#cluster;
+    const snapshot = this.#snapshot;
     const input = state.input();
     const { boot } = currentReport(host, input) ?? {};
     if (boot === undefined) throw new QuorateError(cannotVerify(host, 'no agent answers under that name'));

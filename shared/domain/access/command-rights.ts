@@ -69,9 +69,17 @@ const CONTAINED_VALUES = new Map<string, (value: string) => boolean>([
   ['GOGC', (value) => value !== 'off'],
   // Any other kind of token names key files.
   ['auth-token', (value) => value === 'simple'],
-  ...['cipher-suites', 'cors', 'feature-gates', 'host-whitelist', 'tls-max-version', 'tls-min-version']
-    .concat('v2-deprecation', 'GOMEMLIMIT', 'GOMAXPROCS')
-    .map((name) => [name, always] as const),
+  ...[
+    'cipher-suites',
+    'cors',
+    'feature-gates',
+    'host-whitelist',
+    'tls-max-version',
+    'tls-min-version',
+    'v2-deprecation',
+    'GOMEMLIMIT',
+    'GOMAXPROCS',
+  ].map((name) => [name, always] as const),
 ]);
 
 /** Whether a setting affects only its own member. A free text may be a path or an address, as may an unknown flag. */

@@ -24,7 +24,8 @@ export class Downloads {
   noteSnapshot(cluster: string, id: string, by: string): void {
     const key = snapshotKey(cluster, id, by);
     this.#snapshots.delete(key);
-    const [oldest = key] = this.#snapshots.add(key);
+    this.#snapshots.add(key);
+    const [oldest = key] = this.#snapshots;
     if (this.#snapshots.size > LIMITS.remembered) this.#snapshots.delete(oldest);
   }
 

@@ -67,7 +67,9 @@ function checkNameFree({ host, isRegistered }: JoinAttempt, grants: Grants): Rea
 /** Trades a token for a host's grant. The use is counted first, so that a crash in between never gives one too many. */
 export function decideJoin(attempt: JoinAttempt, grants: Grants, stamp: () => Stamp): TokenOutcome {
   const { token: name, host, claim } = attempt;
-  const [token, known, now] = [grants.get(name), grants.get(host), stamp()];
+  const token = grants.get(name);
+  const known = grants.get(host);
+  const now = stamp();
   if (!token?.join || !token.expiresAt || token.revoked) return refuse(tokenEnded(name));
   if (hasExpired(token, Date.parse(now.at))) return refuse(tokenExpired(name, token.expiresAt));
   const { names, uses = Infinity, used, recent } = token.join;

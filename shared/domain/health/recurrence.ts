@@ -11,12 +11,13 @@ export const proofMs = ({ gapMs }: Recurrence): number =>
 
 /** Returns how often a fault has struck, if that is often and it has not stayed away for long enough since. */
 export function findRecurrence(times: number[], now: number): Recurrence | undefined {
-  const [first = 0, last = 0] = [times[0], times.at(-1)];
+  const first = times[0] ?? 0;
+  const last = times.at(-1) ?? 0;
   // A clock that has been set back leaves times in the future, which say nothing.
   if (times.length < LEAST_TIMES || last > now) return undefined;
   // The median keeps one fault long before the others from stretching the gap.
   const gaps = times.slice(1).map((at, index) => at - (times[index] ?? at));
-  const gapMs = gaps.sort((a, b) => a - b)[(gaps.length - 1) >> 1] ?? 0;
+  const gapMs = gaps.sort((a, b) => a - b)[Math.floor((gaps.length - 1) / 2)] ?? 0;
   const recurrence = { times: times.length, spanMs: last - first, gapMs };
   return now - last < proofMs(recurrence) ? recurrence : undefined;
 }

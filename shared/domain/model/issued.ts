@@ -18,7 +18,8 @@ export function withUnlisted(cluster: Cluster, added: UnlistedCertificates[]): C
   for (const { ca, name, by, member, seq, expiresAt } of [...cluster.unlisted, ...added]) {
     const holder = JSON.stringify([ca, name, by, member]);
     const known = byHolder.get(holder)?.expiresAt ?? '';
-    byHolder.set(holder, { ca, name, by, member, seq, expiresAt: [known, expiresAt].sort()[1] ?? expiresAt });
+    const isLater = expiresAt.localeCompare(known) > 0;
+    byHolder.set(holder, { ca, name, by, member, seq, expiresAt: isLater ? expiresAt : known });
   }
   const unlisted = [...byHolder.values()].sort((a, b) => a.expiresAt.localeCompare(b.expiresAt));
   return { ...cluster, unlisted: unlisted.slice(-UNLISTED_KEPT) };

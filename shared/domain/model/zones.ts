@@ -15,8 +15,11 @@ export const countIn = (zone: Zone, zones: Zone[]): number => zones.filter((it) 
 export function zoneTolerance(working: Zone[], voters = working.length): number {
   const largestFirst = [...new Set(working)].map((zone) => countIn(zone, working)).sort((a, b) => b - a);
   let left = working.length;
-  return largestFirst.filter((size) => {
+  let tolerated = 0;
+  for (const size of largestFirst) {
     left -= size;
-    return left >= quorumSize(voters);
-  }).length;
+    if (left < quorumSize(voters)) break;
+    tolerated += 1;
+  }
+  return tolerated;
 }

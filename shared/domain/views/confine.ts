@@ -10,18 +10,39 @@ const MEMBER_WARNINGS = ['stand-down-pending', 'log-behind'];
  * Returns what an app needs of a cluster: how to reach it, and its own certificates. Each field is named here, so that
  * a new one does not reach apps by accident. The others have the values that stand for "unknown" or "none".
  */
-export function appView(view: ClusterView, app: Caller): ClusterView {
+function appView(view: ClusterView, app: Caller): ClusterView {
   const { name, incarnation, clusterId, endpoints, serving, stopping, movingLeader, tls, san, ca } = view;
   return {
-    ...{ name, incarnation, clusterId, endpoints, serving, stopping, movingLeader, tls, san, ca },
+    name,
+    incarnation,
+    clusterId,
+    endpoints,
+    serving,
+    stopping,
+    movingLeader,
+    tls,
+    san,
+    ca,
     certificates: view.certificates.filter((it) => it.name === app.name),
     seq: 0,
     health: 'unknown',
     summary: `the app ${app.name} sees only the endpoints of ${name}, and its own certificates`,
-    ...{ available: null, failureTolerance: null, settled: false, paused: false, leader: null },
-    ...{ certTtlMs: null, settings: {}, etcdVersion: null, metricsPort: null },
+    available: null,
+    failureTolerance: null,
+    settled: false,
+    paused: false,
+    leader: null,
+    certTtlMs: null,
+    settings: {},
+    etcdVersion: null,
+    metricsPort: null,
     snapshots: { schedule: { everyMs: 0, keep: 0, keepDaily: 0 }, count: null, latest: null, latestAt: null },
-    ...{ hosts: [], witnesses: [], members: [], operation: null, operations: [], warnings: [] },
+    hosts: [],
+    witnesses: [],
+    members: [],
+    operation: null,
+    operations: [],
+    warnings: [],
   };
 }
 

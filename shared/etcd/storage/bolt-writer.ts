@@ -102,7 +102,7 @@ export class BoltWriter {
   /** Returns the item by which a branch points to the new page. */
   #addPage(items: Item[], depth: number, flags: number): Item {
     const pages = this.#countPages(
-      items.reduce((sum, it) => sum + itemBytes(it, depth), +BOLT.pageHeaderBytes),
+      BOLT.pageHeaderBytes + items.reduce((sum, it) => sum + itemBytes(it, depth), 0),
     );
     const page = Buffer.alloc(pages * this.#pageBytes);
     page.writeBigUInt64LE(BigInt(this.#pages), 0);

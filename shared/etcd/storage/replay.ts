@@ -110,7 +110,10 @@ export async function replayChanges(
   await writer.finish();
   const leases = await reader.bucket('lease');
   let unknownLeases = 0;
-  for (const { key } of attached.filter((id) => !ttls.has(id)).map((id) => leaseItem(id, 0)))
-    if (!(leases && (await reader.floor(leases, key)))?.key.equals(key)) unknownLeases++;
+  for (const id of attached.filter((it) => !ttls.has(it))) {
+    const { key } = leaseItem(id, 0);
+    const inBase = leases && (await reader.floor(leases, key));
+    if (!inBase?.key.equals(key)) unknownLeases++;
+  }
   return { unknownLeases };
 }

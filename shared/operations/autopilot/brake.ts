@@ -5,6 +5,7 @@ import { openActs } from './acts.ts';
 import { brakeHolds } from './reasons.ts';
 import { isSpareFor } from './spares.ts';
 
+/** A host whose member is replaced, and the spare that takes its place. */
 export interface Pair {
   host?: string | undefined;
   to?: string | undefined;
@@ -33,13 +34,14 @@ export function fleetBrake(
     ...it.autopilot.acts.filter((act) => act.act === 'replace' && act.seq > since),
     ...openActs(it, 'prepare-spare').filter((act) => act.seq < seq),
   ]);
-  const ours = (pairs: Pair[]) =>
+  const ownSpares = (pairs: Pair[]) =>
     pairs.flatMap(({ to }) => (to && isSpareFor(cluster.name, input.fleet.hosts.get(to)) ? to : []));
   const severalAreSilent = countSilentHosts(input) > 1;
 
   return (wanted) => {
     const pairs = [...earlier, ...wanted];
-    const [hosts, taken] = [new Set(pairs.map(({ host }) => host)), new Set(ours(pairs))];
+    const hosts = new Set(pairs.map(({ host }) => host));
+    const taken = new Set(ownSpares(pairs));
     const spares = new Set([...usable, ...taken]).size;
     const most = Math.max(1, Math.floor(spares / 2));
     const holds = hosts.size > most || ((hosts.size > 1 || severalAreSilent) && taken.size > most);

@@ -81,15 +81,10 @@ export function foreseeLeaderMove(assessment: Assessment): Intention[] {
   const memberId = target?.id;
   if (!target || memberId === undefined) return [];
 
-  const [{ host }, { host: to }] = [leader, target];
-  const reason =
-    cutOff.length > 0
-      ? leaderCutOff(
-          host,
-          cutOff.map((it) => it.host),
-          to,
-        )
-      : leaderSlow(host, to);
+  const { host } = leader;
+  const to = target.host;
+  const cutOffHosts = cutOff.map((it) => it.host);
+  const reason = cutOff.length > 0 ? leaderCutOff(host, cutOffHosts, to) : leaderSlow(host, to);
   const act = { act: 'move-leader', host, to, reason } as const;
   const heldBy = checkMayMove(leader, target, assessment);
   if (heldBy) return [{ ...act, heldBy }];

@@ -97,10 +97,10 @@ function checkLeftOut(cluster: Cluster, hosts: string[], { input }: DecisionCont
 /** Ends the takeover or the handing back that a new survey replaces. */
 function supersedeTask(cluster: Cluster): ClusterEvent[] {
   const { name, step, spec } = cluster;
-  const tasks = [spec.imported?.task ?? []].flat();
+  const task = spec.imported?.task;
   return [
     ...(step ? [withdrawal(step)] : []),
-    ...endOperations(cluster, 'operation.superseded', importReplaced(name), tasks),
+    ...endOperations(cluster, 'operation.superseded', importReplaced(name), task === undefined ? [] : [task]),
   ];
 }
 

@@ -158,9 +158,7 @@ export function memberNeedsCertificates(
 }
 
 export function renewInheritedHint(cluster: string, host: string, imported: Imported): string {
-  const paths = Object.values(findHostSetup({ imported }, host)?.tlsFiles ?? {}).filter(
-    (path, index, all) => all.indexOf(path) === index,
-  );
+  const paths = [...new Set(Object.values(findHostSetup({ imported }, host)?.tlsFiles ?? {}))];
   const copies = `tls/${inheritedFolderName(cluster, imported)} in the --dir of the agent on ${host}`;
   const where =
     paths.length > 0

@@ -44,7 +44,11 @@ export function recordSurvey(
   };
   const listed = identified.map(
     ({ host, member, setup: { placement }, listed: { id, learner, peerUrls } }) => ({
-      ...{ member, host, id, placement, learner },
+      member,
+      host,
+      id,
+      placement,
+      learner,
       registeredUrl: peerUrls[0] ?? '',
       witness: false,
       founder: false,

@@ -72,15 +72,9 @@ function findMember(host: string, clusterId: string | undefined, surveys: Survey
   const listed = found?.members.find(({ id }) => id === found.memberId);
   if (another) return [severalOnHost(host)];
   if (found && listed) return { host, listed, setup: found.setup, tls: found.tls, found };
-  return problems.length > 0
-    ? problems
-    : [
-        otherClusterOnHost(
-          host,
-          all.map((it) => it.clusterId),
-          clusterId,
-        ),
-      ];
+  if (problems.length > 0) return problems;
+  const otherIds = all.map((it) => it.clusterId);
+  return [otherClusterOnHost(host, otherIds, clusterId)];
 }
 
 /** Returns the members in etcd's member list that none of the hosts has. */
@@ -134,7 +128,13 @@ function planMember(
     id: listed.id,
     role: listed.learner ? 'learner' : voterRole,
     taken: !found,
-    ...{ name, version, supervisor, dataDir, walDir, clientUrls, peerUrls },
+    name,
+    version,
+    supervisor,
+    dataDir,
+    walDir,
+    clientUrls,
+    peerUrls,
     settings: Object.fromEntries(Object.entries(setup.settings).filter(([flag]) => !(flag in shared))),
     tlsChecks: setup.tlsChecks,
     certificates: tls?.certificates ?? [],

@@ -29,7 +29,8 @@ const SerialText = z
       .trim()
       .toLowerCase()
       .replace(/^serial=|^0x|:/g, '');
-    return digits.replace(/^0+(?=.)/, '').replace(/^.(..)*$/, '0$&');
+    const significant = digits.replace(/^0+(?=.)/, '');
+    return significant.length % 2 === 0 ? significant : `0${significant}`;
   })
   .pipe(Serial);
 
@@ -51,11 +52,13 @@ export const checkOwnList = ({ name, spec }: Cluster): Reason | undefined =>
     ? ownRevocationList(name, 'client-crl-file')
     : undefined;
 
-function selectCertificates({ name, key, serial }: RevokeBody, pki: Pki, assessment: Assessment) {
+const isMeant = ({ name, key, serial }: RevokeBody, it: RevokedCertificate): boolean =>
+  serial ? it.serial === serial : it.name === name && (key === undefined || it.key === key);
+
+function selectCertificates(body: RevokeBody, pki: Pki, assessment: Assessment) {
+  const { name, serial } = body;
   const { cluster, input } = assessment;
-  const meant = validCertificates(assessment, pki).filter((it) =>
-    serial ? it.serial === serial : it.name === name && (key ?? it.key) === it.key,
-  );
+  const meant = validCertificates(assessment, pki).filter((it) => isMeant(body, it));
   const kept = meant.filter((it) => endangersQuorum(it, assessment));
   const certificates: RevokedCertificate[] = meant.filter((it) => !kept.includes(it)).map(toRevoked);
   if (serial && meant.length === 0 && !isRevoked(pki, serial)) {
@@ -80,7 +83,7 @@ export const certRevokeCommand = defineOperation({
   body: RevokeBody,
   duringRestore: 'allowed',
   decide(cluster, body, { input, newId }) {
-    const { name, key, serial, allowDowntime } = body;
+    const { name, key, allowDowntime } = body;
     const { pki } = cluster.spec;
     if (!pki) return refuse(explainNoCa(cluster));
     const { certificates, warnings } = selectCertificates(body, pki, assess(cluster, input));
@@ -98,9 +101,7 @@ export const certRevokeCommand = defineOperation({
       };
     const [whyNone] = warnings;
     if (whyNone) return refuse(whyNone);
-    const isMeant = (it: RevokedCertificate) =>
-      serial ? it.serial === serial : it.name === name && (key ?? it.key) === it.key;
-    const known = pki.revoked?.filter(isMeant) ?? [];
+    const known = pki.revoked?.filter((it) => isMeant(body, it)) ?? [];
     if (known.length === 0)
       return refuse(
         unknownCertificate(cluster.name, name, key, [...new Set(cluster.issued.map((it) => it.name))]),

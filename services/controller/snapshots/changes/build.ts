@@ -69,13 +69,17 @@ export async function buildSnapshot(
   const label = labelPoint(name, recipe);
   const changes = () => readChanges(deps, name, recipe, job);
   if (request.dryRun) {
+    // Reading a segment checks it.
     for await (const _ of changes());
     return { data: { ...label, bytes: base.bytes, sha256: '' }, warnings };
   }
 
   job.report(replaying(name, `it is reading snapshot ${base.id}`));
   const replay: Replay = {
-    ...{ base, changes, revision, signal: job.signal },
+    base,
+    changes,
+    revision,
+    signal: job.signal,
     changedBytes: chain.reduce((sum, { bytes }) => sum + bytes, 0),
     onUnknownLeases: (count) => warnings.push(leasesGuessed(count, UNKNOWN_TTL)),
   };

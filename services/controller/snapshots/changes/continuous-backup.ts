@@ -49,7 +49,10 @@ export class ContinuousBackup {
   #newestBase = (incarnation: string): Base | undefined =>
     this.#bases.find((base) => base.incarnation === incarnation);
 
-  /** Whoever has turned the schedule off expects no snapshot, so saving then begins with the first that they take. It outlasts a restore. */
+  /**
+   * Whoever has turned the schedule off expects no snapshot, so saving then begins only with the first one that they
+   * take. After a restore, a base of an earlier incarnation counts as that first one.
+   */
   #isOn(cluster: Cluster): boolean {
     const isBegun = this.#bases.some(
       ({ incarnation }) => cluster.seed !== undefined || incarnation === cluster.incarnation,
@@ -72,7 +75,7 @@ export class ContinuousBackup {
     this.#ending = childController(this.#deps.signal);
     const deps = { ...this.#deps, signal: this.#ending.signal };
     this.recorder = new ChangeRecorder(cluster, deps, () => this.#newestBase(wanted), this.#onChange);
-    this.#stopped = Promise.all([this.#stopped, this.recorder.run()]).then(Boolean);
+    this.#stopped = Promise.all([this.#stopped, this.recorder.run()]).then(() => undefined);
   }
 
   #hasBase({ incarnation, start }: ChangeRecorder): boolean {

@@ -54,7 +54,9 @@ export async function surveyBackups(
   recorder: ChangeRecorder | undefined,
   { base, complete }: { base?: string | undefined; complete: boolean },
 ): Promise<Survey> {
-  const snapshots = (await store.list(name, { complete })).filter(({ id }) => id === (base ?? id));
+  const snapshots = (await store.list(name, { complete })).filter(
+    ({ id }) => base === undefined || id === base,
+  );
   const outage = complete ? undefined : store.remote?.outage(name);
   const segments = await store.changes.list(name, { localOnly: outage !== undefined });
   return { snapshots, segments, ranges: findRanges(snapshots, segments, recorder?.sighting), outage };
@@ -106,7 +108,8 @@ async function locate(
           recipe.warnings = [timeUncertain(recipe.revision, new Date(target.ms).toISOString())];
         break;
       }
-      Object.assign(recipe, { revision, ms });
+      recipe.revision = revision;
+      recipe.ms = ms;
     }
   }
   const isNeeded = ({ first }: Segment) => first <= recipe.revision && recipe.revision > base.lastRevision;

@@ -59,7 +59,7 @@ export class ChangeRecorder {
     this.failure = { reason: undefined, since: deps.clock.now() };
   }
 
-  /** Leaves a member that can no longer be relied on, if there is another. Alone, it may still hold the last changes. */
+  /** Leaves a member that can no longer be relied on, unless there is no other, since it may hold the last changes. */
   review(cluster: Cluster): void {
     if (!this.#following) {
       // A voter may have come up. After any other failure, the backoff holds.
@@ -89,7 +89,8 @@ export class ChangeRecorder {
         const reason = toReason(error, log);
         if (hasCode(error, 'changes-gap')) {
           log.warn({ cluster: this.#name, code: reason.code }, reason.message);
-          [this.start, this.#last] = [undefined, undefined];
+          this.start = undefined;
+          this.#last = undefined;
         }
         this.#fail(reason);
         // Once etcd has passed that revision again, its changes would seem to follow the stored ones.
@@ -118,7 +119,8 @@ export class ChangeRecorder {
       localOnly: remote?.outage(this.#name) !== undefined,
     });
     const chain = findChain(segments, incarnation, lastRevision);
-    [this.start, this.#last] = [lastRevision, chain.at(-1)?.last ?? lastRevision];
+    this.start = lastRevision;
+    this.#last = chain.at(-1)?.last ?? lastRevision;
     this.storedBytes = chain.reduce((sum, { bytes }) => sum + bytes, 0);
   }
 
@@ -132,7 +134,8 @@ export class ChangeRecorder {
       this.#fail(found?.obstacle);
       return this.#changed.listen()(TIMING.sweepMs, signal);
     }
-    const [feed, ending] = [random.id(), childController(signal)];
+    const feed = random.id();
+    const ending = childController(signal);
     this.#following = { source, ending };
     try {
       for (;;) {
@@ -179,7 +182,8 @@ export class ChangeRecorder {
     const request: FeedRequest = { do: 'next', feed, member: source.member, after: this.#last };
     const { after, last, bytes, authRevision } = await this.#ask(source, request, FeedBatch, signal);
     const savedAt = clock.wall();
-    if (after !== (this.#last ?? after) || bytes > MAX_BATCH_BYTES)
+    const isContiguous = this.#last === undefined || after === this.#last;
+    if (!isContiguous || bytes > MAX_BATCH_BYTES)
       throw new QuorateError(changesUnread(source.host, `it offers ${bytes} bytes after revision ${after}`));
     if (last > after) {
       const segment = { incarnation, first: after + 1, last, savedAtMs: savedAt.getTime(), bytes };
@@ -189,7 +193,8 @@ export class ChangeRecorder {
       this.storedBytes += bytes;
       this.#savedAtMs = segment.savedAtMs;
     }
-    const isNews = this.start === undefined || (authRevision ?? this.authRevision) !== this.authRevision;
+    const hasAuthChanged = authRevision !== undefined && authRevision !== this.authRevision;
+    const isNews = this.start === undefined || hasAuthChanged;
     this.start ??= after;
     this.#last = last;
     this.authRevision = authRevision ?? this.authRevision;
@@ -210,13 +215,8 @@ export class ChangeRecorder {
     };
     const read = (chunk: number): FeedRequest => ({ do: 'read', feed, chunk });
     const chunks: Uint8Array[] = [];
-    for await (const chunk of pull(
-      { ...this.#deps, signal },
-      agent,
-      read,
-      Math.ceil(bytes / TRANSFER.chunkBytes),
-    ))
-      chunks.push(chunk);
+    const count = Math.ceil(bytes / TRANSFER.chunkBytes);
+    for await (const chunk of pull({ ...this.#deps, signal }, agent, read, count)) chunks.push(chunk);
     return Buffer.concat(chunks);
   }
 

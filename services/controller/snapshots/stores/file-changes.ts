@@ -37,7 +37,7 @@ export class FileChanges implements ChangeStore {
     });
 
   list = async (cluster: string, { from }: { from?: ChangesFrom | undefined } = {}) =>
-    (await this.#listWhere(cluster, Boolean, from?.incarnation)).filter(
+    (await this.#listWhere(cluster, () => true, from?.incarnation)).filter(
       ({ last }) => last >= (from?.revision ?? 0),
     );
 

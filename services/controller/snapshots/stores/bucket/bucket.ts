@@ -78,7 +78,8 @@ export class EncryptedBucket {
         throw error;
       }
       if (this.failure) log.info(`${this.url} answers again`);
-      [this.failure, this.#syncedAt] = [undefined, clock.now()];
+      this.failure = undefined;
+      this.#syncedAt = clock.now();
       return this.#keys;
     });
   }
@@ -127,8 +128,8 @@ export class EncryptedBucket {
   async run(): Promise<void> {
     const { clock, random, signal } = this.#runtime;
     for (let failures = 0; !signal.aborted; failures = this.failure ? failures + 1 : 0) {
-      // The failure has been noted, and is shown.
-      await this.#openKeys(this.failure ? 0 : CHECK_MS).catch(Boolean);
+      // A failure is kept in `failure`, which is how it is reported and retried.
+      await this.#openKeys(this.failure ? 0 : CHECK_MS).catch(() => undefined);
       await sleep(
         clock,
         this.failure ? backoffMs(BUCKET_BACKOFF, failures + 1, random) : TIMING.sweepMs,

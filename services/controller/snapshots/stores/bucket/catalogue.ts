@@ -33,6 +33,7 @@ interface Listing {
   /** The small objects as last read, so that only new and changed ones are read again. */
   texts: Map<string, { etag: string | undefined; text: string; damage?: Reason }>;
   listedAt: number;
+  /** The last read took longer than its caller waited. */
   wasLate?: boolean;
   /** Why this listing is not current. */
   doubt?: Reason | undefined;
@@ -128,7 +129,8 @@ export class Catalogue {
     listing.held = new Set(
       snapshots.map(({ id }) => id).filter((id) => keys.has(keyOf(cluster, id, 'held'))),
     );
-    [listing.listedAt, listing.doubt] = [this.#runtime.clock.now(), undefined];
+    listing.listedAt = this.#runtime.clock.now();
+    listing.doubt = undefined;
   }
 
   async #readText(key: string): Promise<{ text: string; damage?: Reason }> {
@@ -195,7 +197,8 @@ export class Catalogue {
     if (!this.#listing(cluster).snapshots.has(id)) return true;
     return this.#unlessAway(cluster, async ({ snapshots, held }) => {
       const snapshot = snapshots.get(id);
-      if (!snapshot || (held.has(id) && !evenIfHeld)) return !snapshot;
+      if (!snapshot) return true;
+      if (held.has(id) && !evenIfHeld) return false;
       await this.#bucket.delete(keyOf(cluster, id, 'json'));
       if (!evenIfHeld && (await this.#bucket.get(keyOf(cluster, id, 'held')))) {
         await this.#describe(cluster, snapshot);
@@ -209,7 +212,7 @@ export class Catalogue {
     });
   }
 
-  /** Forgets the listings that have not been refreshed, since anyone may ask for the snapshots of any name. */
+  /** Forgets the empty listings that have not been refreshed, since anyone may ask for the snapshots of any name. */
   tidy(): void {
     for (const [cluster, { snapshots, listedAt }] of this.#listings)
       if (snapshots.size === 0 && this.#runtime.clock.now() - listedAt > STALE_MS && !this.outage)

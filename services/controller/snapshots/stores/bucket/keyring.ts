@@ -57,7 +57,8 @@ export async function readKeyrings(
   const opened: StoredKeyring[] = [];
   for (const key of all) {
     const content = await bucket.get(key);
-    const text = await (content && decryptWhole(createDecrypter(identities), content, key))?.catch((error) =>
+    if (!content) continue;
+    const text = await decryptWhole(createDecrypter(identities), content, key).catch((error) =>
       hasCode(error, 'object-unreadable') ? undefined : Promise.reject(error),
     );
     const keyring = parseBody(StoredKeyring, text?.toString() ?? '', Infinity);
@@ -171,10 +172,8 @@ export class Keyring {
     );
     const encrypter = createEncrypter(recipients);
     const content = JSON.stringify({ ...keys, store } satisfies StoredKeyring);
-    const name = `${KEYRINGS}${createHash('sha256')
-      .update(content + recipients)
-      .digest('hex')
-      .slice(0, 16)}.json.age`;
+    const digest = createHash('sha256').update(content).update(recipients.join()).digest('hex');
+    const name = `${KEYRINGS}${digest.slice(0, 16)}.json.age`;
     if (!names.includes(name)) {
       await this.#bucket.put(name, await encrypter.encrypt(content));
       this.#log.info(

@@ -12,6 +12,8 @@ import { type Catalogue, dataKey } from './catalogue.ts';
 
 /** A copy that the bucket has too is kept for this long after its last use, so that all of a restore's hosts get it. */
 export const KEPT_MS = 10 * 60_000;
+/** A failed fetch is remembered for this long, so that a reader that is between two requests still learns of it. */
+const FAILED_FETCH_KEPT_MS = 3000;
 
 /**
  * The snapshots in the server's own folder, on their way to the bucket or fetched from it. `<id>.sent` marks one that
@@ -58,9 +60,9 @@ export class LocalCopies {
     const { storeId } = this.#bucket;
     const withState = async ({ verification: _, ...snapshot }: Snapshot): Promise<Snapshot> => {
       const sentTo = await this.#local.folder.use(() => readText(this.#markPath(cluster, snapshot.id)));
-      return sentTo !== undefined && sentTo === (storeId ?? sentTo)
-        ? snapshot
-        : { ...snapshot, pending: true };
+      // Until the bucket has answered once, any mark is believed.
+      const isSent = sentTo !== undefined && (storeId === undefined || sentTo === storeId);
+      return isSent ? snapshot : { ...snapshot, pending: true };
     };
     return newestFirst(await Promise.all((await this.#local.list(cluster)).map(withState)));
   }
@@ -100,10 +102,8 @@ export class LocalCopies {
    */
   async evict(cluster: string) {
     const copies = await this.list(cluster);
-    const [held, awaitingHook] = [
-      await this.#local.folder.ids(cluster, 'held'),
-      await this.#local.hook?.pending(cluster),
-    ];
+    const held = await this.#local.folder.ids(cluster, 'held');
+    const awaitingHook = await this.#local.hook?.pending(cluster);
     const [base] = findBases(copies);
     const now = this.#runtime.clock.now();
     for (const [key, usedAt] of this.#usedAt) if (now - usedAt >= KEPT_MS) this.#usedAt.delete(key);
@@ -139,8 +139,7 @@ export class LocalCopies {
     if (known) return known;
     const forget = () => void this.#fetches.delete(key);
     const fetching = this.#fetch(cluster, snapshot);
-    // A reader that is between two requests must still learn of the failure.
-    fetching.then(forget, () => this.#runtime.clock.after(3000, forget));
+    fetching.then(forget, () => this.#runtime.clock.after(FAILED_FETCH_KEPT_MS, forget));
     this.#fetches.set(key, fetching);
     return fetching;
   }

@@ -98,8 +98,9 @@ export class S3Bucket {
   /** The object appears only if `body` ends without an error. `bytes` is its length, or 0 if that is not known. */
   putStream = (key: string, body: AsyncIterable<Uint8Array>, bytes: number): Promise<unknown> =>
     this.#send(async (abortController) => {
-      // This only saves room, and the credentials may lack the right.
-      if (bytes > PARTS.leastBytes) await this.#abortUploads(key, abortController.signal).catch(Boolean);
+      // A failure is ignored, since this only saves room and the credentials may lack the right to do it.
+      if (bytes > PARTS.leastBytes)
+        await this.#abortUploads(key, abortController.signal).catch(() => undefined);
       const params = { ...this.#object(key), Body: Readable.from(body, { objectMode: false }) };
       const options = { partSize: choosePartBytes(bytes), queueSize: PARTS.atOnce, abortController };
       return new Upload({ client: this.#client, params, ...options })

@@ -83,7 +83,8 @@ export class BucketStore implements SnapshotStore, Remote {
   }
 
   async run(others?: FolderAccess, onSent?: (cluster: string) => void): Promise<void> {
-    [this.#others, this.#onSent] = [others, onSent];
+    this.#others = others;
+    this.#onSent = onSent;
     await Promise.all([
       this.#queue.run(UPLOADS_AT_ONCE.snapshots),
       this.changes.queue.run(UPLOADS_AT_ONCE.changes),
@@ -205,10 +206,9 @@ export class BucketStore implements SnapshotStore, Remote {
   }
 
   async remove(cluster: string, id: string, { evenIfHeld = false } = {}): Promise<void> {
-    const isHeldHere = (await this.#local.folder.use(() => this.#local.folder.ids(cluster, 'held'))).includes(
-      id,
-    );
-    if (isHeldHere && !evenIfHeld) return;
+    const { folder } = this.#local;
+    const heldHere = await folder.use(() => folder.ids(cluster, 'held'));
+    if (heldHere.includes(id) && !evenIfHeld) return;
     if (await this.#catalogue.remove(cluster, id, evenIfHeld))
       await this.#local.remove(cluster, id, { evenIfHeld });
     this.#queue.add(cluster);
