@@ -1,7 +1,6 @@
 import { TIMING } from '../contracts/timing.ts';
 import type { Endpoint, Etcd } from '../etcd/client.ts';
-import type { Clock } from '../runtime/clock.ts';
-import { sleep } from '../runtime/clock.ts';
+import { type Clock, sleep } from '../runtime/clock.ts';
 
 /**
  * An agent's notice that it is about to move leadership. Raft drops the writes that reach the leader during a move, so

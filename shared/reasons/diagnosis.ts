@@ -94,13 +94,18 @@ const cutOff = (host: string, evidence: string, hint: string): Reason => ({
   hint,
 });
 
-/** `silent` are the peers that do not answer the member's host, and `deaf` the hosts that it does not answer. */
-export function pathsFail(host: string, url: string | undefined, silent: string[], deaf: string[]): Reason {
+/** `silent` are the peers that do not answer the member's host, and `unanswered` the hosts that it does not answer. */
+export function pathsFail(
+  host: string,
+  url: string | undefined,
+  silent: string[],
+  unanswered: string[],
+): Reason {
   const evidence = [
     ...(silent.length > 0 ? [`its probes of ${list(silent)} fail`] : []),
-    ...(deaf.length > 0 ? [`the probes from ${list(deaf)} to ${url} fail`] : []),
+    ...(unanswered.length > 0 ? [`the probes from ${list(unanswered)} to ${url} fail`] : []),
   ];
-  const peers = list([...new Set([...silent, ...deaf])]);
+  const peers = list([...new Set([...silent, ...unanswered])]);
   return cutOff(
     host,
     `${evidence.join(', and ')}, although it answers on its own host`,

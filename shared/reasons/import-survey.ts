@@ -1,7 +1,7 @@
+// What an agent may find in the way of an import on its own host.
+
 import type { Reason } from '../contracts/errors.ts';
 import { list } from '../runtime/words.ts';
-
-// What an agent may find in the way of an import on its own host.
 
 const UNTOUCHED = 'Nothing was changed.';
 

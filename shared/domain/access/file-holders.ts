@@ -2,13 +2,13 @@ import type { AccessEvent, Role } from '../../contracts/access.ts';
 import type { AuditEvent } from '../../contracts/audit.ts';
 
 /** Who did something, and the entry of the log that says so. */
-export interface Deed {
+interface Attribution {
   by?: string | undefined;
   seq: number;
 }
 
 /** A caller that has granted or downloaded a name's file at `seq`. That file worked until `untilSeq`. */
-interface Holder extends Deed {
+interface Holder extends Attribution {
   by: string;
   untilSeq?: number;
 }
@@ -27,7 +27,7 @@ export interface SavedFileHolders {
 
 /** Who has had whose credentials file, and whose access has been revoked. */
 export class FileHolders {
-  /** For each name whose access was ever revoked: the sequence number of the last revocation. A hold is none. */
+  /** For each name whose access was ever revoked: the sequence number of the last revocation. A hold does not count. */
   readonly revocations: Map<string, number>;
   /** The names that have access. */
   readonly #names: Map<string, Holding>;
@@ -47,17 +47,21 @@ export class FileHolders {
   }
 
   /** Returns the revoked caller that did something, or that had the file under which it was done. */
-  findRevoked({ by, seq }: Deed): string | undefined {
+  findRevoked({ by, seq }: Attribution): string | undefined {
     if (by === undefined) return undefined;
     if (seq < (this.revocations.get(by) ?? 0)) return by;
     const holders = this.#names.get(by)?.holders ?? [];
-    return this.#behind(holders.filter((it) => it.seq < seq && seq < (it.untilSeq ?? Infinity)))[0];
+    return this.#revokedCallersOf(holders.filter((it) => it.seq < seq && seq < (it.untilSeq ?? Infinity)))[0];
   }
 
   /** Lists the files that work, each with a revoked caller that may have it. */
   exposedFiles(): (Omit<Holding, 'holders'> & { name: string; holder: string })[] {
     return [...this.#names].flatMap(([name, { holders, ...grant }]) =>
-      this.#behind(holders.filter(({ untilSeq }) => !untilSeq)).map((holder) => ({ ...grant, name, holder })),
+      this.#revokedCallersOf(holders.filter(({ untilSeq }) => !untilSeq)).map((holder) => ({
+        ...grant,
+        name,
+        holder,
+      })),
     );
   }
 
@@ -99,7 +103,7 @@ export class FileHolders {
    * Returns the revoked callers behind these holders. A file that was handed out after the revocation does not count,
    * or the operators whom a revoked one has granted could never give each other clean files.
    */
-  #behind(holders: Holder[]): string[] {
+  #revokedCallersOf(holders: Holder[]): string[] {
     const callers = holders.flatMap((holder) => {
       const caller = this.findRevoked(holder);
       return caller && holder.seq < (this.revocations.get(caller) ?? 0) ? caller : [];

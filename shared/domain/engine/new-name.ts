@@ -2,6 +2,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { checkLogBehind } from '../health/halt.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
+
 /** Returns why no new cluster may be recorded under a name. */
 export function checkCanCreate(name: string, input: PlannerInput): Reason | undefined {
   // A cluster that the log has lost may still be running, on any host, and must not get a duplicate.

@@ -1,3 +1,5 @@
+// Tells apart the process, the disk, the network and a backlog, for a member whose etcd runs and serves no read.
+
 import { memberPeerUrl } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
@@ -15,8 +17,6 @@ import {
 import type { Assessment, ObservedMember } from './assessment.ts';
 import { explainClientFailures } from './impairment.ts';
 import { findReportAgeMs, findSighting } from './sightings.ts';
-
-// Tells apart the process, the disk, the network and a backlog, for a member whose etcd runs and serves no read.
 
 export const findSlowDisk = ({ own }: ObservedMember): Reason | undefined =>
   own?.warnings.find(({ code }) => code === 'slow-disk');
@@ -67,7 +67,7 @@ export function findLag(member: ObservedMember, assessment: Assessment): Lag | u
   return { leader: leader.host, entries: gap, rates };
 }
 
-/** Every read goes through the leader, so its disk or its CPU limit holds up the members that follow it, or did until just now. */
+/** Every read goes through the leader, so its disk or its CPU limit holds up its present and its recent followers. */
 function explainStalledLeader(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const followed = member.own?.status?.leader ?? assessment.leader;
   const leader = assessment.members.find(({ id }) => id !== undefined && id === followed);

@@ -1,3 +1,5 @@
+// The faults of a member that still votes. They make its cluster degraded, and mean nothing to the planner.
+
 import { memberClientUrl } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
@@ -5,8 +7,6 @@ import { clientPortUnreachable } from '../../reasons/diagnosis.ts';
 import { isWanted } from '../model/state.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
 import { findReportAgeMs, findSighting } from './sightings.ts';
-
-// The faults of a member that still votes. They make its cluster degraded, and mean nothing to the planner.
 
 export const findCrashLoop = ({ own }: ObservedMember): Reason | undefined =>
   own?.warnings.find(({ code }) => code === 'crash-loop');

@@ -18,8 +18,7 @@ import {
 } from '../../operations/revoke/reasons.ts';
 import { validCertificates } from '../../operations/revoke/revocation.ts';
 import { tokenLeftBehind } from '../../reasons/join.ts';
-import type { Reader } from '../access/scope.ts';
-import { hasClustersWithin } from '../access/scope.ts';
+import { hasClustersWithin, type Reader } from '../access/scope.ts';
 import type { Assessment } from '../health/assessment.ts';
 import type { Fleet } from '../model/fleet.ts';
 import { isOfRevokedCaller, isValidAt } from '../model/issued.ts';

@@ -1,8 +1,7 @@
 import type { Reason } from '../../contracts/errors.ts';
 import { hostRenamed } from '../../reasons/hosts.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
-import type { PlannerInput } from '../model/planner-input.ts';
-import { currentReport } from '../model/planner-input.ts';
+import { currentReport, type PlannerInput } from '../model/planner-input.ts';
 import { isWanted } from '../model/state.ts';
 
 /** Returns the name under which the machine of a member's silent agent has come back, and what shows that. */

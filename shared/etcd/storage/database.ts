@@ -22,7 +22,7 @@ export function revisionKey(revision: number, index = 0): Buffer {
 const parseRevision = (key: Buffer | undefined): number => Number(key?.readBigUInt64BE(0) ?? 1);
 
 /** Returns the revision at which etcd would start on a database. A compaction may have removed its last change. */
-export async function readRevision(database: BoltReader): Promise<number> {
+async function readRevision(database: BoltReader): Promise<number> {
   const changes = await database.bucket('key');
   const last = changes && (await database.floor(changes));
   const compacted = await database.get(await database.bucket('meta'), COMPACTED.finished);

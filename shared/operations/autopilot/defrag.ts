@@ -10,8 +10,7 @@ import type { Assessment, ObservedMember } from '../../domain/health/assessment.
 import { findSlowDisk } from '../../domain/health/causes.ts';
 import { findMismatches } from '../../domain/health/integrity.ts';
 import { clusterVerdict, isFull, isInRolloutStep, isSettled } from '../../domain/health/verdict.ts';
-import type { LoggedAct } from '../../domain/model/state.ts';
-import { pickTuning } from '../../domain/model/state.ts';
+import { type LoggedAct, pickTuning } from '../../domain/model/state.ts';
 import {
   acted,
   backoffMs,

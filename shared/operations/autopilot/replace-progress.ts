@@ -7,25 +7,22 @@ import type { Goal } from '../../contracts/steps.ts';
 import { rankHosts } from '../../domain/engine/choose-hosts.ts';
 import { sameGoal, untilGone, untilVoter } from '../../domain/engine/goals.ts';
 import { planStep } from '../../domain/engine/plan-steps.ts';
-import type { NewId, Rule } from '../../domain/engine/rule.ts';
-import { withdrawal } from '../../domain/engine/rule.ts';
+import { type NewId, type Rule, withdrawal } from '../../domain/engine/rule.ts';
 import { startObstacles } from '../../domain/engine/start-obstacles.ts';
 import { supersede } from '../../domain/engine/supersede.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { noFreePorts } from '../../domain/model/ports.ts';
-import type { Cluster } from '../../domain/model/state.ts';
-import { isWanted, memberRef, wantedMemberOn } from '../../domain/model/state.ts';
+import { type Cluster, isWanted, memberRef, wantedMemberOn } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 import { keep, unwant } from '../membership/changes.ts';
 import { unplaced } from '../membership/place.ts';
-import type { Intention } from './acts.ts';
-import { acted, calledOff, msSince, openActs, policyOf } from './acts.ts';
+import { acted, calledOff, type Intention, msSince, openActs, policyOf } from './acts.ts';
 import { fleetBrake } from './brake.ts';
 import { findAbsence } from './evidence.ts';
 import { AUTOPILOT } from './limits.ts';
 import { memberGone, noLongerGone, noSpare, removalNotPossible, spareFailed } from './reasons.ts';
 import {
-  bringIn,
+  addSpareMember,
   checkMayReplace,
   checkReplacementLimit,
   findGoneVoters,
@@ -59,8 +56,8 @@ function findDoubt({ act, host, joiner }: Replacement, assessment: Assessment): 
   return checkMayReplace(host, assessment) ?? fleetBrake(assessment, usable, act.seq)([act]);
 }
 
-const isWishedByAnother = (wish: Goal, { act }: Replacement, { open }: Cluster): boolean =>
-  open.some(({ id, goals }) => id !== act.operation && goals.some((goal) => sameGoal(goal, wish)));
+const isGoalOfAnotherOperation = (wanted: Goal, { act }: Replacement, { open }: Cluster): boolean =>
+  open.some(({ id, goals }) => id !== act.operation && goals.some((goal) => sameGoal(goal, wanted)));
 
 /** Ends a replacement. The member on the spare goes, unless a person has asked for one there in the meantime. */
 function callOff(
@@ -72,7 +69,7 @@ function callOff(
   const { act, host, joiner } = replacement;
   return [
     ...calledOff({ operation: act.operation, reason, host, to: failed }),
-    ...(isWishedByAnother(untilVoter(joiner.host), replacement, cluster) ? [] : [unwant(joiner)]),
+    ...(isGoalOfAnotherOperation(untilVoter(joiner.host), replacement, cluster) ? [] : [unwant(joiner)]),
   ];
 }
 
@@ -129,7 +126,7 @@ export const callOffRemoval: Rule = (assessment) => {
   const replacement = findReplacements('replace', assessment).find(({ host }) => host === old.host);
   // A command that has since asked for the removal, or has named another successor, has the last word.
   const hasSuccessor = wantedMemberOn(cluster, old.host) !== undefined;
-  if (!replacement || hasSuccessor || isWishedByAnother(untilGone(old), replacement, cluster))
+  if (!replacement || hasSuccessor || isGoalOfAnotherOperation(untilGone(old), replacement, cluster))
     return [withdrawal(step), unwant(old)];
   return [withdrawal(step), keep(old), ...callOff(replacement, progress.reason, cluster)];
 };
@@ -179,7 +176,7 @@ export const foreseeOtherSpare = (assessment: Assessment): Intention[] =>
     const events = (newId: NewId): ClusterEvent[] => [
       ...calledOff({ operation: act.operation, reason, host, to: joiner.host }),
       unwant(joiner),
-      ...bringIn({ act: 'replace', host, to, reason }, joiner.witness, assessment, newId),
+      ...addSpareMember({ act: 'replace', host, to, reason }, joiner.witness, assessment, newId),
     ];
     return [{ ...intention, to, waitMs: policyOf(cluster).replaceAfterMs - forMs, events }];
   });

@@ -2,8 +2,7 @@
 
 import type { AutomaticAct } from '../../contracts/autopilot.ts';
 import type { Reason } from '../../contracts/errors.ts';
-import type { ClusterEvent } from '../../contracts/events.ts';
-import { CONTROLLER_NAME } from '../../contracts/events.ts';
+import { type ClusterEvent, CONTROLLER_NAME } from '../../contracts/events.ts';
 import { checkCapabilities } from '../../domain/engine/capabilities.ts';
 import { rankHosts } from '../../domain/engine/choose-hosts.ts';
 import { untilVoter } from '../../domain/engine/goals.ts';
@@ -12,8 +11,7 @@ import type { NewId } from '../../domain/engine/rule.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { isFull } from '../../domain/health/verdict.ts';
 import { isWanted, wantedHosts } from '../../domain/model/state.ts';
-import type { Zone } from '../../domain/model/zones.ts';
-import { zoneOf, zoneTolerance } from '../../domain/model/zones.ts';
+import { type Zone, zoneOf, zoneTolerance } from '../../domain/model/zones.ts';
 import { addMembers } from '../membership/changes.ts';
 import {
   acted,
@@ -31,14 +29,14 @@ import { AUTOPILOT } from './limits.ts';
 import { memberGone, noSpare, replacementOff, replacementsLimited, waitsFor } from './reasons.ts';
 import { describeUnusable, usableSpares } from './spares.ts';
 
-const isAtRest = ({ drain, host }: ObservedMember, { input }: Assessment): boolean =>
+const isDrained = ({ drain, host }: ObservedMember, { input }: Assessment): boolean =>
   drain !== undefined || input.fleet.hosts.get(host)?.drained === true;
 
 /** Returns the voters that are gone, each with the evidence. One that has never run is left to whoever asked for it. */
 export const findGoneVoters = (assessment: Assessment) =>
   assessment.members.flatMap((member) => {
     const absence = member.role === 'voter' && member.hasStarted && findAbsence(member, assessment);
-    return absence && isWanted(member) && !isAtRest(member, assessment) ? { member, absence } : [];
+    return absence && isWanted(member) && !isDrained(member, assessment) ? { member, absence } : [];
   });
 
 /** Returns why no member of a cluster may be replaced now, whatever spares there are. */
@@ -65,7 +63,7 @@ export function checkMayReplace(host: string, assessment: Assessment): Reason | 
       it.role === 'voter' &&
       isWanted(it) &&
       !gone.includes(it) &&
-      (it.health !== 'up' || isAtRest(it, assessment)),
+      (it.health !== 'up' || isDrained(it, assessment)),
   );
   if (missing) return waitsFor(name, `${missing.host} is back in service`);
   const staying = members.filter((it) => it.role === 'voter' && !gone.includes(it)).map((it) => it.host);
@@ -103,7 +101,7 @@ function chooseSpares(hosts: string[], assessment: Assessment): { pairs: Pair[];
 }
 
 /** Returns the events that ask for a member on a spare, under an operation of its own. */
-export function bringIn(
+export function addSpareMember(
   act: Omit<AutomaticAct, 'operation'> & { to: string },
   witness: boolean,
   { cluster, input }: Assessment,
@@ -166,7 +164,7 @@ export function foreseeReplacements(assessment: Assessment): Intention[] {
     const to = choice.pairs[index]?.to ?? '';
     const reason = memberGone(host, absence.peers, waitMs > 0 ? undefined : absence.forMs, choice.narrows);
     const events = (newId: NewId) =>
-      bringIn({ act: 'prepare-spare', host, to, reason }, witness, assessment, newId);
+      addSpareMember({ act: 'prepare-spare', host, to, reason }, witness, assessment, newId);
     return { act: 'replace', host, to, reason, waitMs, events };
   });
 }

@@ -5,6 +5,7 @@ import { type NewId, withdrawal } from '../../domain/engine/rule.ts';
 import { type Cluster, takenHosts } from '../../domain/model/state.ts';
 import { operationCancelled } from '../cancel/reasons.ts';
 import { staysObserved } from './reasons.ts';
+
 /** Has the members that were taken handed back. Returns undefined if no takeover has begun, or if it is finished. */
 export function cancelImport(cluster: Cluster, newId: NewId): OperationRequest | undefined {
   const { name, spec, orders, step } = cluster;

@@ -1,3 +1,5 @@
+// Decides what becomes of an imported cluster's TLS.
+
 import { Address, urlAddress } from '../../contracts/address.ts';
 import { YEAR_MS } from '../../contracts/certificates.ts';
 import type { Reason } from '../../contracts/errors.ts';
@@ -18,7 +20,6 @@ import type { Cluster } from '../../domain/model/state.ts';
 import { settingNotKept } from '../../reasons/import-survey.ts';
 import { newAuthorities } from '../rotate-ca/authorities.ts';
 import { memberNeedsCertificates, peerCaShared, suitesNeedRsa } from './reasons.ts';
-// Decides what becomes of an imported cluster's TLS.
 
 export const joinPems = (lists: string[][]): string | undefined =>
   [...new Set(lists.flat())].sort().join('') || undefined;

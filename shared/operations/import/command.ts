@@ -202,7 +202,7 @@ function supplyCa(
   };
 }
 
-const isOn = (cluster: Cluster, hosts: string[]): boolean =>
+const hasExactlyHosts = (cluster: Cluster, hosts: string[]): boolean =>
   `${hosts.toSorted()}` === `${wantedHosts(cluster).sort()}`;
 
 /**
@@ -210,7 +210,8 @@ const isOn = (cluster: Cluster, hosts: string[]): boolean =>
  * does so for other hosts, since it would wait for ever for one that has died.
  */
 export const needsSurvey = (cluster: Cluster, hosts: string[]): boolean =>
-  cluster.spec.imported?.phase === 'observing' || (isImporting(cluster.spec) && !isOn(cluster, hosts));
+  cluster.spec.imported?.phase === 'observing' ||
+  (isImporting(cluster.spec) && !hasExactlyHosts(cluster, hosts));
 
 function importAgain(
   cluster: Cluster,
@@ -224,7 +225,7 @@ function importAgain(
   if (phase === 'taking' && body.observe) return refuse(takeoverUnfinished(name));
   if (needsSurvey(cluster, body.hosts)) return begin(name, cluster, body, context);
   if (phase === 'returning') return refuse(takeoverUnfinished(name));
-  if (body.observe || !isOn(cluster, body.hosts)) return refuse(alreadyManaged(name));
+  if (body.observe || !hasExactlyHosts(cluster, body.hosts)) return refuse(alreadyManaged(name));
   if (phase === 'taking') return { ok: true, events: [], goals: [{ until: 'taken-over', task }] };
   return context.cas?.supplied && lacksCaKey(spec)
     ? supplyCa(cluster, imported, body, context)

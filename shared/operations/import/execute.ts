@@ -1,9 +1,9 @@
+// A step only begins a change of hands. The agent stores that it has begun, and finishes it with or without the step.
+
 import type { Action } from '../../contracts/steps.ts';
 import type { Attempt, Execute, StepContext } from '../../execution/context.ts';
 import { agentAtWork, waitForOwnEtcd } from '../../execution/errors.ts';
 import { makeSafeToStop } from '../../execution/guarded-call.ts';
-
-// A step only begins a change of hands. The agent stores that it has begun, and finishes it with or without the step.
 
 async function begin(
   action: Action,

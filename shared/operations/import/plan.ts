@@ -1,3 +1,5 @@
+// The agents say who runs each member. These rules record that, and choose whose turn it is.
+
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { isImporting } from '../../contracts/import.ts';
@@ -9,8 +11,6 @@ import { currentGeneration, memberRef, takenHosts } from '../../domain/model/sta
 import { concernedMembers } from '../reload-tls/progress.ts';
 import { hasEffect } from '../steps.ts';
 import { takeoverFailed, takeoverWaits } from './reasons.ts';
-
-// The agents say who runs each member. These rules record that, and choose whose turn it is.
 
 const isChangingHands = ({ own }: ObservedMember): boolean =>
   own?.custody !== undefined && own.custody !== 'old' && own.custody !== 'agent';
@@ -70,9 +70,9 @@ export const endImport: Rule = ({ cluster, members }) => {
   const taken = takenHosts(cluster);
   const stopped: ClusterEvent = { type: 'import.ended', outcome: 'stopped' };
   if (phase === 'returning') {
-    // A member may have been taken too lately for the log, or be on its way back from a takeover that failed by itself.
-    const isAway = ({ own }: ObservedMember) => own && (own.custody !== 'old' || own.stage === 'stopped');
-    const isBusy = cluster.step || members.some((it) => isAway(it) || mayHaveBegun(it));
+    // A member may have been taken too recently to be in the log, or be on its way back from a takeover that failed by itself.
+    const isNotBack = ({ own }: ObservedMember) => own && (own.custody !== 'old' || own.stage === 'stopped');
+    const isBusy = cluster.step || members.some((it) => isNotBack(it) || mayHaveBegun(it));
     return taken.length > 0 || isBusy ? [] : [stopped];
   }
   if (members.every(({ host }) => taken.includes(host))) return [{ type: 'import.ended', outcome: 'done' }];

@@ -1,3 +1,5 @@
+// Puts together what the agents have found, and says what is in the way of an import.
+
 import { memberClientUrl, memberPeerUrl } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import { findHostSetup, type HostSetup } from '../../contracts/import.ts';
@@ -22,7 +24,6 @@ import {
   severalOnHost,
   takeoverNeedsDowntime,
 } from './reasons.ts';
-// Puts together what the agents have found, and says what is in the way of an import.
 
 /** A member of the cluster, and the host that it was found on. */
 export interface Reviewed {

@@ -1,4 +1,5 @@
 import type { ActionOf, StepDefinition } from '../step-definition.ts';
+
 export const takeOverStep: StepDefinition<ActionOf<'take-over'>> = {
   effect: 'restarts',
   gerund: 'taking over',

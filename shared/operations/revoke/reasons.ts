@@ -2,7 +2,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import { PKI_LIMITS } from '../../contracts/pki.ts';
 import { BY_ITSELF, listSome } from '../../runtime/words.ts';
 
-export const rotateHint = (cluster: string): string => `quorate cert rotate-ca ${cluster}`;
+const rotateHint = (cluster: string): string => `quorate cert rotate-ca ${cluster}`;
 
 export const revokedWithAccess = (names: string[]): Reason => ({
   code: 'access-revoked',

@@ -5,7 +5,7 @@ import type { DecisionContext } from '../../domain/engine/request.ts';
 import { toTheSecond } from '../../domain/model/pki.ts';
 import { ROOT_MISSING } from './reasons.ts';
 
-export const DEFAULT_CA_TTL_MS = 10 * YEAR_MS;
+const DEFAULT_CA_TTL_MS = 10 * YEAR_MS;
 
 /** Returns the CAs for a new cluster, or for a rotation. */
 export function newAuthorities(

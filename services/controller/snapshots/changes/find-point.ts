@@ -46,7 +46,7 @@ interface Survey {
 
 /**
  * Lists what is stored of a cluster, and the ranges that it gives. Unless it must be `complete`, it does without a bucket
- * that is away or slow. `base` keeps to the range of that one snapshot.
+ * that is failing or slow. With `base`, it lists only the range of that one snapshot.
  */
 export async function surveyBackups(
   { store }: SnapshotDeps,

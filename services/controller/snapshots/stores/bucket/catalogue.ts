@@ -85,7 +85,7 @@ export class Catalogue {
     const ageMs = this.#runtime.clock.now() - listing.listedAt;
     // A slow bucket would make every list late, so the next caller takes the result of one that was.
     const isFresh = !listing.doubt && ageMs < (mayBeStale ? STALE_MS : listing.wasLate ? 2 * PATIENCE_MS : 0);
-    if (complete) await this.#unlessAway(cluster, () => this.#read(cluster, listing));
+    if (complete) await this.#changeUnlessFailing(cluster, () => this.#read(cluster, listing));
     else if (!isFresh) listing.doubt = this.outage ?? (await this.#readBriefly(cluster, listing));
     return [...listing.snapshots.values()];
   }
@@ -153,7 +153,7 @@ export class Catalogue {
   }
 
   /** Fails at once in an outage, also in one that shows while this waits for its turn. */
-  async #unlessAway<T>(cluster: string, work: (listing: Listing) => Promise<T>): Promise<T> {
+  async #changeUnlessFailing<T>(cluster: string, work: (listing: Listing) => Promise<T>): Promise<T> {
     const check = () => {
       if (this.#bucket.failure) throw new QuorateError(this.#bucket.failure);
     };
@@ -195,7 +195,7 @@ export class Catalogue {
   /** Returns false if the snapshot is held, and so stays. */
   async remove(cluster: string, id: string, evenIfHeld: boolean): Promise<boolean> {
     if (!this.#listing(cluster).snapshots.has(id)) return true;
-    return this.#unlessAway(cluster, async ({ snapshots, held }) => {
+    return this.#changeUnlessFailing(cluster, async ({ snapshots, held }) => {
       const snapshot = snapshots.get(id);
       if (!snapshot) return true;
       if (held.has(id) && !evenIfHeld) return false;
