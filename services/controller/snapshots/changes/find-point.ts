@@ -46,7 +46,7 @@ interface Survey {
 
 /**
  * Lists what is stored of a cluster, and the ranges that it gives. Unless it must be `complete`, it does without a bucket
- * that is away or slow. `base` keeps to the range of that one snapshot.
+ * that is failing or slow. With `base`, it lists only the range of that one snapshot.
  */
 export async function surveyBackups(
   { store }: SnapshotDeps,
@@ -54,7 +54,9 @@ export async function surveyBackups(
   recorder: ChangeRecorder | undefined,
   { base, complete }: { base?: string | undefined; complete: boolean },
 ): Promise<Survey> {
-  const snapshots = (await store.list(name, { complete })).filter(({ id }) => id === (base ?? id));
+  const snapshots = (await store.list(name, { complete })).filter(
+    ({ id }) => base === undefined || id === base,
+  );
   const outage = complete ? undefined : store.remote?.outage(name);
   const segments = await store.changes.list(name, { localOnly: outage !== undefined });
   return { snapshots, segments, ranges: findRanges(snapshots, segments, recorder?.sighting), outage };
@@ -106,7 +108,8 @@ async function locate(
           recipe.warnings = [timeUncertain(recipe.revision, new Date(target.ms).toISOString())];
         break;
       }
-      Object.assign(recipe, { revision, ms });
+      recipe.revision = revision;
+      recipe.ms = ms;
     }
   }
   const isNeeded = ({ first }: Segment) => first <= recipe.revision && recipe.revision > base.lastRevision;
