@@ -1,4 +1,4 @@
-import { readdir, stat } from 'node:fs/promises';
+import { readdir, stat, utimes } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import {
@@ -30,7 +30,9 @@ type Sources = Partial<Record<TlsFileFlag, Source>>;
 
 async function readSource(path: string | undefined): Promise<Source | undefined> {
   if (path === undefined) return undefined;
-  const [pem, file] = await Promise.all([textIfReadable(path), ifReadable(stat(path))]);
+  // In this order, a file that changes in between is never taken for newer than its text.
+  const file = await ifReadable(stat(path));
+  const pem = await textIfReadable(path);
   return pem === undefined || !file ? undefined : { pem, modifiedMs: file.mtimeMs };
 }
 
@@ -95,8 +97,9 @@ export class InheritedFiles {
         const copy = copies[flags[0] ?? 'cert-file'];
         const isSame = flags.every((flag, index) => copies[flag]?.pem === [first, second][index]?.pem);
         if (!first || isSame) continue;
-        // A copy that an operator has replaced is newer than its original.
-        const isCopyNewer = copy && copy.modifiedMs >= Math.max(first.modifiedMs, second?.modifiedMs ?? 0);
+        // A copy gets the time of its original, so only one that an operator has replaced is newer.
+        const modifiedAt = new Date(Math.floor(Math.max(first.modifiedMs, second?.modifiedMs ?? 0)));
+        const isCopyNewer = copy && Math.round(copy.modifiedMs) > modifiedAt.getTime();
         if (!old && isCopyNewer && flags.every((flag) => copies[flag])) continue;
         if (flags.length > 1 && !isMatchingPair({ cert: first.pem, key: second?.pem ?? '' })) continue;
         await makeFolder(folder);
@@ -105,6 +108,7 @@ export class InheritedFiles {
           folder,
           flags.map((flag) => [INHERITED_FILES[flag], copies[flag]?.pem ?? '']),
         );
+        for (const flag of flags) await utimes(join(folder, INHERITED_FILES[flag]), modifiedAt, modifiedAt);
       }
       return toPems(copies);
     });
