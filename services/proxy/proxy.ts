@@ -1,10 +1,11 @@
 import { once } from 'node:events';
-import { createServer, type Socket } from 'node:net';
+import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { hostPort } from '../../shared/contracts/address.ts';
 import { errnoCode, errorMessage, QuorateError } from '../../shared/contracts/errors.ts';
 import type { Listen } from '../../shared/contracts/listen.ts';
 import type { ClusterView } from '../../shared/contracts/views.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
+import { ignore } from '../../shared/runtime/ignore.ts';
 import { Notifier } from '../../shared/runtime/notifier.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { Backends, type Targets } from './backends.ts';
@@ -42,11 +43,10 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
     const first = await readFirstBytes(client);
     // Without TLS, the first bytes may be a whole call.
     if (hold.isOn) await holdChanged.listen()(Infinity, signal);
-    // A proxy that has been given the port of a member that is down must not dial itself.
-    const urls = backends.rank().filter((url) => !url.endsWith(`//${hostPort(address, port)}`));
+    const urls = backends.rank();
     for (const url of urls) {
       if (client.destroyed) break;
-      const member = await dial(url, first, url === urls.at(-1)).catch((error) => {
+      const member = await dial(url, first, { own, isLastResort: url === urls.at(-1) }).catch((error) => {
         if (backends.noteFailure(url)) log.warn(`cannot use ${url}: ${errorMessage(error)}`);
       });
       if (!member) continue;
@@ -62,7 +62,7 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
   const server = createServer(SOCKET_OPTIONS, (client) => {
     clients.set(client, undefined);
     // A client that resets its connection is no fault of the proxy's.
-    client.on('error', Boolean).on('close', () => clients.delete(client));
+    client.on('error', ignore).on('close', () => clients.delete(client));
     relay(client).catch(() => client.destroy());
   });
   await once(server.listen({ host: address, port }), 'listening').catch((error) => {
@@ -72,6 +72,7 @@ export async function startProxy({ address, port }: Listen, { clock, log, signal
       hint: 'Give --listen a free port, on an address of this machine.',
     });
   });
+  const own = server.address() as AddressInfo;
   // Running out of descriptors fails one connection, and must not end the others.
   server.on('error', (error) => log.warn(`cannot accept a connection: ${errorMessage(error)}`));
 

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
-import { connect, type Socket } from 'node:net';
+import { type AddressInfo, connect, isIPv4, type Socket } from 'node:net';
 import { urlAddress } from '../../shared/contracts/address.ts';
 import { systemClock } from '../../shared/runtime/clock.ts';
+import { ignore } from '../../shared/runtime/ignore.ts';
 
 /** A member that takes longer than this to connect, or to answer a TLS handshake, is frozen or has no quorum yet. */
 const ANSWER_MS = 1000;
@@ -48,11 +49,23 @@ export async function readFirstBytes(client: Socket): Promise<Buffer> {
   throw new Error('the client has closed its connection');
 }
 
+/** Whether a connection has reached the proxy's own socket, as it does if the proxy has the port of a member that is down. */
+function isConnectedTo(own: AddressInfo, { remoteAddress = '', remotePort, localAddress }: Socket): boolean {
+  if (remotePort !== own.port) return false;
+  const isThisMachine = remoteAddress === localAddress || remoteAddress.startsWith('127.');
+  if (own.address === '::') return isThisMachine;
+  return own.address === '0.0.0.0' ? isThisMachine && isIPv4(remoteAddress) : remoteAddress === own.address;
+}
+
 /**
  * Connects to a member, and sends it a client's first bytes. The start of a TLS handshake has no effect on etcd, so it may
  * be sent to one member after another until one answers. Plain text may hold a call, and is sent only once.
  */
-export async function dial(url: string, first: Buffer, isLastResort: boolean): Promise<Socket> {
+export async function dial(
+  url: string,
+  first: Buffer,
+  { own, isLastResort }: { own: AddressInfo; isLastResort: boolean },
+): Promise<Socket> {
   const { port } = new URL(url);
   const socket = connect({
     ...SOCKET_OPTIONS,
@@ -62,7 +75,8 @@ export async function dial(url: string, first: Buffer, isLastResort: boolean): P
   // A slow member is better than none, so the last one gets longer.
   const signal = AbortSignal.timeout(isLastResort ? 10 * ANSWER_MS : ANSWER_MS);
   try {
-    await once(socket.on('error', Boolean), 'connect', { signal });
+    await once(socket.on('error', ignore), 'connect', { signal });
+    if (isConnectedTo(own, socket)) throw new Error('the proxy itself listens at that address');
     socket.write(first);
     if (first[0] !== TLS_HANDSHAKE) return socket;
     await once(socket, 'readable', { signal });

@@ -19,13 +19,13 @@ async function listen(onConnection: (socket: Socket) => void) {
 }
 
 /** Starts a proxy in front of a member that echoes. */
-async function start() {
+async function start(address = '127.0.0.1') {
   const member = await listen((socket) => socket.pipe(socket));
   const { server, port } = await listen(Boolean);
   await once(server.close(), 'close');
   const ending = new AbortController();
   const runtime = { clock: systemClock, log: pino({ level: 'silent' }), signal: ending.signal };
-  const proxy = await startProxy({ address: '127.0.0.1', port }, runtime as never);
+  const proxy = await startProxy({ address, port }, runtime as never);
   onTestFinished(() => {
     ending.abort();
     return proxy.stopped;
@@ -38,7 +38,7 @@ async function start() {
     await once(client, 'data');
     return client.resume();
   }
-  return { proxy, url, dial };
+  return { proxy, port, url, dial };
 }
 
 test('a member that is about to stop keeps its gRPC clients until it no longer answers, and loses the others', async () => {
@@ -54,6 +54,21 @@ test('a member that is about to stop keeps its gRPC clients until it no longer a
 
   proxy.notePlans({});
   await until('the gRPC client is sent away', () => grpc.destroyed);
+});
+
+test.for([
+  ['127.0.0.1', '127.0.0.1'],
+  ['0.0.0.0', '127.0.0.1'],
+  ['0.0.0.0', '127.0.0.2'],
+  ['127.0.0.1', 'localhost'],
+])('a proxy on %s passes over a member at its own port of %s', async ([address, host]) => {
+  const { proxy, port, url, dial } = await start(address);
+  const itself = `http://${host}:${port}`;
+  proxy.update({ endpoints: [itself, url], serving: [itself] });
+
+  const client = await dial(PREFACE);
+  client.write('call');
+  expect(`${await once(client, 'data')}`).toBe('call');
 });
 
 test.for([
