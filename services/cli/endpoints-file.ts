@@ -44,7 +44,7 @@ async function runCommand(
   throw new QuorateError({
     code: 'exec-failed',
     message: `the command of --exec ${how}${lastLine ? `: ${lastLine}` : ''}`,
-    hint: 'It is run again, until it succeeds.',
+    hint: 'With --watch, it is run again until it succeeds. Otherwise, mend it and repeat this command.',
   });
 }
 

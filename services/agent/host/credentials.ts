@@ -27,7 +27,7 @@ export async function followSecretRotations(
     await saveHostRenewal(dir, credentials, fresh);
     const where = await rewriteCredentials(file, credentials, fresh).then(
       () => file,
-      () => `${dir}, since ${file} is read-only`,
+      (error) => `${dir}, since it cannot rewrite ${file}: ${errorMessage(error)}`,
     );
     log.info(`stored its new credentials in ${where}`);
   }
