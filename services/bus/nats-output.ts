@@ -1,6 +1,7 @@
 import { appendFile, rename, stat } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { ifExists } from '../../shared/runtime/files.ts';
+import { ignore } from '../../shared/runtime/ignore.ts';
 
 /** At this size the log file is renamed to `.1`, replacing the previous one. */
 const MAX_FILE_BYTES = 10 * 1024 ** 2;
@@ -43,7 +44,7 @@ export class NatsOutput {
       const lines = `${rest}${chunk}`.split('\n');
       rest = lines.pop() ?? '';
       // The copy is only for people to read, so a failed write must not stop the bus.
-      await appendToLog(file, chunk).catch(Boolean);
+      await appendToLog(file, chunk).catch(ignore);
       for (const line of lines.filter(Boolean)) {
         this.lastLine = line;
         for (const listener of this.#listeners) listener(line);

@@ -2,6 +2,7 @@ import { open, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { STREAM } from '../../shared/contracts/subjects.ts';
 import { ifExists, syncFolder } from '../../shared/runtime/files.ts';
+import { ignore } from '../../shared/runtime/ignore.ts';
 
 async function syncFile(path: string): Promise<void> {
   const file = await ifExists(open(path, 'r'));
@@ -48,7 +49,7 @@ export function createLogSyncer(storeDir: string): () => Promise<void> {
       queued = undefined;
       return syncAll();
     });
-    running = queued.catch(Boolean);
+    running = queued.catch(ignore);
     return queued;
   };
 }

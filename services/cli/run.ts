@@ -1,5 +1,6 @@
 import { CommanderError } from 'commander';
 import { DetailedError, errnoCode, QuorateError } from '../../shared/contracts/errors.ts';
+import { ignore } from '../../shared/runtime/ignore.ts';
 import { colorsFor, printJson, printToStderr, reasonLines } from '../../shared/terminal/print.ts';
 import { CHECK_UNKNOWN, printCheckFailure } from './commands/check.ts';
 import { EXIT, errorExitCode } from './exit.ts';
@@ -52,7 +53,7 @@ export async function run(commandLine: string[]): Promise<void> {
     process.exit(isCheck ? CHECK_UNKNOWN : EXIT.failed);
   });
   // A closed terminal must not crash a service in the middle of its shutdown.
-  process.stderr.on('error', Boolean);
+  process.stderr.on('error', ignore);
   if (isCheck) {
     process.on('uncaughtException', (error) => {
       fail(error);

@@ -8,6 +8,7 @@ import type { Secret } from '../../shared/pki/secret.ts';
 import { createSigner } from '../../shared/pki/signer.ts';
 import { sleep, systemClock } from '../../shared/runtime/clock.ts';
 import { isDiskFull, makeFolder } from '../../shared/runtime/files.ts';
+import { ignore } from '../../shared/runtime/ignore.ts';
 import { lockFolder } from '../../shared/runtime/lock.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import { type LocalServer, registerLocalServer } from '../../shared/sdk/local-servers.ts';
@@ -135,7 +136,7 @@ export class ControlPlane extends ServiceGroup {
       const flag = secured ? '--credentials' : '--nats';
       const until = isDiskFull(error) ? ' until the disk has room' : '';
       this.logger.warn(`clients on this machine will need ${flag}${until}: ${errorMessage(error)}`);
-      if (isDiskFull(error)) void this.#retryUntilRoom(attempt).catch(Boolean);
+      if (isDiskFull(error)) void this.#retryUntilRoom(attempt).catch(ignore);
     }
   }
 }

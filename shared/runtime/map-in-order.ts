@@ -1,3 +1,5 @@
+import { ignore } from './ignore.ts';
+
 /** Runs `work` on up to `width` items at a time, and yields the results in the items' order. */
 export async function* mapInOrder<T, R>(
   items: readonly T[],
@@ -9,7 +11,7 @@ export async function* mapInOrder<T, R>(
     for (const item of items) {
       const result = work(item);
       // This avoids an unhandled rejection. A failure is thrown when its turn comes.
-      result.catch(() => undefined);
+      result.catch(ignore);
       if (started.push(result) >= width) yield* started.splice(0, 1);
     }
     while (started.length > 0) yield* started.splice(0, 1);

@@ -5,6 +5,7 @@ import { constants, setPriority } from 'node:os';
 import { createInterface } from 'node:readline';
 import { onAbort } from './abort.ts';
 import { type Clock, sleep, systemClock } from './clock.ts';
+import { ignore } from './ignore.ts';
 import { signalProcess } from './processes.ts';
 
 /** Only the end of each stream is kept, so that a program cannot fill this process's memory. */
@@ -68,7 +69,7 @@ export async function runProgram(
   const result: ProgramResult = { stdout: '', stderr: '' };
   let isStopping = false;
   // A failure is ignored, since the program may have exited already, and only Linux has `oom_score_adj`.
-  if (background && child.pid !== undefined) lowerPriority(child.pid).catch(() => undefined);
+  if (background && child.pid !== undefined) lowerPriority(child.pid).catch(ignore);
 
   function send(name: NodeJS.Signals): boolean {
     if (child.pid === undefined) return false;

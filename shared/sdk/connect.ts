@@ -4,6 +4,7 @@ import { withoutSecrets } from '../bus/nats/login.ts';
 import { errnoCode, QuorateError } from '../contracts/errors.ts';
 import { abortable } from '../runtime/abort.ts';
 import { sleep, systemClock } from '../runtime/clock.ts';
+import { ignore } from '../runtime/ignore.ts';
 import { Quorate } from './client.ts';
 import { type BusChoice, locateBus } from './locate-bus.ts';
 import type { CallOptions } from './options.ts';
@@ -46,7 +47,7 @@ export async function connectBus({ signal, ...choice }: ConnectOptions): Promise
     return await abortable(connecting, signal);
   } catch (error) {
     // The connection may still succeed after an abort, and would keep the process alive.
-    void connecting.then((bus) => bus.close(), Boolean);
+    void connecting.then((bus) => bus.close(), ignore);
     if (!(error instanceof BusError)) throw error;
     throw new QuorateError(
       error.refusal ?? {

@@ -8,6 +8,7 @@ import { TIMING } from '../contracts/timing.ts';
 import { UNTRUSTED_HINT } from '../reasons/join.ts';
 import { abortable } from '../runtime/abort.ts';
 import { sleep, systemClock } from '../runtime/clock.ts';
+import { ignore } from '../runtime/ignore.ts';
 import { systemRandom } from '../runtime/random.ts';
 import { Channel } from './channel.ts';
 
@@ -48,10 +49,7 @@ async function askNode<S extends z.ZodType>(
     throw new QuorateError(error.refusal ?? { code: 'unreachable', message, hint: '' });
   } finally {
     // The connection may still succeed after an abort, and would keep the process alive.
-    void connecting.then(
-      (bus) => bus.close(),
-      () => undefined,
-    );
+    void connecting.then((bus) => bus.close(), ignore);
   }
 }
 

@@ -6,6 +6,7 @@ import * as z from 'zod';
 import { computeProof } from '../bus/login-proof.ts';
 import { Credentials } from '../contracts/access.ts';
 import { readJson, replaceFile, writeJson } from '../runtime/files.ts';
+import { ignore } from '../runtime/ignore.ts';
 
 /** The installer gives an agent this folder. */
 const DEFAULT_AGENT_DIR = '/var/lib/quorate';
@@ -27,7 +28,7 @@ export async function withHostRenewal(
 ): Promise<Credentials> {
   if (credentials.role !== 'host') return credentials;
   // If the folder cannot be read, the bus says whether the file itself still works.
-  const renewal = await readJson(renewalPath(dir), HostRenewal).catch(() => undefined);
+  const renewal = await readJson(renewalPath(dir), HostRenewal).catch(ignore);
   return renewal?.replaces.includes(computeProof(credentials.password ?? ''))
     ? { ...credentials, ...renewal.login }
     : credentials;
@@ -38,7 +39,7 @@ export async function saveHostRenewal(
   old: Credentials,
   { user, password, ca }: Credentials,
 ): Promise<void> {
-  const known = await readJson(renewalPath(dir), HostRenewal).catch(() => undefined);
+  const known = await readJson(renewalPath(dir), HostRenewal).catch(ignore);
   const proofs = new Set([
     ...(known?.replaces ?? []),
     ...(old.password === password ? [] : [computeProof(old.password ?? '')]),

@@ -9,6 +9,7 @@ import {
 } from '@grpc/grpc-js';
 import type { ISnapshotResponse, IWatchRequest, IWatchResponse } from 'etcd3';
 import type { Watched } from '../../../shared/etcd/client.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 import { type ChannelUse, openChannel } from './channel.ts';
 import { type CallOptions, describeFailure, Etcd3Client } from './etcd3.ts';
 import { watchAllKeys } from './watch.ts';
@@ -102,7 +103,7 @@ export class Connection {
       IWatchResponse
     >;
     // The stream ends with an error when the member stops, which is expected.
-    stream.on('error', Boolean).write({ create_request: { key: Buffer.from('health') } });
+    stream.on('error', ignore).write({ create_request: { key: Buffer.from('health') } });
     await once(stream, 'data', { signal });
   }
 

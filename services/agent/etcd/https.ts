@@ -4,6 +4,7 @@ import { get as getSecure, type RequestOptions } from 'node:https';
 import { checkServerIdentity, connect, type PeerCertificate, type SecureContext } from 'node:tls';
 import { MEMBER_NAME } from '../../../shared/contracts/certificates.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 
 /** etcd's metrics are the longest text that is read. A far longer one does not come from etcd. */
 const TEXT_CHARS = 4 * 1024 * 1024;
@@ -60,7 +61,7 @@ export async function fetchCertificateNames(url: string, secureContext: SecureCo
     ALPNProtocols: ['h2'],
   });
   try {
-    await once(socket.on('error', Boolean), 'secureConnect', {
+    await once(socket.on('error', ignore), 'secureConnect', {
       signal: AbortSignal.timeout(TIMING.probeTimeoutMs),
     });
     return socket.getPeerX509Certificate()?.subjectAltName ?? '';

@@ -6,6 +6,7 @@ import { errnoCode } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { ClientFailureCause, Endpoint } from '../../../shared/etcd/client.ts';
 import { toHexId } from '../../../shared/etcd/ids.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 import { toEtcdError } from './client-port.ts';
 import { Connection } from './connection.ts';
 import { acceptsMemberAt, parseHostPort } from './https.ts';
@@ -15,7 +16,7 @@ const LOCAL_ERRORS = ['EMFILE', 'ENFILE', 'ENOMEM', 'ENOBUFS'];
 
 /** Returns the code of the error that keeps a socket from reaching an event in time. */
 const failureBefore = (socket: Socket, event: string): Promise<string | undefined> =>
-  once(socket.on('error', Boolean), event, { signal: AbortSignal.timeout(TIMING.probeTimeoutMs) }).then(
+  once(socket.on('error', ignore), event, { signal: AbortSignal.timeout(TIMING.probeTimeoutMs) }).then(
     () => undefined,
     (error) => errnoCode(error) ?? 'UNKNOWN',
   );

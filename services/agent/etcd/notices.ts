@@ -4,6 +4,7 @@ import type { Server, Socket } from 'node:net';
 import { createServer as createTlsServer, type SecureContext } from 'node:tls';
 import { encodeNotice, type Notice, parseNotices } from '../../../shared/contracts/predecessors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 import { bindable } from '../../../shared/runtime/network.ts';
 import type { AgentOptions } from '../host/options.ts';
 import type { Notices } from '../ports.ts';
@@ -33,7 +34,7 @@ function createNoticeServer(
   };
   return credentials
     ? createTlsServer({ ...credentials.serverFiles, requestCert: true, rejectUnauthorized: true }, (socket) =>
-        receive(socket.on('error', Boolean), socket.getPeerX509Certificate()?.subjectAltName ?? ''),
+        receive(socket.on('error', ignore), socket.getPeerX509Certificate()?.subjectAltName ?? ''),
       )
     : createHttpServer(({ socket, headers }) => receive(socket, String(headers[HEADER]))).on(
         'clientError',
@@ -56,7 +57,7 @@ export function systemNotices(
       const signal = AbortSignal.timeout(TIMING.requestTimeoutMs);
       get(`${clientUrl}/version`, tls, { agent: false, signal, headers })
         .on('response', (response) => response.destroy())
-        .on('error', Boolean);
+        .on('error', ignore);
     },
 
     async listen({ member, placement }, onNotices) {
@@ -69,9 +70,9 @@ export function systemNotices(
         });
         // If the port is taken, the host checks report what holds it.
         await once(
-          server.on('error', Boolean).listen({ host, port: placement.clientPort }),
+          server.on('error', ignore).listen({ host, port: placement.clientPort }),
           'listening',
-        ).catch(Boolean);
+        ).catch(ignore);
         return server;
       });
       const servers = await Promise.all(opened);

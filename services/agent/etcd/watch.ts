@@ -5,6 +5,7 @@ import { type Channel, ChannelCredentials, Client, Metadata } from '@grpc/grpc-j
 import protobuf from 'protobufjs';
 import { decodeEvent, decodeKeyValue, type Long } from '../../../shared/etcd/changes.ts';
 import type { Watched } from '../../../shared/etcd/client.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 
 const { root } = protobuf.parse(`
   syntax = "proto3";
@@ -50,7 +51,7 @@ export async function* watchAllKeys(
   );
   // Without fragments, one response could hold a thousand revisions of any size.
   stream
-    .on('error', Boolean)
+    .on('error', ignore)
     .write({ create: { key: ALL_KEYS, rangeEnd: ALL_KEYS, startRevision, fragment: true } });
   const revisions: Watched[] = [];
   try {

@@ -15,6 +15,7 @@ import {
   newKeyPair,
 } from '../../../shared/pki/keys.ts';
 import { ifExists, makeFolder, replaceFiles } from '../../../shared/runtime/files.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 import type { Credentials } from '../etcd/credentials.ts';
 import { InheritedFiles, readImportClient } from '../import/inherited-files.ts';
 import {
@@ -60,7 +61,7 @@ export const tlsLinkPath = (dataFolder: string): string => join(dataFolder, 'tls
 export const inheritedLinkPath = (dataFolder: string): string => join(dataFolder, 'inherited-tls');
 
 async function replaceTlsLink(path: string, target: string): Promise<void> {
-  if ((await readlink(path).catch(() => undefined)) === target) return;
+  if ((await readlink(path).catch(ignore)) === target) return;
   await rm(`${path}.draft`, { force: true });
   await ifExists(
     symlink(target, `${path}.draft`).then(async () => {

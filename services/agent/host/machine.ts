@@ -221,7 +221,7 @@ export function systemMachine(
     receivedBytes: (assignment) => snapshotBytes(paths.data(assignment)),
     // The data counts as present if its volume is missing or its folder cannot be read.
     hasSetAsideData: async (folder) =>
-      (await ifExists(stat(folder)).catch(Boolean)) !== undefined ||
+      (await ifExists(stat(folder)).catch(() => 'unreadable')) !== undefined ||
       (await checkDataVolume(options)) !== undefined,
     wasFenced: (assignment, folder) =>
       raftLogHolds(

@@ -12,6 +12,7 @@ import { type Endpoint, EtcdError, isDenied, orError } from '../../../shared/etc
 import { toHexId } from '../../../shared/etcd/ids.ts';
 import { alarmRaised, importNeedsLogin, memberUnhealthy } from '../../../shared/reasons/import-survey.ts';
 import { describeFlaw } from '../../../shared/reasons/login.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 import { ClientPorts, strangerError } from '../etcd/client-port.ts';
 import type { Call } from '../etcd/connection.ts';
 import { isSecure } from '../etcd/https.ts';
@@ -43,7 +44,7 @@ export async function fetchMembers(
     };
     try {
       const request = (isSecure(url) ? getSecure : getPlain)(`${url}/members`, options);
-      const [response] = (await once(request.on('error', Boolean), 'response')) as [IncomingMessage];
+      const [response] = (await once(request.on('error', ignore), 'response')) as [IncomingMessage];
       const clusterId = EtcdId.safeParse(response.headers['x-etcd-cluster-id']).data;
       const members = await parseMemberList(response);
       if (clusterId && members) return { clusterId, members };

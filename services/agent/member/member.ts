@@ -8,6 +8,7 @@ import type { Endpoint } from '../../../shared/etcd/client.ts';
 import { ownEndpoint } from '../../../shared/execution/endpoints.ts';
 import { childController } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 import { download } from '../../../shared/transfer/download.ts';
 import { Fencer } from '../admission/fencer.ts';
 import type { AgentDeps } from '../deps.ts';
@@ -212,7 +213,7 @@ export class LocalMember {
     const { assignment } = this.store.record;
     const [since, installation] = await Promise.all([
       this.monitor.probeAll(),
-      isJoined(assignment) ? machine.installation(assignment).catch(() => undefined) : undefined,
+      isJoined(assignment) ? machine.installation(assignment).catch(ignore) : undefined,
     ]);
     const position = this.observation(since).quorum ? undefined : await machine.restorer.position(assignment);
     const observation = this.observation(since);

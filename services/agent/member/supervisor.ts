@@ -4,6 +4,7 @@ import { isRunningStage } from '../../../shared/contracts/events.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { LeaderNotice } from '../../../shared/execution/leader-notice.ts';
 import { attemptStepDown } from '../../../shared/operations/drain/execute.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { AdmissionGate } from '../admission/admission.ts';
@@ -169,7 +170,7 @@ export class Supervisor {
     // The host checks can name a full or missing disk, whereas the error names only a file.
     const cause = isObserved(this.#store.record)
       ? undefined
-      : await this.#deps.machine.check(assignment, 'held').catch(() => undefined);
+      : await this.#deps.machine.check(assignment, 'held').catch(ignore);
     const failure =
       cause ?? agentError(assignment.host, `cannot look after its member: ${errorMessage(error)}`);
     if (failure.code !== this.#agentFailure?.code)

@@ -8,6 +8,7 @@ import { Name } from '../../../shared/contracts/names.ts';
 import { heldForNewer } from '../../../shared/domain/access/newer.ts';
 import { describeLimits } from '../../../shared/reasons/rights.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
 import {
@@ -40,7 +41,7 @@ async function checkOutputPath(path: string, name: string): Promise<void> {
   if (file && !file.isFile())
     throw new UsageError(`--out: ${path} is not a file`, 'Name a file, or "-" for stdout.');
   if (!file?.size) return;
-  const held = await readCredentials(path).catch(() => undefined);
+  const held = await readCredentials(path).catch(ignore);
   if (held?.name === name) return;
   throw new QuorateError({
     code: 'file-in-the-way',

@@ -14,6 +14,7 @@ import { sendingSnapshot } from '../../../shared/reasons/bucket.ts';
 import { changesMissing, rangeDeleted } from '../../../shared/reasons/changes.ts';
 import { lastProvenDeleted, snapshotInUse } from '../../../shared/reasons/snapshots.ts';
 import { sleep, within } from '../../../shared/runtime/clock.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 import { type JobContext, Jobs } from '../../../shared/runtime/jobs.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { recordAccess } from '../record-access.ts';
@@ -87,11 +88,7 @@ export class Tasks {
     await recorder?.catchUp();
     const survey = (complete: boolean) => surveyBackups(this.#deps, cluster, recorder, { complete });
     // The second look says why the bucket is left out, or else throws what is wrong.
-    const whole = await within(
-      this.#deps.clock,
-      RANGES_PATIENCE_MS,
-      survey(true).catch(() => undefined),
-    );
+    const whole = await within(this.#deps.clock, RANGES_PATIENCE_MS, survey(true).catch(ignore));
     const { ranges, segments, outage } = whole?.value ?? (await survey(false));
     const stranded = ranges[0] && findStranded(segments, ranges[0]);
     const warning = outage ?? (stranded && changesMissing(cluster, stranded));

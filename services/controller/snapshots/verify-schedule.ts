@@ -2,6 +2,7 @@ import type { Reason } from '../../../shared/contracts/errors.ts';
 import { isProven, type Snapshot, type SnapshotStatus } from '../../../shared/contracts/snapshots.ts';
 import { ageByDate, snapshotSchedule } from '../../../shared/domain/model/snapshot-schedule.ts';
 import type { Cluster } from '../../../shared/domain/model/state.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 import type { SnapshotDeps } from './deps.ts';
 import { RetryState } from './retry-state.ts';
 import { TestRestore } from './verify.ts';
@@ -51,7 +52,7 @@ export class VerifySchedule {
     this.running = snapshot.id;
     try {
       // Nobody polls a scheduled test restore, so its progress is dropped.
-      const job = { signal, report: () => undefined };
+      const job = { signal, report: ignore };
       await new TestRestore(this.#deps, scheduler, this.#name, snapshot, job).run();
       this.#retry.clear();
     } catch (error) {

@@ -8,6 +8,7 @@ import * as z from 'zod';
 import { errnoCode, errorMessage, QuorateError } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { bytesAt } from '../../../shared/runtime/files.ts';
+import { ignore } from '../../../shared/runtime/ignore.ts';
 
 // A backup file has three parts: a JSON header line, the gzipped contents, and the SHA-256 of both. With a passphrase,
 // the contents are encrypted with AES-256-GCM and followed by its tag. The checksum needs no passphrase, so damage is
@@ -68,7 +69,7 @@ export async function* seal(
   yield hashed(Buffer.from(`${JSON.stringify(header)}\n`));
   const contents = cipher ?? new PassThrough();
   // A failure also destroys `contents`, and so is thrown by the loop.
-  pipeline(Readable.from(lines), createGzip(), contents).catch(Boolean);
+  pipeline(Readable.from(lines), createGzip(), contents).catch(ignore);
   for await (const chunk of contents) yield hashed(chunk);
   if (cipher) yield hashed(cipher.getAuthTag());
   yield hash.digest();

@@ -3,6 +3,7 @@ import type { Caller, Credentials } from '../../contracts/access.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { abortable, newAbortController } from '../../runtime/abort.ts';
 import { sleep, systemClock } from '../../runtime/clock.ts';
+import { ignore } from '../../runtime/ignore.ts';
 import { backoffMs, systemRandom } from '../../runtime/random.ts';
 import { type Bus, BusError, type Message, stopAll } from '../bus.ts';
 import { parseAgentSubject, requestFromAgent } from './callers.ts';
@@ -91,7 +92,7 @@ export class NatsBus implements Bus {
   async serverInfos(): Promise<ServerInfo[]> {
     const { info } = this.#session().nats;
     const others = this.#dialler.known.filter((url) => url !== this.#dialler.current);
-    const reached = await Promise.all(others.map((url) => readServerInfo(url).catch(() => undefined)));
+    const reached = await Promise.all(others.map((url) => readServerInfo(url).catch(ignore)));
     const nodes = [info, ...reached].filter((node) => node !== undefined);
     return [...new Map(nodes.map((node) => [node.server_name, node])).values()];
   }

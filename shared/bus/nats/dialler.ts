@@ -2,6 +2,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { connect, type NatsConnection } from 'nats';
 import { errnoCode, type Reason } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
+import { ignore } from '../../runtime/ignore.ts';
 import { BusError } from '../bus.ts';
 import { nameWithProof } from '../login-proof.ts';
 import { asBusError } from './errors.ts';
@@ -20,7 +21,7 @@ async function diagnoseRefusal(
   destination: Destination,
 ): Promise<Reason | undefined> {
   if (!['ECONNRESET', 'EPIPE'].includes(errnoCode(error) ?? '')) return classifyRefusal(error, destination);
-  const info = await readServerInfo(node).catch(() => undefined);
+  const info = await readServerInfo(node).catch(ignore);
   return info?.tls_verify && !destination.credentials?.cert ? needsCertificate(destination) : undefined;
 }
 

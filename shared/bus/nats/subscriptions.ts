@@ -3,6 +3,7 @@ import { refuse } from '../../contracts/errors.ts';
 import { subjects } from '../../contracts/subjects.ts';
 import { authorize } from '../../domain/access/authorize.ts';
 import { identifyCaller, type Login } from '../../domain/access/callers.ts';
+import { ignore } from '../../runtime/ignore.ts';
 import type { Bus, BusError, Message } from '../bus.ts';
 import { findInbox, parseCallerSubject, toMessage } from './callers.ts';
 import { asBusError, tooLarge } from './errors.ts';
@@ -69,7 +70,7 @@ export class Subscriptions {
       const earlier = subscriber.subscription;
       this.#attach(subscriber);
       // A drain fails only if the connection has ended, which also ends the subscription.
-      earlier?.drain().catch(Boolean);
+      earlier?.drain().catch(ignore);
     }
   }
 

@@ -3,6 +3,7 @@ import { constants, createReadStream } from 'node:fs';
 import { chmod, copyFile, readdir, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { ifExists, makeFolder } from '../../../../shared/runtime/files.ts';
+import { ignore } from '../../../../shared/runtime/ignore.ts';
 import { KeyedMutex } from '../../../../shared/runtime/keyed-mutex.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
 import { FIRST_START_BYTES, readFreeSpace } from '../../host/disk.ts';
@@ -38,7 +39,7 @@ export class BinaryCache {
     const [, version, digest] = COPY_NAME.exec(name) ?? [];
     if (version === undefined) return undefined;
     const path = join(this.#folder, name, 'etcd');
-    return (await this.#digests.get(path).catch(() => undefined)) === digest ? { path, version } : undefined;
+    return (await this.#digests.get(path).catch(ignore)) === digest ? { path, version } : undefined;
   }
 
   /** Returns the copy of a program, and makes it first if there is none. */

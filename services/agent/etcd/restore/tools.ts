@@ -2,6 +2,7 @@ import { dirname, join } from 'node:path';
 import type { RestoreTool } from '../../../../shared/contracts/snapshots.ts';
 import { isUsable, toolSuits } from '../../../../shared/etcd/releases.ts';
 import { findVersion, minorVersion } from '../../../../shared/etcd/version.ts';
+import { ignore } from '../../../../shared/runtime/ignore.ts';
 import { FileMemo } from '../../host/file-memo.ts';
 import type { AgentOptions } from '../../host/options.ts';
 import { runEtcdProgram } from './program.ts';
@@ -44,7 +45,7 @@ export class RestoreTools {
 
   async list(): Promise<Tool[]> {
     // Most of these paths do not exist. A tool that cannot be run now is tried again by the next call.
-    const found = await Promise.all(this.#paths.map((path) => this.#tools.get(path).catch(() => undefined)));
+    const found = await Promise.all(this.#paths.map((path) => this.#tools.get(path).catch(ignore)));
     return found.filter((tool) => tool !== undefined);
   }
 }

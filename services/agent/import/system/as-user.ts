@@ -5,6 +5,7 @@ import { once } from 'node:events';
 import type { FileHandle } from 'node:fs/promises';
 import { isAbsolute } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
+import { ignore } from '../../../../shared/runtime/ignore.ts';
 import type { User } from './proc.ts';
 
 /** This only ends a child that hangs, for example on a named pipe. */
@@ -44,7 +45,7 @@ export async function runAs(
     stdio: ['pipe', 'pipe', 'pipe', ...files.map((file) => file?.fd ?? 'ignore')],
   });
   // A command that could not read its input fails by itself, which says more than the broken pipe does.
-  child.stdin?.on('error', Boolean).end(stdin);
+  child.stdin?.on('error', ignore).end(stdin);
   const [[code], output, errors = ''] = await Promise.all([
     once(child, 'exit'),
     child.stdout && buffer(child.stdout),

@@ -3,6 +3,7 @@ import { chmod, mkdir, rm, rmdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { errorMessage, type Reason } from '../../../../shared/contracts/errors.ts';
 import { ifExists, replaceFile, syncFolder } from '../../../../shared/runtime/files.ts';
+import { ignore } from '../../../../shared/runtime/ignore.ts';
 import { runProgram } from '../../../../shared/runtime/run-program.ts';
 import { list } from '../../../../shared/runtime/words.ts';
 import { ifReadable } from '../../host/mounts/paths.ts';
@@ -108,6 +109,6 @@ export async function startUnit(unit: string): Promise<void> {
   await ifReadable(rmdir(folder));
   await systemctl('daemon-reload');
   // Starts that were skipped count towards the unit's limit. This fails only for a unit that is not loaded, and has no count.
-  await systemctl('reset-failed', '--', unit).catch(Boolean);
+  await systemctl('reset-failed', '--', unit).catch(ignore);
   await systemctl('start', '--no-block', '--', unit);
 }

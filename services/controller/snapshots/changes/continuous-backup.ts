@@ -6,6 +6,7 @@ import type { Cluster } from '../../../../shared/domain/model/state.ts';
 import { policyOf } from '../../../../shared/operations/autopilot/acts.ts';
 import { changesNotSaved } from '../../../../shared/reasons/changes.ts';
 import { childController } from '../../../../shared/runtime/abort.ts';
+import { ignore } from '../../../../shared/runtime/ignore.ts';
 import type { SnapshotDeps } from '../deps.ts';
 import { ChangeRecorder } from './recorder.ts';
 
@@ -75,7 +76,7 @@ export class ContinuousBackup {
     this.#ending = childController(this.#deps.signal);
     const deps = { ...this.#deps, signal: this.#ending.signal };
     this.recorder = new ChangeRecorder(cluster, deps, () => this.#newestBase(wanted), this.#onChange);
-    this.#stopped = Promise.all([this.#stopped, this.recorder.run()]).then(() => undefined);
+    this.#stopped = Promise.all([this.#stopped, this.recorder.run()]).then(ignore);
   }
 
   #hasBase({ incarnation, start }: ChangeRecorder): boolean {

@@ -18,6 +18,7 @@ import {
   syncFolder,
   writeJson,
 } from '../../../../shared/runtime/files.ts';
+import { ignore } from '../../../../shared/runtime/ignore.ts';
 import type { Runtime } from '../../../../shared/runtime/runtime.ts';
 import type { Draft, Hook, Priority, Replay, SnapshotStore } from '../store.ts';
 import { Drafts } from './drafts.ts';
@@ -217,7 +218,7 @@ export class FileStore implements SnapshotStore {
           this.folder.use(async () => {
             const measured = await finish();
             // A file that cannot be read as a database is still stored. An agent reports the fault if it restores it.
-            const described = await describeDatabase(this.drafts.path(name)).catch(() => undefined);
+            const described = await describeDatabase(this.drafts.path(name)).catch(ignore);
             const snapshot = { ...label(measured.sha256), ...measured, ...described };
             await makeFolder(join(this.folder.dir, cluster));
             await beforePlacing(snapshot.id);

@@ -2,6 +2,7 @@ import { buffer } from 'node:stream/consumers';
 import { hasCode, type Reason } from '../../../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../../../shared/contracts/timing.ts';
 import { sleep } from '../../../../../shared/runtime/clock.ts';
+import { ignore } from '../../../../../shared/runtime/ignore.ts';
 import { KeyedMutex } from '../../../../../shared/runtime/keyed-mutex.ts';
 import { backoffMs } from '../../../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../../../shared/runtime/runtime.ts';
@@ -129,7 +130,7 @@ export class EncryptedBucket {
     const { clock, random, signal } = this.#runtime;
     for (let failures = 0; !signal.aborted; failures = this.failure ? failures + 1 : 0) {
       // A failure is kept in `failure`, which is how it is reported and retried.
-      await this.#openKeys(this.failure ? 0 : CHECK_MS).catch(() => undefined);
+      await this.#openKeys(this.failure ? 0 : CHECK_MS).catch(ignore);
       await sleep(
         clock,
         this.failure ? backoffMs(BUCKET_BACKOFF, failures + 1, random) : TIMING.sweepMs,

@@ -6,6 +6,7 @@ import type { BucketUrl } from '../../../../../shared/contracts/bucket.ts';
 import { errnoCode, errorMessage, QuorateError } from '../../../../../shared/contracts/errors.ts';
 import { storeUnavailable } from '../../../../../shared/reasons/bucket.ts';
 import { childController } from '../../../../../shared/runtime/abort.ts';
+import { ignore } from '../../../../../shared/runtime/ignore.ts';
 
 /** S3 takes at most 10,000 parts, each but the last of at least 5 MiB. An upload holds about four in memory. */
 const PARTS = { most: 10_000, leastBytes: 8 * 1024 ** 2, atOnce: 2 };
@@ -99,8 +100,7 @@ export class S3Bucket {
   putStream = (key: string, body: AsyncIterable<Uint8Array>, bytes: number): Promise<unknown> =>
     this.#send(async (abortController) => {
       // A failure is ignored, since this only saves room and the credentials may lack the right to do it.
-      if (bytes > PARTS.leastBytes)
-        await this.#abortUploads(key, abortController.signal).catch(() => undefined);
+      if (bytes > PARTS.leastBytes) await this.#abortUploads(key, abortController.signal).catch(ignore);
       const params = { ...this.#object(key), Body: Readable.from(body, { objectMode: false }) };
       const options = { partSize: choosePartBytes(bytes), queueSize: PARTS.atOnce, abortController };
       return new Upload({ client: this.#client, params, ...options })
