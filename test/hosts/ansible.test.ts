@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { expect } from 'vitest';
 import { ansibleFor } from '../support/ansible.ts';
 import { outputOf } from '../support/docs.ts';
-import { emptyMachinesAt, guide, LOGIN, release } from '../support/guide.ts';
+import { ARCHIVE, emptyMachinesAt, guide, LOGIN, release } from '../support/guide.ts';
 import { test } from '../support/machine.ts';
 
 /** The number of changed tasks for each machine, from the recap of a run. */
@@ -48,12 +48,24 @@ test('the playbook leads from empty hosts to a cluster, and its second run chang
   expect(changesIn(await play('--check --start-at-task "Apply each file"'))).toEqual({ server: 1 });
   expect(await machines.server.run(LOGIN, 'quorate status prod --spec')).not.toContain('7h');
 
-  await writeFile(
-    join(folder, 'inventory.yml'),
-    guide('inventory').replace('rack-3', 'rack-4, QUORATE_SPARE: true'),
-  );
+  const changed = guide('inventory').replace('rack-3', 'rack-4, QUORATE_SPARE: true');
+  await writeFile(join(folder, 'inventory.yml'), changed);
   expect(changesIn(await play('--limit c')).c).toBeGreaterThan(0);
   expect(await machines.c.read('/etc/quorate/agent.env')).toContain(
     "QUORATE_ZONE='rack-4'\nQUORATE_SPARE='true'\n",
   );
+
+  // A list of checksums that was saved on Windows is still checked.
+  await mkdir(join(folder, 'other'));
+  await symlink(join(packages, ARCHIVE), join(folder, 'other', ARCHIVE));
+  await writeFile(join(folder, 'other/SHA256SUMS'), `\ufeff${'0'.repeat(64)} *./${ARCHIVE}\r\n`);
+  await writeFile(join(folder, 'inventory.yml'), guide('inventory').replace('dist/release', 'other'));
+  expect(await ansible(`${guide('playbook')} --limit c`).exited).toMatchObject({
+    code: 2,
+    stdout: expect.stringContaining('and should have 0000'),
+  });
+
+  // The failed run may have changed the host, so going back to the earlier inventory runs the installer.
+  await writeFile(join(folder, 'inventory.yml'), changed);
+  expect(await play('--limit c')).toMatch(/TASK \[Record what was installed\].*\nchanged: \[c\]/);
 });

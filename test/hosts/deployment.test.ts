@@ -158,7 +158,7 @@ test('a host waits for its server to join, and one that is refused keeps no toke
   expect([await a.run('ls -A /etc/quorate'), await a.processes(/quorate agent$/)]).toEqual(['', []]);
 
   await server.run('systemctl stop quorate-server');
-  const joining = a.launch(['quorate-setup', 'agent', 'QUORATE_HOST=b'], { QUORATE_JOIN: token.trim() });
+  const joining = a.launch(['quorate-setup', 'agent', 'QUORATE_HOST=b'], { QUORATE_JOIN: `${token}\r\n` });
   await until('the agent runs', async () => (await a.processes(/quorate agent$/)).length > 0);
   expect(await a.run('stat -c %a /etc/quorate/agent.env')).toBe('600\n');
   expect(await a.processes(new RegExp(token.trim()))).toEqual([]);
@@ -193,6 +193,7 @@ test('the installer names what the units could not run', async ({ site, network 
   await a.write('/etc/fstab', 'LABEL=gone /var/lib/gone auto nofail\n');
   for (const [setting, complaint] of [
     ['QUORATE_CREDENTIALS=own.json', `is ${a.path('/root/own.json')}, `],
+    ['QUORATE_HTTP_CERT=own.json', `is ${a.path('/root/own.json')}, `],
     ['QUORATE_CREDENTIALS=/var/lib/closed.json', 'the user quorate-server cannot read'],
     ['QUORATE_SECRET_FILE=/etc/quorate/secret', 'read-only'],
     ['QUORATE_SECRET_FILE=/var/lib/secret', 'the user quorate-server cannot create'],
@@ -246,6 +247,8 @@ test('three servers take one command each, and a machine can be replaced', {
     code: 2,
     stderr: expect.stringContaining('n2 needs QUORATE_JOIN: install n1 first'),
   });
+  // A file that the user has prepared is no sign of an earlier installation.
+  await n1.run('mkdir -p /etc/quorate', 'echo QUORATE_LOG_LEVEL=info >/etc/quorate/server.env');
   const printed = await n1.run(guide('first-server'));
   const [line, token] = /^curl .* QUORATE_JOIN=(\S+) .*/m.exec(printed);
   expect(printed).toContain('run this as root on n2 and n3');
