@@ -64,7 +64,7 @@ export async function startOwnBus(
     flags.natsBin ?? (await provide(['nats-server'], { onProgress, signal: services.ending }))['nats-server'];
   const grants = await readGrants(dir);
   const identify = () => identifyBus(dir, secrets.onBus, listen, flags.advertise ?? []);
-  const { site, tlsConfig } = await retryIfDiskFull(identify);
+  let { site, tlsConfig } = await retryIfDiskFull(identify);
   const renderAccessConfig = (granted: Grant[]) => `${tlsConfig}${accountsConfig(secrets.onBus, granted)}`;
   const bus = await retryIfDiskFull(() =>
     services.startBus(
@@ -91,7 +91,9 @@ export async function startOwnBus(
   const writeCredentials = () => updateJson(join(dir, CREDENTIALS_FILES.server), credentials());
   await retryIfDiskFull(writeCredentials);
   async function followSecrets(): Promise<void> {
-    site.ca = (await identify()).site.ca;
+    const renewed = await identify();
+    site.ca = renewed.site.ca;
+    tlsConfig = renewed.tlsConfig;
     await writeCredentials();
   }
   return {

@@ -66,6 +66,8 @@ export class Site {
   serverWrapper: string[] = [];
   /** The build of Quorate that `server` is started from. */
   serverCli = CLI;
+  /** The program that `server` runs as its own bus. */
+  natsServer = programs.natsServer;
   /** More variables for every process of the site. */
   moreEnv: NodeJS.ProcessEnv = {};
   readonly #children: Child[] = [];
@@ -172,7 +174,7 @@ export class Site {
       '--listen',
       listen,
       '--nats-bin',
-      programs.natsServer,
+      this.natsServer,
       '--secret-file',
       this.secretFile,
       ...this.#http,

@@ -53,6 +53,20 @@ export async function describeBusCas(secrets: Secret[], known = ''): Promise<str
   return (await Promise.all(secrets.map(describe))).join('');
 }
 
+function renderTlsConfig(identityPath: string, signer: Secret): string {
+  return [
+    // The bus is reloaded only when this text changes, so the text has to change with the certificate's CA.
+    `# The certificate is from the secret ${signer.id}.`,
+    'tls {',
+    `  cert_file: ${JSON.stringify(identityPath)}`,
+    `  key_file: ${JSON.stringify(identityPath)}`,
+    // After a restart all hosts begin their handshakes at once, which takes longer than the default of 2 seconds.
+    '  timeout: 10',
+    '}',
+    '',
+  ].join('\n');
+}
+
 /** Issues a certificate to the server's own bus. It returns the `tls` block for nats-server, and the bus's address. */
 export async function identifyBus(
   dir: string,
@@ -84,8 +98,6 @@ export async function identifyBus(
       urls: (advertised.length > 0 ? advertised : own).map((name) => `tls://${hostPort(name, port)}`),
       ca,
     },
-    // After a restart all hosts begin their handshakes at once, which takes longer than the default timeout of 2
-    // seconds.
-    tlsConfig: `tls {\n  cert_file: ${JSON.stringify(path)}\n  key_file: ${JSON.stringify(path)}\n  timeout: 10\n}\n`,
+    tlsConfig: renderTlsConfig(path, secrets.identity),
   };
 }

@@ -136,6 +136,22 @@ test('a leaked secret is useless after a rotation, for which no host is visited'
   await expectAccepted(endpoints, (await issue(site, 'prod', 'search')).files);
 }, 400_000);
 
+// On 2.9 the server checks each reload and repeats it, which would hide a reload that was left out.
+test('after a rotation, the newest nats-server shows a certificate of the new secret', async ({
+  site,
+  skip,
+}) => {
+  if (!newest.path) skip(newest.obstacle);
+  site.natsServer = newest.path;
+  await site.startServer();
+  await site.startAgents(['a']);
+  const before = readLogin(site, 'operator');
+  await cliJson(site, 'secret', 'rotate');
+  expect(readLogin(site, 'operator').ca).not.toContain(before.ca);
+  expect(await site.cli('hosts')).toMatchObject({ code: 0 });
+  await allOnline(site);
+});
+
 test('a rotation survives kill -9 as each phase is reached, and keeps a supplied CA and a login', async ({
   site,
 }) => {
