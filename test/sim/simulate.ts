@@ -29,7 +29,7 @@ export function createJudgedWorld(
   clusters: string[],
   substitutes?: Substitutes,
 ) {
-  const planner = judgingVerdicts((rule, what) => world.violate(rule, what), substitutes?.planner);
+  const planner = judgingVerdicts(() => world, substitutes?.planner);
   const world = new World(seed, hosts, { ...substitutes, planner });
   const operator = new Operator(world, clusters);
   const nemesis = new FaultInjector(world);

@@ -8,6 +8,7 @@ import { minorVersion } from '../../../shared/etcd/version.ts';
 import { type Contents, type Copy, newCopy } from './data.ts';
 import type { Network } from './network.ts';
 import type { OldSupervisor } from './old-supervisor.ts';
+import type { Process } from './process.ts';
 import { Programs, REJECTED_FLAG } from './programs.ts';
 import { Group, type Node } from './raft.ts';
 import type { ModelFiles } from './signer.ts';
@@ -27,6 +28,8 @@ export interface RunningEtcd {
   node?: Node;
   /** Whether etcd has been asked to stop. */
   stopping?: boolean;
+  /** The agent that has asked for that. */
+  stoppedBy?: Process;
   /** Whether its files have been deleted, so that the data is lost when the process exits. */
   filesDeleted?: boolean;
   handle: Omit<EtcdProcess, 'exited' | 'stop'>;

@@ -2,12 +2,17 @@ import { type Planner, plan } from '../../../shared/domain/engine/plan.ts';
 import { clusterVerdict } from '../../../shared/domain/health/verdict.ts';
 import { clusterView } from '../../../shared/domain/views/cluster.ts';
 import { findContradictions } from '../../support/contradictions.ts';
+import type { World } from '../world.ts';
+
+/** An etcd that is stopping closes its client port first. If its agent has crashed since, nobody may know why. */
+const hasForgottenStop = ({ hosts }: World) =>
+  [...hosts.values()].some(({ running }) =>
+    [...running.values()].some((it) => it.stoppedBy?.alive === false),
+  );
 
 /** Wraps a planner, and checks the view of every verdict that a controller reaches for contradictions. */
-export function judgingVerdicts(
-  violate: (rule: string, what: string) => void,
-  planner: Planner = plan,
-): Planner {
+export function judgingVerdicts(world: () => World, planner: Planner = plan): Planner {
+  const violate = (rule: string, what: string) => world().violate(rule, what);
   // A view costs as much as a plan, so one is made only when the verdict or a member's health has changed.
   const judged = new Set<string>();
   return (assessment, newId) => {
@@ -21,8 +26,9 @@ export function judgingVerdicts(
     if (!judged.has(key))
       for (const what of findContradictions(clusterView(assessment)))
         violate('a verdict never contradicts itself', what);
-    // The model has no fault that closes a client port alone, so starts, stops and partitions must not look like one.
-    if (key.includes('closed to new clients')) violate('a client port is blamed only if it is closed', key);
+    // Starts, stops and partitions must not look like a closed client port.
+    if (key.includes('closed to new clients') && !hasForgottenStop(world()))
+      violate('a client port is blamed only if it is closed', key);
     judged.add(key);
     return planner(assessment, newId);
   };
