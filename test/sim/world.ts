@@ -216,9 +216,11 @@ export class World {
 
   #logFor(process: Process): Runtime['log'] {
     const ignore = () => undefined;
-    // An error that comes with an exception is a bug: nothing in the model throws.
-    const error = (fields) =>
-      process.alive && fields?.err && this.violate('no service dies', `${process.name}: ${fields.err.stack}`);
+    // The model throws only if etcd is replaced between an agent's check and its start. Any other exception is a bug.
+    const error = (fields) => {
+      if (process.alive && fields?.err && fields.err.code !== 'version-mismatch')
+        this.violate('no service dies', `${process.name}: ${fields.err.stack}`);
+    };
     return { debug: ignore, info: ignore, warn: ignore, error };
   }
 
