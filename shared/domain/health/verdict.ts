@@ -25,7 +25,7 @@ interface Verdict {
 
 /** Whether a member's etcd is on its way to serving, and nothing is known to be wrong with it. */
 export function isStarting({ own, because }: ObservedMember): boolean {
-  if (!own || own.reason) return false;
+  if (!own || (own.reason && own.reason.code !== 'seed-pending')) return false;
   if (own.stage === 'accepted' || own.stage === 'stopped') return true;
   return own.stage !== 'voter' && !own.quorum && (because === undefined || because === 'cut-off');
 }

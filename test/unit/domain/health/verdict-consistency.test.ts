@@ -220,3 +220,10 @@ test('a host whose member is rebuilt is named once', () => {
     'prod is degraded: b is being rebuilt. It serves writes and cannot lose a voter.',
   );
 });
+
+test('a member whose start is logged is not down because its last report is of the restore before it', () => {
+  const scene = Scene.formed('abc');
+  const reason = { code: 'seed-pending', message: 'b is restoring', hint: 'Wait.' };
+  scene.overrides.set('b', { ...NO_CONTACT, process: undefined, stage: 'accepted', reason });
+  expect(clusterView(scene.assessment).summary).toContain('b is starting');
+});
