@@ -28,8 +28,6 @@ export interface RunningEtcd {
   node?: Node;
   /** Whether etcd has been asked to stop. */
   stopping?: boolean;
-  /** The agent that has asked for that. */
-  stoppedBy?: Process;
   /** Whether its files have been deleted, so that the data is lost when the process exits. */
   filesDeleted?: boolean;
   handle: Omit<EtcdProcess, 'exited' | 'stop'>;
@@ -76,6 +74,8 @@ export class SimHost {
   readonly running = new Map<string, RunningEtcd>();
   /** The code of the agent's diagnosis of each member's last exit. */
   readonly lastWords = new Map<string, string>();
+  /** The agent that last asked an etcd to stop, and when. */
+  lastStop: { by: Process; at: number } | undefined;
   /** What ran etcd here before an import, if anything did. */
   old: OldSupervisor | undefined;
   readonly network: Network;

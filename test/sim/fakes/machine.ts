@@ -30,7 +30,7 @@ function createProcessHandle(host: SimHost, etcd: RunningEtcd, process: Process)
     process.effect(() => {
       for (const watcher of host.watchers) watcher.stopping?.(host, etcd);
       etcd.stopping = true;
-      etcd.stoppedBy = process;
+      host.lastStop = { by: process, at: time.now };
       if (etcd.node) Object.assign(etcd.node, { closing: true }).group.settle();
       const lingersMs = etcd.node?.watched ? Math.min(graceMs, REQUEST_TIMEOUT_MS) : 10;
       time.after(dice.chance(0.1) ? graceMs : lingersMs, () => host.exit(etcd, { signal: 'SIGTERM' }));

@@ -4,10 +4,13 @@ import { clusterView } from '../../../shared/domain/views/cluster.ts';
 import { findContradictions } from '../../support/contradictions.ts';
 import type { World } from '../world.ts';
 
-/** An etcd that is stopping closes its client port first. If its agent has crashed since, nobody may know why. */
-const hasForgottenStop = ({ hosts }: World) =>
-  [...hosts.values()].some(({ running }) =>
-    [...running.values()].some((it) => it.stoppedBy?.alive === false),
+/** A stop has ended by then, and the peers have noticed. */
+const STOP_MS = 15_000;
+
+/** An etcd that is stopping closes its client port first. If its agent has died since, nobody may know why. */
+const hasForgottenStop = ({ hosts, time }: World) =>
+  [...hosts.values()].some(
+    ({ lastStop }) => lastStop?.by.alive === false && time.now - lastStop.at < STOP_MS,
   );
 
 /** Wraps a planner, and checks the view of every verdict that a controller reaches for contradictions. */
