@@ -2,6 +2,7 @@ import { expect } from 'vitest';
 import type { ClusterView } from '../../shared/contracts/views.ts';
 import { allReasons, followCommand, runShell } from '../support/diagnosis.ts';
 import { findWarning, followersOf, formWhole, isWhole, memberOn, readRepairs } from '../support/health.ts';
+import { succeeds } from '../support/membership.ts';
 import type { Network } from '../support/network.ts';
 import { test } from '../support/network-test.ts';
 import type { Site } from '../support/site.ts';
@@ -80,6 +81,8 @@ test.concurrent('a follower on a narrow link is behind, and gains once the write
   const behind = (trend: string) => (view: ClusterView) =>
     memberOn(view, slow).reason?.message.includes(trend);
 
+  // A link that has not delivered one entry in 5 seconds counts as broken, and a new leader would send them all again.
+  await succeeds(site, 'policy', 'prod', '--auto-move-leader', 'off');
   await shapeLink(site, network, slow, 'tbf rate 400kbit burst 16kb latency 400ms');
   for (let n = 0; n < 40; n++) await network.etcdctl(formed.leader, 'put', 'key', 'x'.repeat(100_000));
   const view = await site.viewWhere('prod', behind('is not gaining'));
