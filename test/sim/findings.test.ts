@@ -340,3 +340,17 @@ regressionTest(
     expect(await world.time.drive(world.quorate.hosts())).toMatchObject([{ online: true }, {}, {}]);
   },
 );
+
+regressionTest(
+  'a founder keeps its scheme until its first start is over, although TLS is turned on meanwhile',
+  ['a'],
+  async ({ world, send, complete }) => {
+    world.hosts.get('a').bootMs = 2000;
+    await send('form', { hosts: ['a'], tls: 'off' });
+    world.processes.get('a').kill();
+    await world.run(100);
+    expect(await send('restart', { tls: 'on', allowDowntime: true })).toMatchObject({ changed: true });
+    world.start('a');
+    await world.run(5000);
+  },
+);

@@ -14,10 +14,13 @@ export function awaitsReload({ own, placement }: ObservedMember, pki: Pki): bool
 export function findReloads({ cluster, members, input }: Assessment, assumeInstalled = false): Reloads {
   const { spec, step, open } = cluster;
   const { pki } = spec;
+  // A founder derives its ids from its peer URL at its first start, so its scheme must not change before that.
+  const mayRestart = ({ placement, hasStarted }: ObservedMember) => placement?.tls === true || hasStarted;
   const isDue = (member: ObservedMember) =>
     pki !== undefined &&
     member.role === 'voter' &&
     !member.drain &&
+    mayRestart(member) &&
     awaitsReload(member, pki) &&
     (assumeInstalled || isInstalled(pki, member.own?.tls));
   const allowedByCommand = open.some(({ goals }) =>
