@@ -48,7 +48,10 @@ export const isClosedToOwnAgent = (
 function peerProbeResults(id: string | undefined, observations: FreshObservation[]) {
   return observations.flatMap(({ member, observation, ageMs }) => {
     const result = member.id === id ? undefined : observation.sightings.find((it) => it.id === id);
-    return result ? { failures: result.failures, ageMs: result.ageMs + ageMs, by: member } : [];
+    if (!result) return [];
+    const { status, contactAgeMs = Infinity } = observation;
+    const hasLedSince = status?.leader === member.id && contactAgeMs < result.ageMs;
+    return { failures: result.failures, ageMs: result.ageMs + ageMs, by: member, hasLedSince };
   });
 }
 
@@ -84,6 +87,8 @@ export function memberHealth(
     if (!overruled && contactAgoMs >= failedAgoMs) return verdict('down', 'unreachable');
   }
 
+  // A member that the leader cannot reach gets no entries, whoever else it answers. Its own agent would say so.
+  if (!own && downReports.some(({ hasLedSince }) => hasLedSince)) return verdict('down', 'unreachable');
   if (!own) return verdict(probeResults.some((probeResult) => !reportsDown(probeResult)) ? 'up' : 'unknown');
   // If no member has a quorum, none of them counts as cut off.
   const cutOff = !own.observation.quorum && observations.some(({ observation }) => observation.quorum);

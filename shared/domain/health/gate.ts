@@ -21,6 +21,9 @@ function describeList(entries: MemberListEntry[], assessment: Assessment): strin
   return `etcd lists ${list(names.sort())}`;
 }
 
+/** If a member's agent is silent, only its peers can confirm that it serves, so none of them may fail to reach it. */
+const isDisputed = ({ own, unreachableFrom }: ObservedMember): boolean => !own && unreachableFrom.length > 0;
+
 function isAt(member: ObservedMember, stage: Stage, { memberList }: Assessment): boolean {
   const { own } = member;
   const listed = memberList?.members.find(({ id }) => id === member.id);
@@ -36,6 +39,7 @@ function isAt(member: ObservedMember, stage: Stage, { memberList }: Assessment):
         member.stage === 'voter' &&
         member.health === 'up' &&
         listed?.learner === false &&
+        !isDisputed(member) &&
         (own?.quorum ?? !member.interrupted)
       );
     case 'learner':
@@ -68,13 +72,16 @@ function checkStage(host: string, stage: Stage, assessment: Assessment): string 
 
 /** Returns why a condition does not hold, or undefined if it does. */
 function checkCondition(condition: Condition, assessment: Assessment): string | undefined {
-  const { cluster, memberList } = assessment;
+  const { cluster, members, memberList } = assessment;
   if (condition.kind === 'member') return checkStage(condition.host, condition.stage, assessment);
   if (condition.kind === 'available' || condition.kind === 'healthy') {
     const { available, health, summary } = clusterVerdict(assessment);
-    return (condition.kind === 'available' ? available : health === 'healthy')
-      ? undefined
-      : summary.replace(/\.$/, '');
+    if (condition.kind === 'available' ? !available : health !== 'healthy') return summary.replace(/\.$/, '');
+    const disputed = condition.kind === 'healthy' ? members.find(isDisputed) : undefined;
+    return (
+      disputed &&
+      `the agent on ${disputed.host} is silent, and ${list(disputed.unreachableFrom)} cannot reach its etcd`
+    );
   }
   if (!memberList) return NO_LIST;
 

@@ -69,3 +69,28 @@ test('accepted and started stay true once passed, and voter only while it is so'
 test('a host that never was a member has not been removed', () => {
   expect(whyNot(Scene.formed('abc'), 'member/d=removed')).toContain('d is not a member');
 });
+
+/** The agent on c is silent, and one other member has failed to reach its etcd for three seconds. */
+function cutOffFromC(prober: 'leader' | 'follower', contactAgeMs: number) {
+  const scene = Scene.formed('abc');
+  const { leader, members } = scene.assessment;
+  const c = members.find(({ host }) => host === 'c');
+  const { host, own } = members.find((it) => it !== c && (it.id === leader) === (prober === 'leader'));
+  const sightings = own.sightings.map((it) => (it.id === c.id ? { ...it, failures: 4, ageMs: 3000 } : it));
+  scene.silent.add('c');
+  scene.overrides.set(host, { sightings, contactAgeMs });
+  return scene;
+}
+const healthOfC = ({ assessment }: Scene) => assessment.members.find(({ host }) => host === 'c').health;
+
+test('a member with a silent agent opens no gate while any peer cannot reach it', () => {
+  const scene = cutOffFromC('follower', 0);
+  expect(healthOfC(scene)).toBe('up');
+  expect(holding(scene, ['available', 'healthy', 'member/c=voter'])).toEqual(['available']);
+  expect(whyNot(scene, 'healthy')).toMatch(/the agent on c is silent, and [ab] cannot reach its etcd/);
+});
+
+test('it is down if that peer is the leader, unless the leader may itself have been cut off', () => {
+  expect(healthOfC(cutOffFromC('leader', 0))).toBe('down');
+  expect(healthOfC(cutOffFromC('leader', 3500))).toBe('up');
+});
