@@ -98,8 +98,10 @@ export async function followHints(world: World, operator: Operator, { cluster, v
     });
   for (const { host } of withCode('root-needed')) world.hosts.get(host).old.runRoot();
   if (view?.paused) await operator.send(cluster, 'resume');
+  // While one member is down, the cluster may be unable to spare another.
+  const isUp = ({ host }) => Number(view.members.some((it) => it.host === host && it.health === 'up'));
   for (const { code, host } of ['repairs-limited', 'drift-missing-member', 'member-retired', ...clash]
-    .flatMap(withCode)
+    .flatMap((code) => withCode(code).sort((a, b) => isUp(a) - isUp(b)))
     .slice(0, 1)) {
     // A cluster with no quorum cannot replace its member, so the one that has its ports must give way.
     const rival = operator.clusters.find((other) => other !== cluster);

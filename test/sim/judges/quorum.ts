@@ -26,13 +26,19 @@ export function judgeQuorum(world: World, operator: Operator) {
   const allowed = new Map<string, boolean>();
   /** The open operations, rotations and switches to TLS for which a person has allowed downtime, by cluster. */
   const allowedReloads = new Set<string>();
+  const everAllowed = new Set<string>();
   onLog(world, ({ cluster, incarnation, by, events = [] }) => {
-    for (const { type, step, rollout, survivor, operation } of events) {
+    for (const { type, step, rollout, survivor, operation, spec } of events) {
       const task = `${cluster} ${operation ?? 'change'}`;
       if (
         /^(operation\.opened|ca\.rotation-(started|amended)|tls\.switch-(started|amended))$/.test(type) &&
         allowing.has(by)
-      )
+      ) {
+        allowedReloads.add(task);
+        everAllowed.add(task);
+      }
+      // A change whose end the log has lost goes on after an adoption, with the consent that it had.
+      if (type === 'cluster.adopted' && (spec.pki?.tlsSwitch || spec.pki?.rotation) && everAllowed.has(task))
         allowedReloads.add(task);
       if (/^(operation\.(done|failed|superseded)|ca\.rotation-ended|tls\.switch-ended)$/.test(type))
         allowedReloads.delete(task);
