@@ -344,7 +344,7 @@ regressionTest(
 regressionTest(
   'a founder keeps its scheme until its first start is over, although TLS is turned on meanwhile',
   ['a'],
-  async ({ world, send, complete }) => {
+  async ({ world, send }) => {
     world.hosts.get('a').bootMs = 2000;
     await send('form', { hosts: ['a'], tls: 'off' });
     world.processes.get('a').kill();
