@@ -354,3 +354,41 @@ regressionTest(
     await world.run(5000);
   },
 );
+
+regressionTest(
+  'a member that loses its data is rebuilt, although a downgrade with downtime waits for it',
+  ['a', 'b', 'c'],
+  async ({ world, send, complete }) => {
+    await complete('form', { hosts: ['a', 'b', 'c'] });
+    await send('downgrade', { to: OLD, allowDowntime: true });
+    await world.run(10_000, () => world.broker.entries.at(-1).body.includes('step.opened'));
+    const [{ step }] = JSON.parse(world.broker.entries.at(-1).body).events;
+    const other = step.action.host === 'b' ? 'c' : 'b';
+    world.powerOff(other);
+    world.hosts.get(other).volume.clear();
+    world.boot(other);
+  },
+  (world) => {
+    for (const { programs } of world.hosts.values()) programs.installed = [NEW, OLD];
+  },
+);
+
+regressionTest(
+  'an adoption does not finish a restore while the old members are away',
+  ['a', 'b'],
+  async ({ world, operator, nemesis, send, complete }) => {
+    await complete('form', { hosts: ['a'], tls: 'off' });
+    await complete('snapshot-save', {});
+    const { incarnation } = await world.time.drive(operator.view('x'));
+    const entries = world.broker.entries.length;
+    world.powerOff('a');
+    world.hosts.get('b').restoreMs = 2000;
+    await send('restore', { confirm: incarnation, snapshot: world.storage.of('x')[0].id, hosts: ['b'] });
+    await world.run(500);
+    await loseLog(world, nemesis, world.broker.entries.length - entries);
+    await world.run(TIMING.silenceMs);
+    await send('adopt');
+    expect(world.transcript().join('\n')).toContain('adopt x {}: restore-unfinished');
+    world.boot('a');
+  },
+);

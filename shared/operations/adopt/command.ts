@@ -13,7 +13,7 @@ import { allMembers, type Cluster, currentGeneration, type Member } from '../../
 import { list } from '../../runtime/words.ts';
 import { defineOperation } from '../command-definition.ts';
 import { carryOver, type HeldMember } from './carry-over.ts';
-import { supersededByAdoption } from './reasons.ts';
+import { restoreUnfinished, supersededByAdoption } from './reasons.ts';
 
 const AdoptBody = z.strictObject({ ...commonFields, keep: EtcdId.optional() });
 type AdoptBody = z.output<typeof AdoptBody>;
@@ -41,6 +41,8 @@ function managedMembers(cluster: Cluster): Member[] {
   return members.filter(({ clusterIncarnation }) => !released.includes(clusterIncarnation));
 }
 
+const hostsOf = (held: HeldMember[]): string[] => held.map(({ assignment }) => assignment.host);
+
 /**
  * Chooses the etcd cluster to adopt. Hosts can hold two under one name, if it was formed again while some were away.
  */
@@ -52,12 +54,17 @@ function chooseCluster(
   // A host that was only about to join counts only if no host has a member that has joined.
   const joined = held.filter(({ assignment }) => assignment.identity && assignment.intent !== 'prepare');
   const holders = joined.length > 0 ? joined : held;
+  // A member that has an identity before it has joined belongs to a restore, which may never have been cut over.
+  const restored = joined.length > 0 ? [] : held.filter(({ assignment }) => assignment.identity);
+  const restoredId = restored[0]?.assignment.identity?.clusterId;
+  if (restoredId !== undefined && keep === undefined)
+    return refuse(restoreUnfinished(name, restoredId, hostsOf(restored)));
   const ids = [...new Set(holders.flatMap(({ assignment }) => assignment.bootstrap?.clusterId ?? []))];
   if (keep === undefined ? ids.length <= 1 : ids.includes(keep)) return keep ?? ids[0];
   const describe = (id: string) => {
     const members = holders.filter(({ assignment }) => assignment.bootstrap?.clusterId === id);
     const quorum = members.some(({ observation }) => observation.quorum) ? 'with' : 'without';
-    return `${id} on ${list(members.map(({ assignment }) => assignment.host))}, ${quorum} a quorum`;
+    return `${id} on ${list(hostsOf(members))}, ${quorum} a quorum`;
   };
   return refuse({
     code: 'several-clusters',

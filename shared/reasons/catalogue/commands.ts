@@ -39,6 +39,8 @@ export const REFUSALS_REASONS = {
     'id-reused': 'That idempotency key was used for a different command.',
     'several-clusters':
       'The hosts hold more than one etcd cluster under this name. Choose one with `adopt --keep`.',
+    'restore-unfinished':
+      'The agents that report hold only the members that a restore had prepared. `adopt --keep` starts those, and stops the old ones when they return.',
     'exec-failed': 'The command of `endpoints --exec` has failed.',
     'no-endpoints': 'The cluster has no endpoints yet, because no member has become a voter.',
     'tls-off':

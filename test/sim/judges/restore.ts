@@ -98,6 +98,9 @@ export function judgeRestores(world: World, operator: Operator, damage: Damage) 
         if (world.network.groups.has(event.clusterId))
           world.violate('incarnations never mix', `${cluster} is restored under an id that it has had`);
       }
+      // A person who names the restored cluster in an adoption swaps by hand.
+      const isKept = event.type === 'cluster.adopted' && commands.get(by)?.command.body.keep !== undefined;
+      if (isKept && restores.has(event.incarnation)) restores.get(event.incarnation).swapped = true;
       if (event.type !== 'cluster.restored') continue;
       const restore = Object.assign(restores.get(event.incarnation), { swapped: true });
       if (restore.owed !== undefined)
