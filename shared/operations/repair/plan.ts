@@ -4,7 +4,7 @@ import { TIMING } from '../../contracts/timing.ts';
 import { untilGone, untilVoter } from '../../domain/engine/goals.ts';
 import { guard } from '../../domain/engine/guard.ts';
 import type { NewId, Rule } from '../../domain/engine/rule.ts';
-import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
+import type { Assessment, Membership, ObservedMember } from '../../domain/health/assessment.ts';
 import { currentMembership } from '../../domain/health/membership.ts';
 import { quorumStatus } from '../../domain/health/verdict.ts';
 import { allOperations, isWanted } from '../../domain/model/state.ts';
@@ -31,13 +31,19 @@ function findDamage(member: ObservedMember, { input }: Assessment): Reason | und
   };
 }
 
+/** A rebuild withdraws an open rollout step, so a member that still serves in its step keeps its vote. */
+function membershipWithoutStep(assessment: Assessment): Membership {
+  const membership = currentMembership(assessment);
+  return { ...membership, members: membership.members.map((it) => ({ ...it, interrupted: false })) };
+}
+
 function checkRebuildOfStopped(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { cluster } = assessment;
   const { host } = member;
   const removal = removeAction(member);
   const { quorum, ours } = quorumStatus(assessment);
   if (quorum === 'unknown') return quorumUnknown(cluster.name, host);
-  if (quorum === 'lost' || (removal && guard(removal, currentMembership(assessment))))
+  if (quorum === 'lost' || (removal && guard(removal, membershipWithoutStep(assessment))))
     return needsRecovery(cluster.name, host, isWanted(member), ours.length);
   return checkRepairLimit(member, assessment, TIMING.repairs.most);
 }
