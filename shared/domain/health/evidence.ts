@@ -1,3 +1,4 @@
+import type { Reason } from '../../contracts/errors.ts';
 import type { Observation, ProbeResult } from '../../contracts/report.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import type { MemberHealth } from '../../contracts/views.ts';
@@ -18,6 +19,10 @@ export function freshObservation(member: Member, input: PlannerInput): FreshObse
   const observation = agentStatus.report.members.find((observed) => observed.member === member.incarnation);
   return observation && { member, observation, ageMs: agentStatus.ageMs };
 }
+
+/** The fault that an agent reports of its member. A seed that is still being restored is none. */
+export const observedFault = ({ reason }: Observation): Reason | undefined =>
+  reason?.code === 'seed-pending' ? undefined : reason;
 
 export interface HealthEvidence {
   health: MemberHealth;

@@ -6,13 +6,13 @@ import { inProgress, joinerDrained, joinQueued, memberDrained } from '../../reas
 import { findPredecessor, isWanted } from '../model/state.ts';
 import { hasLeft } from './assess.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
-import { freshObservation } from './evidence.ts';
+import { freshObservation, observedFault } from './evidence.ts';
 import { explainNotServing } from './not-serving.ts';
 import { isStarting } from './verdict.ts';
 
 /** The fault that a member's own agent reports. The logged reason is used only while that agent is silent. */
 export const memberFault = ({ own, stranded, reason }: ObservedMember): Reason | undefined =>
-  own ? (own.reason?.code === 'seed-pending' ? undefined : own.reason) : (stranded ?? reason);
+  own ? observedFault(own) : (stranded ?? reason);
 
 function explainNotAdded(
   member: ObservedMember,

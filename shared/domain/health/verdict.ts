@@ -7,7 +7,7 @@ import { countedVoters } from './assess.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
 import { findLag, findSlowDisk, findThrottling } from './causes.ts';
 import { findDrift } from './drift.ts';
-import { isClosedToOwnAgent } from './evidence.ts';
+import { isClosedToOwnAgent, observedFault } from './evidence.ts';
 import { findClientFailures, findCrashLoop } from './impairment.ts';
 import { findMismatches } from './integrity.ts';
 
@@ -25,7 +25,7 @@ interface Verdict {
 
 /** Whether a member's etcd is on its way to serving, and nothing is known to be wrong with it. */
 export function isStarting({ own, because }: ObservedMember): boolean {
-  if (!own || (own.reason && own.reason.code !== 'seed-pending')) return false;
+  if (!own || observedFault(own)) return false;
   if (own.stage === 'accepted' || own.stage === 'stopped') return true;
   return own.stage !== 'voter' && !own.quorum && (because === undefined || because === 'cut-off');
 }

@@ -15,7 +15,7 @@ import { hasLeftItsVersion } from '../engine/assignments.ts';
 import { goalHolds, restoreGoals } from '../engine/goals.ts';
 import { isChanging } from '../engine/rollout/phases.ts';
 import type { Assessment } from '../health/assessment.ts';
-import { freshObservation } from '../health/evidence.ts';
+import { freshObservation, observedFault } from '../health/evidence.ts';
 import { explainGoal, explainMember, memberFault } from '../health/explain.ts';
 import { explainRestoring } from '../health/not-serving.ts';
 import {
@@ -63,7 +63,8 @@ function explainFounder(member: Member, seed: Seed, { input }: Assessment): Reas
   const own = freshObservation(member, input)?.observation;
   if (input.fleet.hosts.get(host)?.drained) return [hostDrained(host)];
   if (own?.ready) return [];
-  if (own?.reason && own.reason.code !== 'seed-pending') return [own.reason];
+  const fault = own && observedFault(own);
+  if (fault) return [fault];
   if (input.host(host).presence !== 'online') return [agentSilent(host, ', so it cannot fetch the snapshot')];
   return [own ? explainRestoring(host, own, seed) : assignmentPending(host)];
 }
