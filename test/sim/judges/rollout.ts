@@ -20,6 +20,8 @@ export function judgeRollouts(world: World, damage: Damage) {
   const launchedAt = new Map<string, number>();
   const interrupted = new Map<string, { node: Node; member: string; rollout: string; at: number }>();
   const leaving = new Set<string>();
+  /** The kind of each member's latest step. */
+  const stepKinds = new Map<string, string>();
   const upgradeSnapshots = new Map<string, number>();
 
   function judgeEnd(incarnation: string, { kind, version, tuning, at }) {
@@ -59,6 +61,7 @@ export function judgeRollouts(world: World, damage: Damage) {
         judgeEnd(incarnation, rollout);
       if (event.type === 'rollout.advanced') excuseIfQuorumless(event.member);
       const action = event.type === 'step.opened' ? event.step.action : undefined;
+      if (action) stepKinds.set(action.member, action.kind);
       if (action?.kind === 'reload-tls')
         steps.set(action.member, { versions: [], ...steps.get(action.member), rollout: event.step.id });
       if (action?.kind !== 'restart' && action?.kind !== 'defrag') continue;
@@ -125,6 +128,8 @@ export function judgeRollouts(world: World, damage: Damage) {
       const { intent } = records.get(member).assignment;
       if (intent === 'retire' || stopping || world.ended?.has(incarnation)) return;
       judgeHandOver(name, node);
+      // A member that stops for its own removal is in no rollout, and only the quorum limits it.
+      if (stepKinds.get(member) === 'remove') return;
       if (intent === 'run' && handle.address === address) judgeInterruption(name, node, member);
     },
     defragmenting(host, node) {
