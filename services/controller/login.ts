@@ -1,12 +1,12 @@
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import type { EncryptedLogin, Login, LoginCheck } from '../../shared/contracts/login.ts';
 import { quote } from '../../shared/contracts/parse.ts';
-import { computeDigest } from '../../shared/domain/engine/decide.ts';
 import type { CommandOrigin, Outcome } from '../../shared/domain/engine/open-operation.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
 import type { LoginCommand } from '../../shared/operations/index.ts';
 import { setLogin } from '../../shared/operations/login/commands.ts';
 import { describeFlaw } from '../../shared/reasons/login.ts';
+import { computeDigest } from '../../shared/runtime/digest.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 
 async function tryLogin(writer: DecisionWriter, name: string, login: Login): Promise<LoginCheck> {

@@ -1,7 +1,7 @@
 import { join, resolve } from 'node:path';
 import { hostPort } from '../../../shared/contracts/address.ts';
 import type { Listen } from '../../../shared/contracts/listen.ts';
-import { computeDigest } from '../../../shared/domain/engine/decide.ts';
+import { computeDigest } from '../../../shared/runtime/digest.ts';
 import { interruption } from '../../../shared/runtime/signals.ts';
 import { requireName } from '../../../shared/sdk/channel.ts';
 import { stateFolder } from '../../../shared/sdk/local-servers.ts';

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { CommandKey, Decision } from '../../contracts/events.ts';
 import { isImporting } from '../../contracts/import.ts';
@@ -12,6 +11,7 @@ import {
   operationDefinition,
 } from '../../operations/index.ts';
 import { isOnHosts } from '../../operations/restore/successor.ts';
+import { computeDigest } from '../../runtime/digest.ts';
 import { checkHalt, checkLaterEvent } from '../health/halt.ts';
 import { applyDecision } from '../model/evolve.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
@@ -26,9 +26,6 @@ import {
 } from './open-operation.ts';
 import type { DecisionContext, OperationRequest } from './request.ts';
 import { unknownCluster } from './unknown-names.ts';
-
-export const computeDigest = (value: unknown): string =>
-  createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
 
 export function commandOrigin(
   { verb, target, body }: ClusterCommand | HostCommand,

@@ -14,7 +14,6 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import { inheritedNames } from '../../contracts/import.ts';
 import { caId, PKI_LIMITS, type Pki } from '../../contracts/pki.ts';
 import { encodeNotice } from '../../contracts/predecessors.ts';
-import { computeDigest } from '../../domain/engine/decide.ts';
 import type { DecisionContext } from '../../domain/engine/request.ts';
 import { logHasDecision } from '../../domain/health/halt.ts';
 import { isValidAt } from '../../domain/model/issued.ts';
@@ -22,6 +21,7 @@ import { leafExpiry, toTheSecond } from '../../domain/model/pki.ts';
 import { endedIncarnations } from '../../domain/model/predecessors.ts';
 import { type Cluster, type Member, memberRef } from '../../domain/model/state.ts';
 import { logBehind } from '../../reasons/log.ts';
+import { computeDigest } from '../../runtime/digest.ts';
 import { caTooOld, memberNotLogged, tooManyValid } from './reasons.ts';
 import { checkCanSign, checkKey } from './signing.ts';
 
