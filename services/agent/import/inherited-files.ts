@@ -1,4 +1,4 @@
-import { readdir, stat, utimes } from 'node:fs/promises';
+import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import {
@@ -8,7 +8,8 @@ import {
   TLS_FILE_FLAGS,
   type TlsFileFlag,
 } from '../../../shared/contracts/import.ts';
-import { makeFolder, replaceFiles } from '../../../shared/runtime/files.ts';
+import { computeDigest } from '../../../shared/runtime/digest.ts';
+import { makeFolder, replaceFile, replaceFiles } from '../../../shared/runtime/files.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { ifReadable, textIfReadable } from '../host/mounts/paths.ts';
 import type { agentPaths } from '../host/options.ts';
@@ -16,7 +17,7 @@ import { type CertificateAndKey, type InheritedPems, isMatchingPair } from './in
 import { findOnPort, type OldEtcd, type OldEtcds } from './old-etcd.ts';
 
 /** A certificate is copied only together with its key. */
-const GROUPS: TlsFileFlag[][] = [
+const GROUPS: [TlsFileFlag, ...TlsFileFlag[]][] = [
   ['cert-file', 'key-file'],
   ['peer-cert-file', 'peer-key-file'],
   ['trusted-ca-file'],
@@ -25,27 +26,18 @@ const GROUPS: TlsFileFlag[][] = [
 /** How often the agent looks whether root has read the files of an observed member again. */
 const ASK_EVERY_MS = 60_000;
 
-type Source = { pem: string; modifiedMs: number };
-type Sources = Partial<Record<TlsFileFlag, Source>>;
-
-async function readSource(path: string | undefined): Promise<Source | undefined> {
-  if (path === undefined) return undefined;
-  // In this order, a file that changes in between is never taken for newer than its text.
-  const file = await ifReadable(stat(path));
-  const pem = await textIfReadable(path);
-  return pem === undefined || !file ? undefined : { pem, modifiedMs: file.mtimeMs };
+async function readPems(findPath: (flag: TlsFileFlag) => string | undefined): Promise<InheritedPems> {
+  const pems: InheritedPems = {};
+  for (const flag of TLS_FILE_FLAGS) {
+    const path = findPath(flag);
+    const pem = path === undefined ? undefined : await textIfReadable(path);
+    if (pem !== undefined) pems[flag] = pem;
+  }
+  return pems;
 }
 
-async function readSources(findPath: (flag: TlsFileFlag) => string | undefined): Promise<Sources> {
-  return Object.fromEntries(
-    await Promise.all(TLS_FILE_FLAGS.map(async (flag) => [flag, await readSource(findPath(flag))])),
-  );
-}
-
-export const toPems = (sources: Sources): InheritedPems =>
-  Object.fromEntries(
-    Object.entries(sources).flatMap(([flag, source]) => (source ? [[flag, source.pem]] : [])),
-  );
+export const toPems = (files: OldEtcd['tlsFiles']): InheritedPems =>
+  Object.fromEntries(Object.entries(files).map(([flag, { pem }]) => [flag, pem]));
 
 /** Reads the client certificate that an operator has put in the agent's folder, if there is one. */
 export async function readImportClient({
@@ -89,35 +81,35 @@ export class InheritedFiles {
     if (!spec.imported) return Promise.resolve({});
     const folder = this.#paths.inheritedTls(cluster, spec.imported);
     return this.#mutex.run(folder, async () => {
-      const copies = await readSources((flag) => join(folder, INHERITED_FILES[flag]));
-      const readable = await readSources((flag) => findHostSetup(spec, host)?.tlsFiles[flag]);
+      const copies = await readPems((flag) => join(folder, INHERITED_FILES[flag]));
+      const readable = await readPems((flag) => findHostSetup(spec, host)?.tlsFiles[flag]);
       const shown = (old ?? (await this.#askOldEtcd(assignment, copies, readable)))?.tlsFiles;
+      const originals = { ...toPems(shown ?? {}), ...readable };
       for (const flags of GROUPS) {
-        const [first, second] = flags.map((flag) => readable[flag] ?? shown?.[flag]);
-        const copy = copies[flags[0] ?? 'cert-file'];
-        const isSame = flags.every((flag, index) => copies[flag]?.pem === [first, second][index]?.pem);
-        if (!first || isSame) continue;
-        // A copy gets the time of its original, so only one that an operator has replaced is newer.
-        const modifiedAt = new Date(Math.floor(Math.max(first.modifiedMs, second?.modifiedMs ?? 0)));
-        const isCopyNewer = copy && Math.round(copy.modifiedMs) > modifiedAt.getTime();
-        if (!old && isCopyNewer && flags.every((flag) => copies[flag])) continue;
-        if (flags.length > 1 && !isMatchingPair({ cert: first.pem, key: second?.pem ?? '' })) continue;
+        const [first, second = ''] = flags.map((flag) => originals[flag]);
+        if (first === undefined) continue;
+        // The digest of what was last copied tells a changed original from a copy that an operator has replaced.
+        const digestPath = join(folder, `${INHERITED_FILES[flags[0]]}.digest`);
+        const digest = computeDigest([first, second]);
+        const isKept = flags.every((flag) => (old ? copies[flag] === originals[flag] : copies[flag]));
+        if (isKept && digest === (await textIfReadable(digestPath))) continue;
+        if (flags.length > 1 && !isMatchingPair({ cert: first, key: second })) continue;
         await makeFolder(folder);
-        for (const [index, flag] of flags.entries()) copies[flag] = index === 0 ? first : second;
         await replaceFiles(
           folder,
-          flags.map((flag) => [INHERITED_FILES[flag], copies[flag]?.pem ?? '']),
+          flags.map((flag) => [INHERITED_FILES[flag], originals[flag] ?? '']),
         );
-        for (const flag of flags) await utimes(join(folder, INHERITED_FILES[flag]), modifiedAt, modifiedAt);
+        await replaceFile(digestPath, digest);
+        for (const flag of flags) copies[flag] = originals[flag];
       }
-      return toPems(copies);
+      return copies;
     });
   }
 
   async #askOldEtcd(
     assignment: Assignment,
-    copies: Sources,
-    readable: Sources,
+    copies: InheritedPems,
+    readable: InheritedPems,
   ): Promise<OldEtcd | undefined> {
     const origin = findOrigin(assignment);
     const unreadable = TLS_FILE_FLAGS.filter((flag) => origin?.tlsFiles[flag] && !readable[flag]);

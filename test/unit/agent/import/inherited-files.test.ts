@@ -47,3 +47,11 @@ test('a copy that an operator has replaced stays until the original is renewed',
   await write(original, 'renewed', daysAgo(1));
   expect(await read()).toBe('renewed');
 });
+
+test('a copy follows an original that is put back after a bad renewal', async () => {
+  const { original, read } = await importWithCa('first', daysAgo(300));
+  await write(original, 'bad', daysAgo(1));
+  expect(await read()).toBe('bad');
+  await write(original, 'first', daysAgo(300));
+  expect(await read()).toBe('first');
+});
