@@ -88,11 +88,16 @@ export function judgeTrust(world: World, operator: Operator, damage: Damage) {
       // Once the switch to TLS is cancelled, no member asks for a certificate.
       const isCancel = ({ type, outcome }) => type === 'tls.switch-ended' && outcome === 'cancelled';
       if (later.some((decision) => decision.events?.some(isCancel))) return;
-      const serials = events.flatMap(({ certificates = [] }) => certificates.map(({ serial }) => serial));
+      const certificates = events.flatMap((event) => event.certificates ?? []);
+      // The end of a rotation takes the old CA's certificates off the list, since no member trusts that CA any more.
+      const accepts = (etcd, { serial, ca }) =>
+        !filesOf(etcd)?.revoked.includes(serial) &&
+        (!ca ||
+          Object.values(etcd.startedWith?.trust ?? [ca])
+            .flat()
+            .includes(ca));
       const unaware = listedEtcds(target).find(
-        (etcd) =>
-          isAwaited(etcd.assignment.host) &&
-          !serials.every((serial) => filesOf(etcd)?.revoked.includes(serial)),
+        (etcd) => isAwaited(etcd.assignment.host) && certificates.some((it) => accepts(etcd, it)),
       );
       if (unaware)
         world.violate('done means done', `${unaware.assignment.host} accepts a revoked certificate`);
