@@ -95,3 +95,29 @@ ${example('docs/sdk.md', 'maintenance')}await quorate.close();`;
   expect(restored.value).toBe('kept');
   expect(restored.revision).toBeGreaterThan(1e9);
 });
+
+test("the SDK example follows a cluster's member events as a viewer", async ({ site }) => {
+  await site.startServer();
+  await site.startAgents(['a']);
+  await site.form('prod', ['a']);
+  await succeeds(
+    site,
+    'access',
+    'grant',
+    'watcher',
+    '--role',
+    'viewer',
+    '--out',
+    join(site.dir, 'watcher.json'),
+  );
+
+  const path = await inProject(site, 'follow', example('docs/sdk.md', 'follow'));
+  const watcher = (await shellOn(site))(`cd; exec "${process.execPath}" "${path}"`);
+  // The example gives no sign of when it has begun to follow.
+  await until('it prints a restart', async () => {
+    await succeeds(site, 'restart', 'prod', '--allow-downtime');
+    return !watcher.running || watcher.stdout.includes('member.voter');
+  });
+  expect(watcher.stdout, watcher.stderr).toMatch(/^\d+ member\.voter a$/m);
+  expect(watcher.stdout).not.toContain('member.accepted');
+});
