@@ -136,7 +136,7 @@ func (d destination) explain(node *url.URL, err error) *Error {
 		neededHint    = `Set Options.Credentials or QUORATE_CREDENTIALS. An operator makes that file with "quorate access grant".`
 		refusedHint   = `An operator can look the name up with "quorate access list", and grant or readmit it.`
 		crowdedHint   = "Look for a program that leaves its connections open, or give each program credentials of its own."
-		untrustedHint = "No password was sent. Check the address, that the file is for this bus, and the clocks of both machines."
+		untrustedHint = "No password was sent. If the server's secret has been rotated since, ask an operator for a new file. Otherwise check the address, that the file is for this bus, and the clocks of both machines."
 		outageHint    = `Check the address, and that "quorate server" runs. Running clusters do not depend on it.`
 	)
 	bus := "the bus at " + node.Host

@@ -54,7 +54,7 @@ export const joinDuringRotation: Reason = {
 export const hostNameTaken = (host: string): Reason => ({
   code: 'name-taken',
   message: `the name ${host} is in use, and a token never takes a name over`,
-  hint: `Pass another --host. If the host ${host} is gone for good, an operator can free its name with "quorate access revoke ${host}" and "quorate hosts forget ${host}". To have this machine take its place, give it a file: quorate access grant ${host} --role host --rotate --out FILE`,
+  hint: `Pass another --host. If ${host} is a host that is gone for good, its name is free once an operator has run both "quorate access revoke ${host}" and "quorate hosts forget ${host}". To have this machine take its place, give it a file: quorate access grant ${host} --role host --rotate --out FILE`,
 });
 
 export const tooManyHostGrants: Reason = {

@@ -73,7 +73,7 @@ async function grant(name: string, flags: GrantFlags): Promise<void> {
   if (flags.json) printJson({ ok: true, changed, grant, file: out, warnings });
   else
     print(
-      `The credentials of the ${grant.role} ${name} are in ${escapeControls(out)}${changed ? '' : ', the same as before'}.`,
+      `The credentials of the ${grant.role} ${name} are in ${escapeControls(out)}${changed ? '' : ', from the grant that it already had'}.`,
       ...(hasLimits(grant) ? [`They work only ${describeLimits(grant)}.`] : []),
     );
 }

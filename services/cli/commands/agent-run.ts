@@ -118,7 +118,11 @@ async function findCredentials(
     await awaitOwnVolume({ ...folder, host: 'this host' }, { clock: systemClock, log: logger, signal });
     signal.throwIfAborted();
   }
-  if (existsSync(joined)) return joined;
+  if (existsSync(joined)) {
+    if (flags.join)
+      logger.info(`this host has joined before, so the token is not used. To join again, delete ${joined}`);
+    return joined;
+  }
   if (!flags.join) return flags.credentials;
   const options = await resolveAgentOptions({ ...flags, host: flags.host ?? (await defaultHostName(dir)) });
   await joinWithToken({ text: flags.join, nats: flags.nats }, options, logger, signal);

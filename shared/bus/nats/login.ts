@@ -124,6 +124,6 @@ export function classifyRefusal(error: unknown, destination: Destination): Reaso
     message: plain
       ? `${bus} offers no TLS, which ${file} asks for`
       : `the certificate of ${bus} does not fit ${file} (${errorMessage(error)})`,
-    hint: 'No password was sent. Check the address, that the file is for this bus, and the clocks of both machines.',
+    hint: "No password was sent. If the server's secret has been rotated since, ask an operator for a new file. Otherwise check the address, that the file is for this bus, and the clocks of both machines.",
   };
 }

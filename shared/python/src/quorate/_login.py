@@ -85,7 +85,8 @@ def _explain(destination: Destination, node: SplitResult, error: BaseException) 
         'Pass credentials, or set QUORATE_CREDENTIALS. An operator makes that file with "quorate access grant".'
     )
     untrusted_hint = (
-        "No password was sent. Check the address, that the file is for this bus, and the clocks of both machines."
+        "No password was sent. If the server's secret has been rotated since, ask an operator for a new file. "
+        "Otherwise check the address, that the file is for this bus, and the clocks of both machines."
     )
     if (refused or untrusted) and not destination.file and not node.username:
         return QuorateError("credentials-needed", f"{bus} asks for credentials ({text})", needed_hint)
