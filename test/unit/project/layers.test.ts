@@ -69,7 +69,7 @@ test('no kind of step is compared outside the folders of the operations', () => 
 
 test('the domain and the operations import no I/O', () => {
   const pure =
-    /^(shared\/(contracts|reasons|etcd|domain|operations|execution|runtime\/(words|sorted|name-index|clock))|node:crypto$|zod$)/;
+    /^(shared\/(contracts|reasons|etcd|domain|operations|execution|runtime\/(words|sorted|name-index|clock|digest))|node:crypto$|zod$)/;
   const core = importsOf(/^shared\/(domain|operations|execution)\//);
   expect(core.filter(({ to }) => !pure.test(to))).toEqual([]);
 });
