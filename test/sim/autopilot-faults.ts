@@ -40,9 +40,9 @@ function outageOf(world: World, names: string[]): ReturnType<Fault> {
 /** The ways in which a spare fails its cluster. */
 const SPARE_FAILURES: ((world: World, host: SimHost) => ReturnType<Fault>)[] = [
   (world, { name }) => outageOf(world, [name]),
-  (_, host) => {
+  (world, host) => {
     if (host.running.size > 0) return undefined;
-    host.mounted = false;
+    Object.assign(host, { mounted: false, unmountedAt: world.time.now });
     return [`${host.name} loses its data volume`, () => Object.assign(host, { mounted: true })];
   },
   (_, { name, programs }) => {

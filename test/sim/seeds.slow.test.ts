@@ -18,7 +18,7 @@ const KEPT = [
 const KEPT_IMPORTS = [32, 47, 94, 98, 117, 307, 862, 1821, 1959];
 
 /** `autopilot.test.ts` has the lasting record of these. */
-const KEPT_AUTOPILOT = [88, 1282, 1292, 1420, 2626, 10189, 12041, 13968, 18043];
+const KEPT_AUTOPILOT = [88, 1282, 1292, 1420, 2626, 10189, 12041, 13968, 16562, 18043];
 
 testSeeds([
   ['further seeds, and all that ever failed,', [], [...range(51, 200), ...KEPT]],

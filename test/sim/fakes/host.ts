@@ -56,6 +56,8 @@ export class SimHost {
   agentId: string;
   on = false;
   mounted = true;
+  /** When the volume last went away under a running agent. */
+  unmountedAt = -Infinity;
   /** How long etcd takes to open its peer port. `catchUpMs` is how long a new member takes to catch up. */
   bootMs = 50;
   catchUpMs = 20;

@@ -1,3 +1,4 @@
+import { LONGEST_WRITE_MS } from '../fakes/disk.ts';
 import type { Damage } from '../faults.ts';
 import type { Command, Operator } from '../operator.ts';
 import type { World } from '../world.ts';
@@ -68,7 +69,11 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
   });
 
   world.watchers.push({
-    wroteBeneathMount: ({ name }) => world.violate('nothing is written beneath a missing mount', name),
+    wroteBeneathMount({ name, unmountedAt }) {
+      // No check can see a volume go while the write that follows it is already under way.
+      if (world.time.now - unmountedAt > LONGEST_WRITE_MS)
+        world.violate('nothing is written beneath a missing mount', name);
+    },
     startedEmpty({ name }, memberId) {
       if (born.has(memberId))
         world.violate('an empty disk never starts under an old identity', `${name} as ${memberId}`);
